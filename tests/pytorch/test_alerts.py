@@ -7,7 +7,9 @@ import torch.nn.functional as F
 
 import samebits
 from samebits import NondeterministicError, ops
-from samebits.frameworks.torch.alerts import ALERTS
+from samebits.base.patches import Patches
+from samebits.frameworks.torch import alerts
+from samebits.frameworks.torch.alerts import ALERTS, Alert
 
 X, PLACES = torch.ones(1, 1, 2, 2), torch.tensor([[[[0, 2], [8, 10]]]])
 UNPOOLS = {
@@ -20,6 +22,60 @@ UNPOOLS = {
 each_unpool = pytest.mark.parametrize("call", UNPOOLS.values(), ids=UNPOOLS)
 
 
+@pytest.fixture
+def unpool_has_no_program(monkeypatch):
+    """PyTorch's own alert for `max_unpool`, which the CPU raises, then stands for that of any op without a program."""
+    unpools = (
+        Alert(("max_unpool2d", "max_unpool1d"), ("max_unpool2d", "max_unpool2d.out"), keys=("CPU",)),
+        Alert(("max_unpool3d",), ("max_unpool3d",), keys=("CPU",)),
+    )
+    monkeypatch.setattr(alerts, "ALERTS", unpools)
+
+
+refused = pytest.mark.usefixtures("unpool_has_no_program")
+
+
+@each_unpool
+def test_an_op_with_a_program_runs(call):
+    expected = call()
+    samebits.enable_determinism()
+    assert torch.equal(call(), expected)
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+def test_an_op_with_a_program_compiles(backend):
+    x, places = torch.arange(4.0).view(X.shape), torch.tensor([[[[3, 3], [3, 0]]]])
+    samebits.enable_determinism()
+    patches = Patches()
+    alerts.leave_alerts_to_kernels(patches)
+    try:
+        unpooled = torch.compile(lambda x: F.max_unpool2d(x, places, 2), backend=backend, fullgraph=True)(x)
+    finally:
+        patches.undo()
+    assert unpooled.flatten().tolist() == [3, 0, 0, 2, *[0] * 12]
+
+
+@pytest.mark.filterwarnings("ignore:.*quantize_per_tensor")
+def test_resizing_a_quantized_tensor_is_refused():
+    quantized = torch.quantize_per_tensor(X, 1.0, 0, torch.quint8)
+    with samebits.deterministic(), pytest.raises(NondeterministicError, match=r"resize_ at .* Make a new quantized"):
+        quantized.resize_(8)
+    assert quantized.shape == X.shape
+    with samebits.deterministic(allow=["resize_"]):
+        assert quantized.resize_(8).shape == (8,)
+
+
+def test_the_gradient_of_ctc_is_refused_with_the_way_round():
+    def stock(keys):
+        raise RuntimeError("ctc_loss_backward_gpu does not have a deterministic implementation")
+
+    (alert,) = (alert for alert in ALERTS if "ctc_loss" in alert.names)
+    samebits.enable_determinism()
+    with pytest.raises(NondeterministicError, match=r"The gradient of ctc_loss at .*log_probs\.cpu\(\).*cuDNN"):
+        alert.guard(stock)(None)
+
+
+@refused
 @each_unpool
 def test_the_error_names_the_op_the_line_and_the_way_out(call):
     samebits.enable_determinism()
@@ -30,6 +86,7 @@ def test_the_error_names_the_op_the_line_and_the_way_out(call):
     assert "allow=['max_unpool2d']" in str(caught.value)
 
 
+@refused
 @each_unpool
 def test_a_warning_comes_once_and_the_op_runs(call):
     expected = call()
@@ -43,6 +100,7 @@ def test_a_warning_comes_once_and_the_op_runs(call):
     assert torch.is_deterministic_algorithms_warn_only_enabled()
 
 
+@refused
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("policy", ["error", "warn"])
 @pytest.mark.parametrize(
@@ -56,6 +114,7 @@ def test_allow_lets_only_the_named_op_through(allow, policy):
     assert torch.are_deterministic_algorithms_enabled()
 
 
+@refused
 def test_other_errors_of_a_watched_op_pass_through():
     samebits.enable_determinism(allow=["max_unpool2d"])
     with pytest.raises(RuntimeError, match="invalid max index"):

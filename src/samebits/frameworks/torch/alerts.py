@@ -1,7 +1,9 @@
-"""Ops that have no deterministic implementation: an error or a warning that names the op and the user's line.
+"""Ops that PyTorch has no deterministic kernel for: our program, or an alert that names the op and the user's line.
 
 PyTorch decides when an op is at fault, by raising its own alert before it writes anything. That alert names a
 kernel, knows nothing of `allow`, and in its warning form comes too late to tell which op it was.
+
+A program runs whatever `allow` and `on_nondeterministic` say: they decide what is refused, and change no bits.
 """
 
 import threading
@@ -14,6 +16,7 @@ import torch
 
 from samebits.base import settings
 from samebits.base.errors import NondeterministicError
+from samebits.base.patches import Patches
 from samebits.base.user_line import describe_user_line, user_line
 
 _ON_CPU = "Run it on the CPU, where it repeats"
@@ -28,9 +31,15 @@ class Alert(NamedTuple):
     kernels: tuple[str, ...]
     advice: str = _ON_CPU
     keys: tuple[str, ...] = ("CUDA",)
+    # The overload that a program stands in for, if there is one.
+    program: str | None = None
+    # The kernel races, yet PyTorch raises no alert for it.
+    silent: bool = False
 
     def guard(self, stock: Callable[..., Any]) -> Callable[..., Any]:
         def run(keys: torch.DispatchKeySet, /, *args: Any, **kwargs: Any) -> Any:
+            if self.program and self.silent and torch.are_deterministic_algorithms_enabled():
+                return _run_program(self.program, args, kwargs)
             try:
                 with (
                     _alerts_only_warn(False) if torch.is_deterministic_algorithms_warn_only_enabled() else nullcontext()
@@ -39,6 +48,8 @@ class Alert(NamedTuple):
             except RuntimeError as error:
                 if _ALERT not in str(error):
                     raise
+            if self.program:
+                return _run_program(self.program, args, kwargs)
             with _lock:
                 self._report()
                 with _alerts_only_warn(True):
@@ -61,6 +72,13 @@ class Alert(NamedTuple):
         if name not in _warned:
             _warned.add(name)
             warnings.warn_explicit(message, UserWarning, *(user_line() or ("samebits", 0)))
+
+
+def _run_program(kernel: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    # Most runs need no program, and should not wait for their import.
+    from samebits.frameworks.torch import programs
+
+    return programs.run(kernel, *args, **kwargs)
 
 
 def _without_alert(call: Callable[[], Any]) -> Any:
@@ -94,46 +112,43 @@ def _alerts_only_warn(warn: bool) -> Iterator[None]:
                 torch._C._set_deterministic_algorithms(torch.are_deterministic_algorithms_enabled(), warn_only=before)
 
 
-def _gradient(name: str, *aliases: str, kernel: str | None = None, advice: str = _ON_CPU) -> Alert:
-    kernel = kernel or f"{name}_backward"
-    return Alert((name, *aliases), (kernel,), advice)
+def _programs(*kernels: str, keys: tuple[str, ...] = ("CUDA",), silent: bool = False) -> list[Alert]:
+    return [Alert((kernel,), (kernel,), keys=keys, program=kernel, silent=silent) for kernel in kernels]
 
 
-_UNPOOL = "Where windows do not overlap, scatter the values into zeros instead"
-_BOTH = ("CPU", "CUDA")
+def _gradients(*ops: str) -> list[str]:
+    return [f"{op}_backward{overload}" for op in ops for overload in ("", ".grad_input")]
+
+
+_CTC = (
+    "Compute the loss on the CPU, from log_probs.cpu(), or meet the conditions of cuDNN's kernel, which repeats "
+    "(float32 log_probs, blank=0, concatenated int32 targets on the CPU, int32 lengths, every input of full length "
+    "and every target shorter than 256 and no longer than its input)"
+)
 
 ALERTS = (
-    Alert(("max_unpool2d", "max_unpool1d"), ("max_unpool2d", "max_unpool2d.out"), _UNPOOL, _BOTH),
-    Alert(("max_unpool3d",), ("max_unpool3d", "max_unpool3d.out"), _UNPOOL, _BOTH),
+    *_programs("max_unpool2d", "max_unpool2d.out", "max_unpool3d", "max_unpool3d.out", keys=("CPU", "CUDA")),
+    *_programs(
+        *("_adaptive_avg_pool2d_backward", "_adaptive_avg_pool3d_backward", "adaptive_avg_pool3d_backward.grad_input"),
+        *_gradients("avg_pool3d", "adaptive_max_pool2d", "max_pool3d_with_indices"),
+        *_gradients("fractional_max_pool2d", "fractional_max_pool3d"),
+        *_gradients(*(f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3))),
+        *_gradients("upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d"),
+        *_gradients("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"),
+        *("grid_sampler_2d_backward", "grid_sampler_3d_backward", "nll_loss2d_forward", "nll_loss2d_forward.output"),
+        *("histc", "histc.out", "cumsum", "cumsum_", "cumsum.out"),
+    ),
+    # `grid_sample` goes to cuDNN when it is bilinear, padded with zeros, and aligns corners.
+    *_programs("cudnn_grid_sampler_backward", *_gradients("adaptive_max_pool3d"), silent=True),
     Alert(("resize_",), ("resize_",), "Make a new quantized tensor instead", ("QuantizedCPU",)),
-    _gradient("avg_pool3d"),
-    _gradient("adaptive_avg_pool2d", "adaptive_avg_pool1d", kernel="_adaptive_avg_pool2d_backward"),
-    _gradient("adaptive_avg_pool3d", kernel="_adaptive_avg_pool3d_backward"),
-    _gradient("adaptive_max_pool2d", "adaptive_max_pool1d"),
-    *(_gradient(f"fractional_max_pool{n}d") for n in (2, 3)),
-    *(_gradient(f"reflection_pad{n}d", "pad") for n in (1, 2, 3)),
-    *(
-        _gradient("interpolate", "upsample", kernel=f"{kernel}_backward", advice="Use mode='nearest'")
-        for kernel in (
-            *("upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d"),
-            *("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"),
-        )
-    ),
-    *(_gradient("grid_sample", kernel=f"grid_sampler_{n}d_backward") for n in (2, 3)),
-    _gradient("ctc_loss", kernel="_ctc_loss_backward"),
-    _gradient("embedding_bag", kernel="_embedding_bag_dense_backward"),
-    Alert(
-        ("nll_loss", "cross_entropy", "cross_entropy_loss"),
-        ("nll_loss2d_forward", "nll_loss2d_forward.output"),
-        "Pass reduction='none' and take the mean yourself",
-    ),
+    Alert(("ctc_loss",), ("_ctc_loss_backward",), _CTC),
+    Alert(("embedding_bag",), ("_embedding_bag_dense_backward",)),
     Alert(("put",), ("put_",)),
     Alert(("histc",), ("histc", "histc.out")),
     Alert(("bincount",), ("bincount",)),
     Alert(("median",), ("median.dim_values",)),
     Alert(("nanmedian",), ("nanmedian.dim_values",)),
     Alert(("kthvalue",), ("kthvalue.values",)),
-    Alert(("cumsum",), ("cumsum", "cumsum_", "cumsum.out")),
     Alert(("scatter_reduce",), ("scatter_reduce.two", "scatter_reduce_.two", "scatter_reduce.two_out")),
     Alert(("index_reduce",), ("index_reduce", "index_reduce_", "index_reduce.out")),
 )
@@ -148,6 +163,16 @@ def watched_kernels() -> Iterator[tuple[str, str, Alert]]:
                 op = f"aten::{name}"
                 if op in known and torch._C._dispatch_has_kernel_for_dispatch_key(op, key):
                     yield name, key, alert
+
+
+def leave_alerts_to_kernels(patches: Patches) -> None:
+    """A few of the rules that `torch.compile` traces with raise an alert of their own, before any kernel can run."""
+
+    def alert(original: Callable[[str], None], caller: str) -> None:
+        if not caller.startswith(("max_unpooling", "_histc_cuda", "median CUDA")):
+            original(caller)
+
+    patches.on_import("torch._prims_common", lambda module: patches.wrap(module, "alert_not_deterministic", alert))
 
 
 def forget_warnings() -> None:
