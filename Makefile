@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*.*pp native/*/*.*pp)
 
-.PHONY: install demo test test-all test-old lint bench status
+.PHONY: install demo test test-all test-old lint bench gpu status
 
 install: .venv/.samebits
 
@@ -43,6 +43,15 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# Offline, with what $(PYTHON) already has: CUDA PyTorch, Triton, pytest, pytest-xdist, and pyproject.toml's needs.
+gpu: export PYTHONPATH := $(abspath build/gpu)$(if $(PYTHONPATH),:$(PYTHONPATH))
+gpu: export TRITON_INTERPRET := 0
+gpu:
+	$(PYTHON) -c "import torch; torch.cuda.is_available() or exit('make gpu: $(PYTHON) sees no GPU through PyTorch')"
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation --upgrade --target build/gpu .
+	OMP_NUM_THREADS=2 $(PYTHON) -m pytest --quiet --numprocesses=logical --maxprocesses=8 -m 'not slow' tests/gpu; \
+	  tested=$$?; $(PYTHON) -m benchmarks gpu && exit $$tested
 
 status: install
 	$(BIN)/python -m benchmarks.status

@@ -12,8 +12,8 @@ BENCHMARKS = ["sums", "indexing", "training", "tracing", "frameworks", "tfops"]
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 names = sys.argv[1:] or BENCHMARKS
-if unknown := set(names) - set(BENCHMARKS):
-    sys.exit(f"no benchmark is named {', '.join(sorted(unknown))}; choose from {', '.join(BENCHMARKS)}")
+if unknown := set(names) - {*BENCHMARKS, "gpu"}:
+    sys.exit(f"no benchmark is named {', '.join(sorted(unknown))}; choose from {', '.join(BENCHMARKS)} and gpu")
 instructions = os.environ.get("INSTRUCTIONS") or _native.instruction_sets()[-1]
 _native.use_instruction_set(instructions)
 print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {instructions}")

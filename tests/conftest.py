@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -5,6 +6,9 @@ from command_line import Project
 
 import samebits
 from samebits.kernels import _native
+
+# Triton reads this as it is imported, which PyTorch's compiler may do at any time.
+os.environ.setdefault("TRITON_INTERPRET", "1")
 
 
 @pytest.fixture

@@ -46,12 +46,7 @@ def test_an_op_with_a_program_runs(call):
 def test_an_op_with_a_program_compiles(backend):
     x, places = torch.arange(4.0).view(X.shape), torch.tensor([[[[3, 3], [3, 0]]]])
     samebits.enable_determinism()
-    patches = Patches()
-    alerts.leave_alerts_to_kernels(patches)
-    try:
-        unpooled = torch.compile(lambda x: F.max_unpool2d(x, places, 2), backend=backend, fullgraph=True)(x)
-    finally:
-        patches.undo()
+    unpooled = torch.compile(lambda x: F.max_unpool2d(x, places, 2), backend=backend, fullgraph=True)(x)
     assert unpooled.flatten().tolist() == [3, 0, 0, 2, *[0] * 12]
 
 
@@ -170,3 +165,8 @@ def test_repeats_are_judged_by_the_element_written():
     # This gradient's formula overwrites the repeated indices with zeros.
     x.scatter_reduce(0, rows[:, None].expand(3, 3), x, "mean", include_self=False).sum().backward()
     assert x.grad is not None
+
+
+def test_no_kernel_is_watched_twice():
+    kernels = [name for alert in ALERTS for name in alert.kernels]
+    assert len(kernels) == len(set(kernels))

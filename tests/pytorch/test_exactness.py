@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from hard_inputs import FLOATS, as_numpy, assert_same_bytes, hard_values
+from hard_inputs import FLOATS, as_numpy, assert_same_bytes
+from scatter_calls import ADDS, LOOKUPS, hard_case, spread
 
 import samebits
 from samebits.arrays.torch_memory import tensor_from
@@ -15,51 +16,6 @@ from samebits.kernels.codes import FRESH, KEEP, RESET
 
 NO_RESERVE = 0x4000
 pytestmark = pytest.mark.filterwarnings("ignore:.*(beta|deprecated)")
-
-
-def spread(ids, src):
-    return ids[:, None].expand_as(src)
-
-
-def flat(ids, src):
-    return ids[:, None] * src.shape[1] + torch.arange(src.shape[1])
-
-
-def into(function):
-    return lambda dst, ids, src: function(dst, 0, ids, src, out=dst.new_empty(0))
-
-
-ADDS = {
-    "index_add": lambda dst, ids, src: torch.index_add(dst, 0, ids, src),
-    "index_add_": lambda dst, ids, src: dst.index_add_(0, ids.int(), src),
-    "index_add out": into(torch.index_add),
-    "index_add along columns": lambda dst, ids, src: dst.T.contiguous().index_add_(1, ids, src.T).T,
-    "scatter_add": lambda dst, ids, src: dst.scatter_add(0, spread(ids, src), src),
-    "scatter_add_": lambda dst, ids, src: dst.scatter_add_(0, spread(ids, src).contiguous(), src),
-    "scatter_add out": lambda dst, ids, src: into(torch.scatter_add)(dst, spread(ids, src), src),
-    "scatter_ add": lambda dst, ids, src: dst.scatter_(0, spread(ids, src), src, reduce="add"),
-    "scatter_reduce": lambda dst, ids, src: dst.scatter_reduce(0, spread(ids, src), src, "sum"),
-    "index_put": lambda dst, ids, src: dst.index_put((ids - len(dst),), src, accumulate=True),
-    "index_put_": lambda dst, ids, src: dst.index_put_((ids[:, None], torch.arange(src.shape[1])), src, True),
-    "put": lambda dst, ids, src: dst.put(flat(ids, src), src, accumulate=True),
-    "put_ transposed": lambda dst, ids, src: dst.T.contiguous().T.put_(flat(ids, src), src, accumulate=True),
-}
-LOOKUPS = {
-    "x[i]": lambda x, ids, src: x[ids],
-    "take": lambda x, ids, src: x.take(flat(ids, src)),
-    "gather": lambda x, ids, src: x.gather(0, spread(ids, src)),
-    "index_select": lambda x, ids, src: x.index_select(0, ids),
-    "embedding": lambda x, ids, src: F.embedding(ids, x),
-    "embedding_bag sum": lambda x, ids, src: F.embedding_bag(ids[:, None], x, mode="sum"),
-    "embedding_bag mean": lambda x, ids, src: F.embedding_bag(ids[:, None], x, mode="mean"),
-    "embedding_bag max": lambda x, ids, src: F.embedding_bag(ids[:, None], x, mode="max"),
-    "samebits take": lambda x, ids, src: samebits.ops.take(x, flat(ids, src)),
-}
-
-
-def hard_case(kind, type_name):
-    rng = np.random.default_rng(0)
-    return hard_values(rng, kind, (6, 3), type_name), rng.integers(0, 5, 80), hard_values(rng, kind, (80, 3), type_name)
 
 
 @pytest.mark.parametrize("type_name", [*FLOATS, "complex64", "int16", "bool"])

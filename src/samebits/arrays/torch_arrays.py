@@ -11,7 +11,7 @@ from samebits.arrays import torch_memory
 from samebits.arrays.adapter import Adapter
 from samebits.arrays.gradients import SUM, ReduceDerivative, push_product_of_others
 from samebits.arrays.torch_dense import TorchDense
-from samebits.arrays.torch_operators import reduce_now
+from samebits.arrays.torch_operators import reduce_for_op
 from samebits.kernels.arithmetic import cast
 from samebits.kernels.codes import DTYPES, TYPE_NAMES, Buffer
 from samebits.kernels.primitives import Reduce
@@ -138,7 +138,9 @@ def _nothing_is_watching(*tensors: Tensor | None) -> bool:
     for tensor in tensors:
         if tensor is None:
             continue
-        if type(tensor) is not Tensor or tensor.requires_grad or not tensor.is_cpu or not torch._C._has_storage(tensor):
+        if type(tensor) is not Tensor or tensor.requires_grad or not (tensor.is_cpu or tensor.is_cuda):
+            return False
+        if not torch._C._has_storage(tensor):
             return False
     return True
 
@@ -226,7 +228,7 @@ class TorchAdapter(Adapter):
         if torch.compiler.is_compiling():
             return _Reduce.apply(base, ids, src, segments, _Opaque(how))
         if _nothing_is_watching(base, ids, src):
-            return reduce_now(base, ids, src, segments, how)
+            return reduce_for_op(base, ids, src, segments, how)
         return _EagerReduce.apply(base, ids, src, segments, _Opaque(how))
 
     def take_rows(self, rows: Tensor, ids: Tensor, some_negative: bool = False) -> Any:

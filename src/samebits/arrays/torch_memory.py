@@ -36,13 +36,13 @@ def values(tensor: torch.Tensor) -> Buffer:
     return view(tensor)
 
 
-def unwritten(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
-    """A new CPU tensor, without the NaN fill that PyTorch's deterministic switch gives `empty`."""
+def unwritten(shape: Sequence[int], dtype: torch.dtype, device: torch.device = _CPU) -> torch.Tensor:
+    """A new tensor, without the NaN fill that PyTorch's deterministic switch gives `empty`."""
     size = math.prod(shape) * dtype.itemsize
     if size < 1 << 15 or not torch.are_deterministic_algorithms_enabled():
-        return torch.empty(shape, dtype=dtype, device=_CPU)
+        return torch.empty(shape, dtype=dtype, device=device)
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    return torch.empty(0, dtype=dtype, device=_CPU).set_(torch.UntypedStorage(size, device=_CPU), 0, shape, strides)
+    return torch.empty(0, dtype=dtype, device=device).set_(torch.UntypedStorage(size, device=device), 0, shape, strides)
 
 
 def tensor_from(array: Buffer) -> torch.Tensor:

@@ -1,6 +1,6 @@
 """The primitives as PyTorch operators, so that `torch.compile`, `vmap` and tracers can carry them.
 
-Their gradients are in torch_arrays.py. A tensor on another device is computed on the CPU and sent back.
+Their gradients are in torch_arrays.py. A tensor on a device that has no core is computed on the CPU and sent back.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,36 +10,35 @@ import torch
 from torch import Tensor
 from torch._compile import _disable_dynamo
 
-from samebits.arrays.torch_memory import tensor_from, unwritten, values, view
-from samebits.kernels import primitives, rows
+from samebits.arrays.torch_core import HOST
+from samebits.arrays.torch_devices import core_for
 from samebits.kernels.primitives import SELECTIONS, Reduce
 
 _LIBRARY: Any = torch.library.Library("samebits", "DEF")
 
 
-def reduce_now(base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce) -> Tensor:
-    width = src.shape[1]
-    primitives.check_fits(segments, width * src.itemsize, how)
-    out = unwritten((segments, width), src.dtype)
-    old = None if base is None else values(base)
-    primitives.reduce_into(view(out), old, values(ids), values(src), how, torch.get_num_threads())
-    return out if src.is_cpu else out.to(src.device)
+def reduce_now(
+    base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce, trusted: bool = False
+) -> Tensor:
+    """With `trusted`, no id is too large, so a GPU need not be waited for."""
+    return (core_for(src.device) or HOST).reduce(base, ids, src, segments, how, trusted)
+
+
+def reduce_for_op(base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce) -> Tensor:
+    """An op that has a base has checked its index. A gradient, which has no name, uses ids that its op checked."""
+    return reduce_now(base, ids, src, segments, how, trusted=base is not None or not how.op)
 
 
 def _reduce(base: Tensor | None, ids: Tensor, src: Tensor, segments: int, *how: Any) -> Tensor:
-    return reduce_now(base, ids, src, segments, Reduce(*how))
+    return reduce_for_op(base, ids, src, segments, Reduce(*how))
 
 
 def _others(ids: Tensor, src: Tensor) -> Tensor:
-    out = unwritten(src.shape, src.dtype)
-    rows.product_of_others(view(out), values(ids), values(src), torch.get_num_threads())
-    return out.to(src.device)
+    return (core_for(src.device) or HOST).product_of_others(ids, src)
 
 
 def _index_step(x: Tensor, step: str, numbers: Sequence[int], op: str, argument: str) -> Tensor:
-    return tensor_from(primitives.index_step(step, values(x), numbers, op, argument, torch.get_num_threads())).to(
-        x.device
-    )
+    return (core_for(x.device) or HOST).index_step(step, x, numbers, op, argument)
 
 
 def _one_by_one(name: str) -> Callable[..., tuple[Tensor, int]]:

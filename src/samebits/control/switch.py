@@ -28,7 +28,7 @@ _VARIABLES |= {"TF_DETERMINISTIC_OPS": ("1",), "TF_CUDNN_DETERMINISTIC": ("1",)}
 _EXACT = "exact CPU kernels. A GPU keeps the framework's deterministic kernels"
 # Each has a module `settings` in samebits.frameworks, with `install`, `apply` and `too_late`.
 _FRAMEWORKS = {
-    "torch": f"PyTorch's deterministic switch, deterministic cuDNN and oneDNN without autotuning, and {_EXACT}",
+    "torch": "PyTorch's deterministic switch, deterministic cuDNN and oneDNN without autotuning, and exact kernels",
     "tensorflow": f"TensorFlow's op determinism, ordered tf.data, and {_EXACT}",
     "jax": f"for JAX, XLA's deterministic flags, and {_EXACT}",
 }
@@ -178,7 +178,7 @@ def _settings_from(on_nondeterministic: str = "error", allow: Iterable[str] = ()
         raise ValueError(f"duplicates must be 'last' or 'error', but it is {duplicates!r}")
     names = list(allow) if isinstance(allow, Iterable) and not isinstance(allow, str) else [allow]
     if not all(isinstance(name, str) for name in names):
-        raise TypeError(f"allow must hold the names of ops, such as 'max_unpool2d', but it is {allow!r}")
+        raise TypeError(f"allow must hold the names of ops, such as 'ctc_loss', but it is {allow!r}")
     return Settings(on_nondeterministic, frozenset(map(plain_name, names)), duplicates)
 
 

@@ -15,7 +15,7 @@ from samebits.kernels.strided import check_range
 
 MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
-SELECTIONS = ("kthvalue", "median")
+SELECTIONS = ("kthvalue", "median", "nanmedian")
 
 
 class Reduce(NamedTuple):
@@ -54,15 +54,15 @@ def reduce_into(out: Buffer, base: Buffer | None, ids: Buffer, src: Buffer, how:
             out, ids, src if how.alpha == 1 else scaled(src, how.alpha), how.reduction, start, DROP, threads, empty
         )
     except BadIndex as bad:
-        raise _id_error(bad, how) from None
+        raise id_error(bad, how) from None
 
 
 def check_ids(ids: Buffer, segments: int, how: Reduce) -> None:
     if ids.size and int(ids.max()) >= segments:
-        raise _id_error(BadIndex(ids, int(np.argmax(ids >= segments)), segments), how)
+        raise id_error(BadIndex(ids, int(np.argmax(ids >= segments)), segments), how)
 
 
-def _id_error(bad: BadIndex, how: Reduce) -> IndexError:
+def id_error(bad: BadIndex, how: Reduce) -> IndexError:
     return IndexError(f"{how.op}: segment_ids{bad.position} is {bad.value}, but {how.limit} is {bad.limit}")
 
 
@@ -82,7 +82,7 @@ def index_step(step: str, x: Buffer, numbers: Sequence[int], op: str, argument: 
     - "within", "wrapped": `x`, checked against the size `numbers[0]`. The second lets -1 mean the last.
     - "natural", "sorted": `x`, checked to have nothing negative. The second checks that it never falls.
     - "unique": `x`, checked to have no repeats. It holds flat positions in an array of shape `numbers`.
-    - "kthvalue", "median": the answer's position along the last axis, with k in `numbers[0]`.
+    - "kthvalue", "median", "nanmedian": the answer's position along the last axis, with k in `numbers[0]`.
     """
     if step in SELECTIONS:
         return select(x, step, numbers[0], threads)

@@ -10,11 +10,10 @@ from samebits.kernels.codes import REDUCTIONS, TYPES, Buffer
 class BadIndex(Exception):
     """An index is out of range, and nothing was written. Callers reword it for their own op."""
 
-    def __init__(self, index: Buffer, position: int, limit: int, which: int = 0) -> None:
+    def __init__(self, index: Buffer, position: int, limit: int) -> None:
         self.value = int(index.flat[position])
         self.position = subscript(position, index.shape)
         self.limit = limit
-        self.which = which
 
 
 def subscript(position: int, shape: tuple[int, ...]) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,17 +12,71 @@ from samebits.kernels.rows import BadIndex
 
 
 class Rows(NamedTuple):
-    """The first four arguments of `reduce_rows`, less the reduction. `dst` is a view."""
+    """The first four arguments of `reduce_rows`, less the reduction, on the host or a device. `dst` is a view."""
 
-    dst: Buffer
-    ids: Buffer
-    src: Buffer
+    dst: Any
+    ids: Any
+    src: Any
     negative: int
 
-    def checked_ids(self) -> Buffer:
-        """The ids, with each destination row spelled one way."""
-        check_range(self.ids, len(self.dst), self.negative == WRAP)
-        return self.ids.astype(np.int64) % len(self.dst)
+
+class Term(NamedTuple):
+    """An index that gives the coordinate on one axis of the destination. It has the rank of the source."""
+
+    axis: int
+    shape: Sequence[int]
+    strides: Sequence[int]
+
+
+class Layout(NamedTuple):
+    """How a scatter becomes rows. Source row `r`, a position in the shape `leading`, goes to the destination row
+    `sum(r * steps) + sum(term[corner][r] * term_steps)`.
+    """
+
+    corner: tuple[slice | int | None, ...]
+    leading: tuple[int, ...]
+    steps: list[int]
+    term_steps: list[int]
+    # Whether the one term is itself the ids.
+    is_direct: bool
+    # The destination as a matrix, whose rows are `row_step` elements apart.
+    segments: int
+    width: int
+    row_step: int
+
+
+def lay_out(
+    sizes: Sequence[int],
+    strides: Sequence[int],
+    shape: tuple[int, ...],
+    follows: Sequence[int | None],
+    terms: list[Term],
+) -> Layout:
+    """For a destination of these sizes and strides, in elements, and a source of this shape. See `as_rows`."""
+    steps = [0 if axis is None else strides[axis] for axis in follows]
+
+    # Trailing axes that no index varies over, and that are adjacent in the destination, make up a row.
+    rank, width = len(shape), 1
+    may_widen = not _may_overlap_itself(sizes, strides)
+    while rank and (
+        shape[rank - 1] == 1
+        or (may_widen and steps[rank - 1] == width and all(_is_constant(term, rank - 1) for term in terms))
+    ):
+        rank -= 1
+        width *= shape[rank]
+    # With no axis left, there is one row.
+    corner = (slice(None),) * rank + (0,) * (len(shape) - rank) if rank else (*(0,) * len(shape), None)
+    leading = tuple(shape[:rank]) or (1,)
+    steps = [step if size > 1 else 0 for step, size in zip(steps[:rank] or [0], leading, strict=True)]
+    limits = [sizes[term.axis] for term in terms]
+    term_steps = [strides[term.axis] if sizes[term.axis] > 1 else 0 for term in terms]
+    if len(terms) == 1 and may_widen and not any(steps) and terms[0].shape[:rank] == shape[:rank]:
+        return Layout(corner, leading, steps, term_steps, True, limits[0], width, max(term_steps[0], width))
+
+    unit = math.gcd(*steps, *term_steps) or width
+    last = sum((size - 1) * step for size, step in zip((*leading, *limits), (*steps, *term_steps), strict=True))
+    steps, term_steps = [step // unit for step in steps], [step // unit for step in term_steps]
+    return Layout(corner, leading, steps, term_steps, False, last // unit + 1, width, unit)
 
 
 def as_rows(
@@ -38,41 +92,19 @@ def as_rows(
     Axis i of `src` runs along axis `follows[i]` of `dst`, or along none. Each `(axis, index)` gives the
     coordinate on another axis of `dst`; an index has the rank of `src`, and broadcasts against it.
     """
-    item, shape = dst.itemsize, src.shape
-    steps = [0 if axis is None else dst.strides[axis] // item for axis in follows]
-
-    # Trailing axes that no index varies over, and that are adjacent in the destination, make up a row.
-    rank, width = src.ndim, 1
-    may_widen = not _may_overlap_itself(dst)
-    while rank and (
-        shape[rank - 1] == 1
-        or (may_widen and steps[rank - 1] == width and all(_is_constant(index, rank - 1) for _, index in indices))
-    ):
-        rank -= 1
-        width *= shape[rank]
-    # With no axis left, there is one row.
-    corner = (slice(None),) * rank + (0,) * (src.ndim - rank) if rank else (*(0,) * src.ndim, None)
-    leading = shape[:rank] or (1,)
-    steps = [step if size > 1 else 0 for step, size in zip(steps[:rank] or [0], leading, strict=True)]
-    terms = [index[corner] for _, index in indices]
-    limits = [dst.shape[axis] for axis, _ in indices]
-    term_steps = [dst.strides[axis] // item if dst.shape[axis] > 1 else 0 for axis, _ in indices]
-    src = src.reshape(-1, width)
-
-    if len(terms) == 1 and may_widen and not any(steps) and terms[0].shape == leading:
-        rows = _rows_of(dst, limits[0], width, max(term_steps[0], width))
+    strides = [stride // dst.itemsize for stride in dst.strides]
+    layout = lay_out(dst.shape, strides, src.shape, follows, [Term(a, i.shape, i.strides) for a, i in indices])
+    rows, src = _rows_of(dst, layout.segments, layout.width, layout.row_step), src.reshape(-1, layout.width)
+    terms = [index[layout.corner] for _, index in indices]
+    if layout.is_direct:
         return Rows(rows, terms[0], src, WRAP if wrap else REFUSE)
 
-    unit = math.gcd(*steps, *term_steps) or width
-    last = sum((size - 1) * step for size, step in zip((*leading, *limits), (*steps, *term_steps), strict=True))
-    segments = last // unit + 1
-    ids = np.empty(leading, np.int32 if segments < 2**31 else np.int64)
-    steps, term_steps = [step // unit for step in steps], [step // unit for step in term_steps]
-    terms = [term if term.flags.aligned else term.copy() for term in terms]
-    if not _native.combine_indices(ids, steps, terms, limits, term_steps, wrap, threads):
-        for which, (term, limit) in enumerate(zip(terms, limits, strict=True)):
-            check_range(term, limit, wrap, which)
-    return Rows(_rows_of(dst, segments, width, unit), ids, src, REFUSE)
+    ids = np.empty(layout.leading, np.int32 if layout.segments < 2**31 else np.int64)
+    terms, limits = [term if term.flags.aligned else term.copy() for term in terms], [dst.shape[a] for a, _ in indices]
+    if not _native.combine_indices(ids, layout.steps, terms, limits, layout.term_steps, wrap, threads):
+        for term, limit in zip(terms, limits, strict=True):
+            check_range(term, limit, wrap)
+    return Rows(rows, ids, src, REFUSE)
 
 
 def as_flat_rows(dst: Buffer, index: Buffer, src: Buffer, threads: int) -> Rows:
@@ -84,11 +116,11 @@ def as_flat_rows(dst: Buffer, index: Buffer, src: Buffer, threads: int) -> Rows:
     return as_rows(dst, src.reshape(-1), [None], list(enumerate(coordinates)), False, threads)
 
 
-def check_range(index: Buffer, limit: int, wrap: bool, which: int = 0) -> None:
+def check_range(index: Buffer, limit: int, wrap: bool) -> None:
     least = -limit if wrap else 0
     if index.size and (int(index.min()) < least or int(index.max()) >= limit):
         wide = index.astype(np.int64)
-        raise BadIndex(index, int(np.argmax((wide < least) | (wide >= limit))), limit, which)
+        raise BadIndex(index, int(np.argmax((wide < least) | (wide >= limit))), limit)
 
 
 def _rows_of(dst: Buffer, count: int, width: int, step: int) -> Buffer:
@@ -98,15 +130,13 @@ def _rows_of(dst: Buffer, count: int, width: int, step: int) -> Buffer:
     return np.ndarray((count, width), dst.dtype, memory, 0, (step * item, item))
 
 
-def _is_constant(index: Buffer, axis: int) -> bool:
-    return index.shape[axis] == 1 or index.strides[axis] == 0
+def _is_constant(term: Term, axis: int) -> bool:
+    return term.shape[axis] == 1 or term.strides[axis] == 0
 
 
-def _may_overlap_itself(array: Buffer) -> bool:
-    if array.flags.c_contiguous:
-        return False
-    reach = array.itemsize
-    for stride, size in sorted(zip(array.strides, array.shape, strict=True)):
+def _may_overlap_itself(sizes: Sequence[int], strides: Sequence[int]) -> bool:
+    reach = 1
+    for stride, size in sorted(zip(strides, sizes, strict=True)):
         if size > 1 and stride < reach:
             return True
         reach += stride * (size - 1)

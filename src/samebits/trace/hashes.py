@@ -7,6 +7,7 @@ import numpy as np
 
 from samebits.kernels import _native
 from samebits.kernels.codes import NAMES, TYPE_NAMES, Buffer
+from samebits.trace.later import Digest, after
 from samebits.trace.recorder import MASK, digest_of
 
 _MULTIPLIER = 0x9E3779B97F4A7C15
@@ -22,6 +23,12 @@ def chain(total: int, part: int) -> int:
 
 def chained(parts: Iterable[int]) -> int:
     return functools.reduce(chain, parts, 0)
+
+
+def chained_later(parts: Iterable[Digest]) -> Digest:
+    """`chained`, for parts of which some may be waiting for a device."""
+    digest: Digest = after(lambda *values: chained(values), *parts)
+    return digest
 
 
 @functools.lru_cache(4096)

@@ -15,7 +15,9 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from samebits.base.user_line import Line
+from samebits.trace import later
 from samebits.trace.format import OBSERVED, STEP_OP, TASK_OP, connect, failure_marker
+from samebits.trace.later import Digest
 
 _BATCH_ROWS = 4096
 _BATCH_NANOSECONDS = 200_000_000
@@ -37,6 +39,14 @@ def _storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def _settled(batches: dict[str, list[tuple[Any, ...]]]) -> dict[str, list[tuple[Any, ...]]]:
+    """With each hash as the integer that is stored."""
+    later.settle()
+    value_of = later.value_of
+    ops = [(*row[:3], value_of(row[3]) & MASK, value_of(row[4]) & MASK, *row[5:]) for row in batches["ops"]]
+    return batches | {"ops": ops, "steps": [(*row[:2], value_of(row[2]) & MASK, *row[3:]) for row in batches["steps"]]}
+
+
 class Stream:
     """What one thread did, in order."""
 
@@ -48,18 +58,19 @@ class Stream:
     def restart(self, name: str, daemon: bool) -> None:
         self.name, self.daemon = name, daemon
         self.id = 0
-        self.position = self.step = self._latest = 0
+        self.position = self.step = 0
+        self._latest: Digest = 0
         self._pooled = False
         self._readings: Counter[tuple[str, str, Line | None]] = Counter()
 
     def add(
         self,
         op: str,
-        outputs: int,
+        outputs: Digest,
         line: Line | None,
         shape: str = "",
         flags: int = OBSERVED,
-        inputs: int = 0,
+        inputs: Digest = 0,
         origin: Line | None = None,
         threads: int = 0,
     ) -> None:
@@ -73,8 +84,8 @@ class Stream:
                 self.id or self._register(),
                 self.position,
                 ids.get(op) or recorder.label(op),
-                outputs & MASK,
-                inputs & MASK,
+                outputs,
+                inputs,
                 self.step,
                 line and (ids.get(line) or recorder.site(line)),
                 origin and recorder.site(origin),
@@ -90,7 +101,7 @@ class Stream:
             recorder.flush()
 
     def end_step(
-        self, weights: int, line: Line | None, origin: Line | None, flags: int, sketch: tuple[float, bytes] | None
+        self, weights: Digest, line: Line | None, origin: Line | None, flags: int, sketch: tuple[float, bytes] | None
     ) -> None:
         if self.ignoring:
             return
@@ -98,7 +109,7 @@ class Stream:
             self.recorder.after_step(self)
             return
         self.add(STEP_OP, weights, line, "weights", OBSERVED | flags, origin=origin)
-        self.recorder.pending["steps"].append((self.id, self.step, weights & MASK, *(sketch or (None, None))))
+        self.recorder.pending["steps"].append((self.id, self.step, weights, *(sketch or (None, None))))
         self.step += 1
         self.recorder.trains = True
         self.recorder.after_step(self)
@@ -117,7 +128,11 @@ class Stream:
         start = self.position
         yield
         if self.position > start:
-            self.add(TASK_OP, digest_of(f"{self.position - start} {self._latest}"), None)
+            self.add(
+                TASK_OP,
+                later.after(lambda *ends: digest_of("{} {}".format(*ends)), self.position - start, self._latest),
+                None,
+            )
 
     def read(self, kind: str, what: str, line: Line | None, value: object = None, most: int = _MOST_READINGS) -> None:
         """Note that something which may differ between runs entered here."""
@@ -197,13 +212,16 @@ class Recorder:
                 or self.name == "main"
             ):
                 return
+            if not self.ending and later.is_blocked():
+                return
             self._flushing = True
             # Other threads may append meanwhile. What a row refers to is appended before it, and so is taken after.
             batches = {table: rows[:] for table, rows in reversed(self.pending.items())}
             try:
                 if not self._broken:
-                    self._write(batches)
-            except sqlite3.Error as error:
+                    self._write(_settled(batches))
+            # A device that has failed gives no more hashes.
+            except (sqlite3.Error, RuntimeError) as error:
                 self._broken = True
                 with suppress(OSError):
                     open(failure_marker(self.path), "w").close()

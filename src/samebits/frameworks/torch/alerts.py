@@ -142,9 +142,9 @@ ALERTS = (
     *_programs("cudnn_grid_sampler_backward", *_gradients("adaptive_max_pool3d"), silent=True),
     Alert(("resize_",), ("resize_",), "Make a new quantized tensor instead", ("QuantizedCPU",)),
     Alert(("ctc_loss",), ("_ctc_loss_backward",), _CTC),
+    # Our exact kernels take these. They are refused only where the Triton kernels are not in use.
     Alert(("embedding_bag",), ("_embedding_bag_dense_backward",)),
     Alert(("put",), ("put_",)),
-    Alert(("histc",), ("histc", "histc.out")),
     Alert(("bincount",), ("bincount",)),
     Alert(("median",), ("median.dim_values",)),
     Alert(("nanmedian",), ("nanmedian.dim_values",)),

@@ -3,43 +3,53 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from samebits.arrays.torch_memory import unwritten, view
+from samebits.arrays.torch_core import Core
+from samebits.arrays.torch_memory import unwritten
 from samebits.frameworks.torch.scatters import FLOATS, INDEX_TYPES
-from samebits.kernels.arithmetic import divided, in_ieee_mode
-from samebits.kernels.codes import FRESH, REFUSE, Buffer
-from samebits.kernels.rows import BadIndex, reduce_rows
+from samebits.frameworks.torch.writes import were_indices_checked
+from samebits.kernels.codes import DROP, FRESH, REFUSE
+from samebits.kernels.rows import BadIndex
 
 _SUM, _MEAN, _MAX = range(3)
 
 
-def _gradient(op: str, like: Tensor, rows: int, ids: Buffer, src: Buffer, by_frequency: bool, padding: int) -> Tensor:
+def _gradient(
+    core: Core,
+    op: str,
+    like: Tensor,
+    rows: int,
+    ids: Tensor,
+    src: Tensor,
+    by_frequency: bool,
+    padding: int,
+    negative: int,
+) -> Tensor:
     """`src` holds rows as wide as the table's, or single elements whose ids count through the whole table."""
-    grad = unwritten((rows, like.shape[-1]), like.dtype)
-    table = view(grad)
-    dst = table if src.ndim == 2 else table.reshape(-1)
+    grad = unwritten((rows, like.shape[-1]), like.dtype, like.device)
+    dst, reduction = core.view(grad).reshape(-1, src.shape[1]), "mean" if by_frequency else "sum"
     try:
-        reduce_rows(dst, ids, src, "mean" if by_frequency else "sum", FRESH, REFUSE, torch.get_num_threads())
+        core.reduce_rows(dst, core.view(ids), core.view(src), reduction, FRESH, negative, were_indices_checked())
     except BadIndex as bad:
         raise IndexError(f"{op}: indices{bad.position} is {bad.value}, but the table has {rows} rows") from None
     if 0 <= padding < rows:
-        table[padding] = 0
+        grad[padding].zero_()
     return grad
 
 
-def _embedding(grad: Tensor, indices: Tensor, rows: int, padding: int, by_frequency: bool) -> Tensor | None:
+def _embedding(core: Core, grad: Tensor, indices: Tensor, rows: int, padding: int, by_frequency: bool) -> Tensor | None:
     if grad.dtype not in FLOATS | {torch.complex64, torch.complex128} or indices.dtype not in INDEX_TYPES:
         return None
     if not grad.ndim or not grad.numel() or grad.numel() != indices.numel() * grad.shape[-1]:
         return None
-    src = view(grad).reshape(-1, grad.shape[-1])
-    return _gradient("embedding's gradient", grad, rows, view(indices), src, by_frequency, padding)
+    src = grad.reshape(-1, grad.shape[-1])
+    return _gradient(core, "embedding's gradient", grad, rows, indices, src, by_frequency, padding, REFUSE)
 
 
 def _embedding_bag(
+    core: Core,
     grad: Tensor,
     indices: Tensor,
     bag_of_index: Tensor,
@@ -53,21 +63,24 @@ def _embedding_bag(
 ) -> Tensor | None:
     if grad.dtype not in FLOATS or not grad.numel() or not indices.numel():
         return None
-    op, bags, sizes = "embedding_bag's gradient", view(grad), view(bag_sizes)[: len(grad)]
+    op, sizes, width = "embedding_bag's gradient", bag_sizes[: len(grad)], grad.shape[1]
     if mode == _MAX:
-        filled, width = sizes > 0, bags.shape[1]
-        ids = view(winners)[filled].astype(np.int64) * width + np.arange(width)
-        return _gradient(op, grad, rows, ids, bags[filled].reshape(-1), False, padding)
+        ids = winners.long() * width + torch.arange(width, device=grad.device)
+        ids.masked_fill_(sizes[:, None] <= 0, -1)
+        return _gradient(core, op, grad, rows, ids, grad.reshape(-1, 1), False, padding, DROP)
 
+    bags = grad
     if mode == _MEAN:
-        bags = divided(bags, np.maximum(sizes, 1))
+        bags = grad.clone(memory_format=torch.contiguous_format)
+        core.divide(core.view(bags), core.view(sizes.clamp(min=1)))
     # With `include_last_offset`, indices past the last offset belong to no bag.
-    owners = view(bag_of_index)[: len(indices)]
-    used = slice(None) if owners[-1] < len(bags) else owners < len(bags)
-    src = bags[owners[used]]
+    owners = bag_of_index[: len(indices)]
+    src = bags.index_select(0, owners.clamp(max=len(bags) - 1))
     if weights is not None:
-        in_ieee_mode(lambda: np.multiply(src, view(weights)[used][:, None], out=src))
-    return _gradient(op, grad, rows, view(indices)[used], src, by_frequency, padding)
+        core.multiply(core.view(src), core.view(weights[:, None]))
+    return _gradient(
+        core, op, grad, rows, indices.masked_fill(owners >= len(bags), -1), src, by_frequency, padding, DROP
+    )
 
 
 KERNELS: dict[str, Callable[..., Any]] = {

@@ -7,19 +7,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from samebits.arrays.torch_core import Core, View
 from samebits.arrays.torch_memory import view
 from samebits.frameworks.torch.writes import (
     Scatter,
     Write,
     is_expanded,
+    may_overlap,
     overlap_error,
     refuses_duplicates,
+    were_indices_checked,
 )
-from samebits.kernels.arithmetic import scaled
-from samebits.kernels.codes import KEEP, Buffer
-from samebits.kernels.repeats import first_repeat, repeat_error
-from samebits.kernels.rows import BadIndex, reduce_rows, subscript
-from samebits.kernels.strided import as_flat_rows
+from samebits.kernels.codes import KEEP
+from samebits.kernels.repeats import repeat_error
+from samebits.kernels.rows import BadIndex, subscript
 
 FLOATS = {torch.float16, torch.bfloat16, torch.float32, torch.float64}
 REALS = FLOATS | {torch.int8, torch.int16, torch.int32, torch.int64, torch.uint8}
@@ -44,48 +45,50 @@ def checked_scalar(value: Any, dtype: torch.dtype) -> Tensor:
     return torch.empty(2, dtype=dtype, device="cpu").fill_(value)[0]
 
 
-def _along_axis(dst: Tensor, dim: int, index: Tensor, source: Tensor, reduction: str) -> Write | None:
+def _along_axis(core: Core, dst: Tensor, dim: int, index: Tensor, source: Tensor, reduction: str) -> Write | None:
     axis = axis_of(dim, dst.ndim)
     if axis is None or dst.dtype not in TYPES or source.dtype != dst.dtype or index.dtype not in INDEX_TYPES:
         return None
-    src, shape = np.atleast_1d(view(source)), list(dst.shape or [1])
+    src, shape = core.xp.atleast_1d(core.view(source)), list(dst.shape or [1])
     shape[axis] = index.numel()
-    if index.ndim > 1 or list(src.shape) != shape or not src.size or not dst.numel():
+    if index.ndim > 1 or list(src.shape) != shape or not source.numel() or not dst.numel():
         return None
-    spread = view(index).reshape([-1 if i == axis else 1 for i in range(src.ndim)])
+    spread = core.view(index).reshape([-1 if i == axis else 1 for i in range(src.ndim)])
     follows = [None if i == axis else i for i in range(src.ndim)]
     return Write(src, follows, [(axis, spread)], slice(axis, axis + 1), reduction, (index, source))
 
 
-def _index_add(dst: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: complex = 1) -> Write | None:
-    write = _along_axis(dst, dim, index, source, "sum") if source.ndim == dst.ndim else None
+def _index_add(core: Core, dst: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: complex = 1) -> Write | None:
+    write = _along_axis(core, dst, dim, index, source, "sum") if source.ndim == dst.ndim else None
     if write is None or alpha == 1:
         return write
     checked_scalar(alpha, dst.dtype)
-    return write._replace(src=scaled(write.src, alpha))
+    return write._replace(src=core.scaled(write.src, alpha))
 
 
-def _index_copy(dst: Tensor, dim: int, index: Tensor, source: Tensor) -> Write | None:
-    return _along_axis(dst, dim, index, source, "overwrite") if index.dtype == torch.int64 else None
+def _index_copy(core: Core, dst: Tensor, dim: int, index: Tensor, source: Tensor) -> Write | None:
+    return _along_axis(core, dst, dim, index, source, "overwrite") if index.dtype == torch.int64 else None
 
 
 def _index_reduce(
-    dst: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
+    core: Core, dst: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
 ) -> Write | None:
     if reduce not in ("prod", "mean", "amin", "amax") or source.ndim != dst.ndim:
         return None
     if (dst.dtype == torch.bool or dst.is_complex()) and not (include_self and dst.ndim > 1):
         return None
-    write = _along_axis(dst, dim, index, source, _REDUCTIONS[reduce])
+    write = _along_axis(core, dst, dim, index, source, _REDUCTIONS[reduce])
     return write and write._replace(include_self=include_self)
 
 
-def _scatter(dst: Tensor, dim: int, index: Tensor, src: Tensor, reduction: str | None = "overwrite") -> Write | None:
+def _scatter(
+    core: Core, dst: Tensor, dim: int, index: Tensor, src: Tensor, reduction: str | None = "overwrite"
+) -> Write | None:
     axis = axis_of(dim, dst.ndim)
     if axis is None or dst.dtype not in TYPES or src.dtype != dst.dtype or index.dtype not in INDEX_TYPES:
         return None
-    places, values, shape = np.atleast_1d(view(index)), np.atleast_1d(view(src)), dst.shape or (1,)
-    if not (reduction and places.ndim == values.ndim == len(shape) and places.size and dst.numel()):
+    places, values, shape = core.xp.atleast_1d(core.view(index)), core.xp.atleast_1d(core.view(src)), dst.shape or (1,)
+    if not (reduction and places.ndim == values.ndim == len(shape) and index.numel() and dst.numel()):
         return None
     if any(size > values.shape[i] or (size > shape[i] and i != axis) for i, size in enumerate(places.shape)):
         return None
@@ -94,29 +97,34 @@ def _scatter(dst: Tensor, dim: int, index: Tensor, src: Tensor, reduction: str |
     return Write(used, follows, [(axis, places)], slice(None), reduction, (index, src))
 
 
-def _scatter_add(dst: Tensor, dim: int, index: Tensor, src: Tensor) -> Write | None:
-    return _scatter(dst, dim, index, src, "sum")
+def _scatter_add(core: Core, dst: Tensor, dim: int, index: Tensor, src: Tensor) -> Write | None:
+    return _scatter(core, dst, dim, index, src, "sum")
 
 
 def _scatter_reduce(
-    dst: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+    core: Core, dst: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Write | None:
-    write = _scatter(dst, dim, index, src, _REDUCTIONS.get(reduce))
+    write = _scatter(core, dst, dim, index, src, _REDUCTIONS.get(reduce))
     return write and write._replace(include_self=include_self)
 
 
 def _any_scatter(
-    dst: Tensor, dim: int, index: Tensor, src: Tensor | complex, *, reduce: str | None = None
+    core: Core, dst: Tensor, dim: int, index: Tensor, src: Tensor | complex, *, reduce: str | None = None
 ) -> Write | None:
     if not isinstance(src, Tensor):
         if dst.dtype not in TYPES:
             return None
-        src = checked_scalar(src, dst.dtype).expand(index.shape)
-    return _scatter(dst, dim, index, src, {None: "overwrite", "add": "sum", "multiply": "prod"}.get(reduce))
+        src = core.scalar(checked_scalar(src, dst.dtype), dst).expand(index.shape)
+    return _scatter(core, dst, dim, index, src, {None: "overwrite", "add": "sum", "multiply": "prod"}.get(reduce))
 
 
 def _index_put(
-    dst: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False, unsafe: bool = False
+    core: Core,
+    dst: Tensor,
+    indices: Sequence[Tensor | None],
+    values: Tensor,
+    accumulate: bool = False,
+    unsafe: bool = False,
 ) -> Write | None:
     given = [index for index in indices if index is not None]
     if dst.dtype not in TYPES or values.dtype != dst.dtype or not dst.numel():
@@ -124,7 +132,7 @@ def _index_put(
     # One mask cannot repeat an index or leave the range.
     if not accumulate and len(given) == 1 and given[0].dtype in _MASK_TYPES:
         return None
-    terms = _index_arrays(dst.shape, indices)
+    terms = _index_arrays(core, dst.shape, indices)
     if not terms:
         return None
     axes = [axis for axis, _ in terms]
@@ -134,10 +142,10 @@ def _index_put(
     try:
         common = terms[0][1].shape if len(terms) == 1 else np.broadcast_shapes(*(index.shape for _, index in terms))
         shape = (*(dst.shape[a] for a in others[:lead]), *common, *(dst.shape[a] for a in others[lead:]))
-        src = view(values) if values.shape == shape else np.broadcast_to(view(values), shape)
-    except ValueError:
+        src = core.view(values) if values.shape == shape else core.xp.broadcast_to(core.view(values), shape)
+    except (ValueError, RuntimeError):
         return None
-    if not src.size:
+    if 0 in shape:
         return None
     after = (1,) * (len(others) - lead)
     spread = [(a, index.reshape((1,) * (lead + len(common) - index.ndim) + index.shape + after)) for a, index in terms]
@@ -146,45 +154,52 @@ def _index_put(
     return Write(src, follows, spread, slice(lead, lead + len(common)), reduction, (*given, values), wrap=True)
 
 
-def _index_arrays(shape: Sequence[int], indices: Sequence[Tensor | None]) -> list[tuple[int, Buffer]] | None:
+def _index_arrays(core: Core, shape: Sequence[int], indices: Sequence[Tensor | None]) -> list[tuple[int, View]] | None:
     """Each indexed axis with its integer index. A mask becomes the coordinates of its true elements."""
     terms, axis = [], 0
     for index in indices:
         if index is None:
             axis += 1
         elif index.dtype in INDEX_TYPES:
-            terms.append((axis, view(index)))
+            terms.append((axis, core.view(index)))
             axis += 1
         elif index.dtype in _MASK_TYPES and index.ndim and index.shape == shape[axis : axis + index.ndim]:
-            terms += enumerate(np.nonzero(view(index)), axis)
+            terms += enumerate(core.xp.where(core.view(index) != 0), axis)
             axis += index.ndim
         else:
             return None
     return terms if axis <= len(shape) else None
 
 
-def put_(dst: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor | None:
+def put_(core: Core, dst: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor | None:
     """Spelled out, with no `Write`, because it is called with a handful of indices and every microsecond shows."""
     dtype = dst.dtype
     if dtype not in TYPES or source.dtype is not dtype or index.dtype is not torch.int64 or is_expanded(dst):
         return None
-    memory, places, src = view(dst), view(index), view(source)
-    if not (places.size == src.size and src.size and memory.size):
+    if not (index.numel() == source.numel() > 0 and dst.numel()):
         return None
-    for other in (src, places):
-        if np.may_share_memory(memory, other) and np.shares_memory(memory, other):
+    if may_overlap(dst, source) or may_overlap(dst, index):
+        if _shares_elements(dst, source) or _shares_elements(dst, index):
             raise overlap_error("put_")
-    threads = torch.get_num_threads()
+        index, source = index.clone(), source.clone()
     try:
-        rows = as_flat_rows(memory, places, src, threads)
-        if not accumulate and refuses_duplicates("put") and (repeat := first_repeat(rows.checked_ids())):
-            raise repeat_error("put", [int(places.flat[repeat[1]])], *(subscript(at, places.shape) for at in repeat))
-        reduce_rows(rows.dst, rows.ids, rows.src, "sum" if accumulate else "overwrite", KEEP, rows.negative, threads)
+        rows = core.as_flat_rows(core.view(dst), core.view(index), core.view(source))
+        if not accumulate and refuses_duplicates("put") and (repeat := core.first_repeat(rows)):
+            places = (subscript(at, tuple(index.shape)) for at in repeat)
+            raise repeat_error("put", [int(index.reshape(-1)[repeat[1]])], *places)
+        reduction = "sum" if accumulate else "overwrite"
+        core.reduce_rows(rows.dst, rows.ids, rows.src, reduction, KEEP, rows.negative, were_indices_checked())
     except BadIndex as bad:
         raise IndexError(
             f"put_: out of range: index{bad.position} is {bad.value}, but the tensor has {bad.limit} elements"
         ) from None
     return dst
+
+
+def _shares_elements(dst: Tensor, other: Tensor) -> bool:
+    if dst.is_cpu:
+        return bool(np.shares_memory(view(dst), view(other)))
+    return may_overlap(dst, other) and dst.is_contiguous() and other.is_contiguous()
 
 
 def put_without_alert(stock: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -4,43 +4,41 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from samebits.arrays.torch_memory import tensor_from, view
+from samebits.arrays.torch_core import Core
 from samebits.frameworks.torch.scatters import REALS, axis_of
-from samebits.frameworks.torch.writes import can_receive, deliver
-from samebits.kernels.selection import select
+from samebits.frameworks.torch.writes import can_receive, deliver, may_overlap
 
 
 def _along_axis(
-    op: str, k: int, x: Tensor, dim: int = -1, keepdim: bool = False, *, values: Tensor, indices: Tensor
+    op: str, k: int, core: Core, x: Tensor, dim: int = -1, keepdim: bool = False, *, values: Tensor, indices: Tensor
 ) -> tuple[Tensor, Tensor] | None:
     axis = axis_of(dim, x.ndim)
     if axis is None or x.dtype not in REALS or not x.numel():
         return None
-    rows = np.moveaxis(np.atleast_1d(view(x)), axis, -1)
+    rows = torch.atleast_1d(x).movedim(axis, -1)
     if not (1 <= k <= rows.shape[-1] and can_receive(values, x.dtype) and can_receive(indices, torch.int64)):
         return None
-    if op == "kthvalue" and values.numel() and np.shares_memory(rows, view(values)) and x.is_contiguous():
+    if op == "kthvalue" and may_overlap(x, values) and x.is_contiguous():
         return None
-    positions = select(rows, op, k, torch.get_num_threads())
-    chosen = np.take_along_axis(rows, positions[..., None], -1)[..., 0]
+    positions = core.index_step(op, rows, (k,), op, "")
+    chosen = rows.gather(-1, positions[..., None])[..., 0]
     if keepdim and x.ndim:
-        chosen, positions = np.expand_dims(chosen, axis), np.expand_dims(positions, axis)
-    return deliver(tensor_from(chosen), values), deliver(tensor_from(positions), indices)
+        chosen, positions = chosen.unsqueeze(axis), positions.unsqueeze(axis)
+    return deliver(chosen, values), deliver(positions, indices)
 
 
-def _kthvalue(x: Tensor, k: int, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor] | None:
-    return _along_axis("kthvalue", k, x, *args, **kwargs)
+def _kthvalue(core: Core, x: Tensor, k: int, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor] | None:
+    return _along_axis("kthvalue", k, core, x, *args, **kwargs)
 
 
-def _of_all(op: str, x: Tensor) -> Tensor | None:
+def _of_all(op: str, core: Core, x: Tensor) -> Tensor | None:
     if x.dtype not in REALS or not x.numel():
         return None
-    flat = view(x).reshape(-1)
-    return tensor_from(flat[int(select(flat, op, 1)), ...])
+    flat = x.reshape(-1)
+    return flat.take(core.index_step(op, flat, (1,), op, ""))
 
 
 KERNELS: dict[str, Callable[..., Any]] = {

@@ -3,9 +3,17 @@
 import torch
 from torch import Tensor
 
+from samebits.arrays.torch_core import HOST
+from samebits.arrays.torch_devices import core_for, is_triton_forced
 from samebits.kernels._native import hash_memory
+from samebits.trace import later
 from samebits.trace.hashes import describe
+from samebits.trace.later import Digest
 from samebits.trace.recorder import MASK
+
+_CPU = torch.device("cpu")
+_HAS_CUDA = torch.backends.cuda.is_built()
+_IS_TRITON_FORCED = is_triton_forced()
 
 
 def is_plain(tensor: Tensor) -> bool:
@@ -42,17 +50,38 @@ def plain_parts(tensor: Tensor) -> list[Tensor]:
     return [plain for part in parts if isinstance(part, Tensor) for plain in plain_parts(part)]
 
 
-def packed(tensor: Tensor) -> Tensor:
-    """A plain tensor's values, contiguous and on the host."""
-    if tensor.is_contiguous() and tensor.is_cpu and not (tensor.is_conj() or tensor.is_neg()):
+def packed(tensor: Tensor, device: torch.device = _CPU) -> Tensor:
+    """A plain tensor's values, contiguous and on a device."""
+    if tensor.is_contiguous() and tensor.device == device and not (tensor.is_conj() or tensor.is_neg()):
         return tensor
-    return tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+    return tensor.detach().to(device, memory_format=torch.contiguous_format, copy=True)
 
 
-def hash_plain(tensor: Tensor, threads: int) -> int:
-    tensor = packed(tensor)
+def is_hashed_on_device(tensor: Tensor) -> bool:
+    """Without the Triton kernels, a device's tensors are copied to the host, which gives the same hashes."""
+    return (_IS_TRITON_FORCED or not tensor.is_cpu) and core_for(tensor.device) not in (None, HOST)
+
+
+def is_capturing() -> bool:
+    """Whether ops are being recorded into a CUDA graph, and so not run."""
+    return _HAS_CUDA and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
+def hash_plain(tensor: Tensor, threads: int) -> Digest:
+    label = describe(tensor.dtype, tensor.shape)[1]
     # FSDP frees the storage under a live tensor.
-    address = tensor.data_ptr()
-    return (
-        hash_memory(address, tensor.nbytes if address else 0, threads) + describe(tensor.dtype, tensor.shape)[1]
-    ) & MASK
+    if not (tensor.data_ptr() and tensor.numel()):
+        return _labelled(hash_memory(0, 0, 1), label)
+    if is_hashed_on_device(tensor):
+        from samebits.frameworks.torch.device_hashes import hash_later
+
+        return later.defer(_labelled, hash_later(packed(tensor, tensor.device).detach()), label)
+    tensor = packed(tensor)
+    return _labelled(hash_memory(tensor.data_ptr(), tensor.nbytes, threads), label)
+
+
+def _labelled(digest: int, label: int) -> int:
+    return (digest + label) & MASK
+
+
+later.blockers.append(is_capturing)

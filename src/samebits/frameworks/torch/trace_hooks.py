@@ -14,10 +14,10 @@ from samebits.base.patches import Patches
 from samebits.base.user_line import Line, user_line
 from samebits.frameworks.torch import unwritten, weights
 from samebits.frameworks.torch.dynamo import never_compiled
-from samebits.frameworks.torch.tensor_hashes import hash_plain, plain_parts
+from samebits.frameworks.torch.tensor_hashes import hash_plain, is_capturing, plain_parts
 from samebits.frameworks.torch.tracer import Tracer
 from samebits.trace.format import UNWRITTEN
-from samebits.trace.hashes import chain, describe
+from samebits.trace.hashes import chained_later, describe
 from samebits.trace.recorder import Stream, current
 
 _STEP_CODE = Optimizer.profile_hook_step(lambda: None).__code__
@@ -33,7 +33,7 @@ def install(patches: Patches) -> None:
 
     @never_compiled
     def on_step(optimizer: Optimizer, *_: object) -> None:
-        if current.stream and not _is_inner_step(sys._getframe()):
+        if current.stream and not _is_inner_step(sys._getframe()) and not is_capturing():
             _record_step(current.stream, optimizer)
 
     # Dynamo would trace into the hook of a compiled step. This mark makes it break the graph there instead.
@@ -52,14 +52,14 @@ def _is_inner_step(frame: FrameType | None) -> bool:
 
 
 def _record_step(stream: Stream, optimizer: Optimizer) -> None:
-    line, total, origin, flags, recorder = user_line(), 0, None, 0, stream.recorder
+    line, origin, flags, recorder = user_line(), None, 0, stream.recorder
     with _untraced(), torch.no_grad():
         parameters = (
             p for group in optimizer.param_groups for p in group["params"] if not torch.nn.parameter.is_lazy(p)
         )
         parts = [part for parameter in parameters for part in plain_parts(parameter)]
+        total = chained_later(hash_plain(part, torch.get_num_threads()) for part in parts)
         for part in parts:
-            total = chain(total, hash_plain(part, torch.get_num_threads()))
             weights.meet(recorder, part, line)
             made = getattr(part.untyped_storage(), "_samebits_unwritten", None)
             if made and unwritten.holds_poison(part, recorder.poison):
@@ -70,13 +70,12 @@ def _record_step(stream: Stream, optimizer: Optimizer) -> None:
 
 def observe_tensor(stream: Stream, what: str, tensor: torch.Tensor, line: Line | None) -> None:
     """For a tensor that is saved or left over, which NumPy may have made or changed behind the dispatcher's back."""
-    total = 0
     with _untraced(), torch.no_grad():
         parts = [] if torch.nn.parameter.is_lazy(tensor) else plain_parts(tensor)
-        for part in parts:
-            if hasattr(part.untyped_storage(), "_samebits_unwritten"):
-                part = unwritten.without_poison(part)
-            total = chain(total, hash_plain(part, torch.get_num_threads()))
+        written = (
+            unwritten.without_poison(p) if hasattr(p.untyped_storage(), "_samebits_unwritten") else p for p in parts
+        )
+        total = chained_later(hash_plain(part, torch.get_num_threads()) for part in written)
         if parts:
             stream.add(what, total, line, describe(parts[0].dtype, parts[0].shape)[0])
 
@@ -92,7 +91,7 @@ def _hook_compiled_calls(patches: Patches, module: ModuleType) -> None:
     def call_graph(original: Callable[..., Any], graph: Any, inputs: list[Any]) -> Any:
         """Inductor's kernels write behind the dispatcher's back, so the whole call counts as one op."""
         tracer = next((mode for mode in _get_current_dispatch_mode_stack()[::-1] if isinstance(mode, Tracer)), None)
-        if tracer is None:
+        if tracer is None or is_capturing():
             return original(graph, inputs)
         with _untraced():
             call = tracer.begin(0)

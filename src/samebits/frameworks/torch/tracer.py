@@ -12,9 +12,11 @@ from samebits.base.user_line import Line, user_line
 from samebits.frameworks.torch import unwritten, weights
 from samebits.frameworks.torch.dynamo import never_compiled
 from samebits.frameworks.torch.op_traits import ALLOCATES, COMPUTES, DISTURBS, Traits, traits_of
-from samebits.frameworks.torch.tensor_hashes import hash_plain, is_plain, plain_parts
+from samebits.frameworks.torch.tensor_hashes import hash_plain, is_capturing, is_plain, plain_parts
 from samebits.trace.format import BACKWARD, OVERWRITES, RANDOM, UNSEEDED, UNVERIFIED, UNWRITTEN
-from samebits.trace.hashes import chain, describe
+from samebits.trace.hashes import chained_later, describe
+from samebits.trace.later import Digest, after
+from samebits.trace.marks import ignore
 from samebits.trace.recorder import Stream, digest_of
 
 # A small input is hashed each time that it is read. A larger one that only traced ops can write is known by the
@@ -81,6 +83,9 @@ class Tracer(TorchDispatchMode):
         return self._trace(op, args, kwargs)
 
     def _trace(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if is_capturing():
+            self.stream.recorder.unseen.add("the ops inside a CUDA graph")
+            return op(*args, **kwargs)
         traits = _traits.get(op) or _traits.setdefault(op, traits_of(op))
         if traits.role != COMPUTES:
             return self._pass(traits.role, op, args, kwargs)
@@ -100,7 +105,12 @@ class Tracer(TorchDispatchMode):
         if traits.writes:
             written = [args[i] if i < len(args) else kwargs.get(name) for i, name in traits.writes]
             outputs = written + [output for output in outputs if not any(output is other for other in written)]
-        self.end(call, traits.name, outputs, traits.moves)
+        if traits.name == "aten._to_copy" and _only_changes_device(args[0], result):
+            # A run on the CPU has no such op. The copy still gets its notes.
+            with ignore():
+                self.end(call, traits.name, outputs, traits.moves)
+        else:
+            self.end(call, traits.name, outputs, traits.moves)
         return result
 
     def _pass(self, role: int, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -140,7 +150,7 @@ class Tracer(TorchDispatchMode):
             elif isinstance(value, _SCALARS):
                 call.inputs.append(value)
 
-    def _read_tensor(self, call: Call, tensor: Tensor) -> int:
+    def _read_tensor(self, call: Call, tensor: Tensor) -> Any:
         storage, size = tensor.untyped_storage(), tensor.nbytes
         notes = storage.__dict__
         if note := notes.get("_samebits_unwritten"):
@@ -153,7 +163,7 @@ class Tracer(TorchDispatchMode):
         if size > _SMALL_BYTES:
             # NumPy and other processes can write only to memory that cannot be resized.
             if "_samebits_hash" in notes and storage.resizable():
-                return hash((notes["_samebits_hash"], tensor.storage_offset(), tensor.shape, tensor.stride()))
+                return after(_hash_of, notes["_samebits_hash"], tensor.storage_offset(), tensor.shape, tensor.stride())
             if size > _HUGE_BYTES:
                 call.flags |= UNVERIFIED
                 return size
@@ -173,21 +183,22 @@ class Tracer(TorchDispatchMode):
         call.flags |= RANDOM | (UNSEEDED if seed in stand_in_seeds else 0)
 
     def end(self, call: Call, name: str, outputs: Iterable[Any], moves: bool = False) -> None:
-        total, shape, seen = 0, "", False
+        parts: list[Digest] = []
+        shape = ""
         carried = call.may_be_unwritten if moves else None
         for output in outputs:
             if isinstance(output, _SCALARS[:4]):
-                total, seen = chain(total, digest_of(repr(output))), True
+                parts.append(digest_of(repr(output)))
                 continue
             for tensor in _tensors((output,)):
-                total, seen = chain(total, self._written(call, tensor, carried)), True
+                parts.append(self._written(call, tensor, carried))
                 shape = shape or describe(tensor.dtype, tensor.shape)[0]
-        if seen:
+        if parts:
             flags = call.flags | UNWRITTEN if call.unwritten and not moves else call.flags
-            origin, inputs = call.unwritten and call.unwritten.line, digest_of(repr(call.inputs))
-            self.stream.add(name, total, call.line, shape, flags, inputs, origin, call.threads)
+            origin, inputs = call.unwritten and call.unwritten.line, after(_digest_of, *call.inputs)
+            self.stream.add(name, chained_later(parts), call.line, shape, flags, inputs, origin, call.threads)
 
-    def _written(self, call: Call, tensor: Tensor, carried: unwritten.Note | None) -> int:
+    def _written(self, call: Call, tensor: Tensor, carried: unwritten.Note | None) -> Digest:
         notes, whole, hashed = tensor.untyped_storage().__dict__, _is_whole(tensor), tensor
         if carried:
             hashed = carried.as_allocated(tensor)
@@ -202,8 +213,20 @@ class Tracer(TorchDispatchMode):
         if whole:
             notes["_samebits_hash"] = digest
         elif "_samebits_hash" in notes or "_samebits_unwritten" in notes:
-            notes["_samebits_hash"] = hash((notes.get("_samebits_hash", 0), digest, tensor.storage_offset()))
+            notes["_samebits_hash"] = after(_hash_of, notes.get("_samebits_hash", 0), digest, tensor.storage_offset())
         return digest
+
+
+def _hash_of(*parts: object) -> int:
+    return hash(parts)
+
+
+def _digest_of(*inputs: object) -> int:
+    return digest_of(repr(list(inputs)))
+
+
+def _only_changes_device(given: Tensor, result: Tensor) -> bool:
+    return given.device != result.device and given.dtype == result.dtype
 
 
 def _is_whole(tensor: Tensor) -> bool:

@@ -4,19 +4,22 @@ A weight is any leaf tensor that requires a gradient, so a hand-written update r
 """
 
 import itertools
+import operator
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from samebits.arrays.torch_memory import view
 from samebits.base.user_line import Line
-from samebits.frameworks.torch.tensor_hashes import packed
+from samebits.frameworks.torch.tensor_hashes import hash_plain, is_hashed_on_device, packed
 from samebits.kernels._native import all_finite
-from samebits.trace import hashes
+from samebits.trace import hashes, later
 from samebits.trace.recorder import Recorder
 
 _FLOAT_CODES = {getattr(torch, name): code for name, code in hashes.FLOAT_CODES.items()}
+_TRUE = hashes.hash_array(np.array(True))
 _numbers = itertools.count()
 
 
@@ -30,16 +33,29 @@ def meet(recorder: Recorder, weight: Tensor, line: Line | None) -> None:
 def check(recorder: Recorder, weight: Tensor, line: Line | None, whole: bool) -> None:
     """Called whenever a weight is first read, and after each write, so no reference to it need be kept."""
     notes = weight.untyped_storage().__dict__
-    values = packed(torch.view_as_real(weight.resolve_conj()) if weight.is_complex() else weight)
-    code = _FLOAT_CODES.get(values.dtype)
-    if code is None or not values.data_ptr() or all_finite(values.data_ptr(), values.numel(), code):
-        if whole:
-            recorder.not_finite.pop(notes["_samebits_weight"], None)
-        return
     made = getattr(notes.get("_samebits_unwritten"), "line", None)
-    why = f", first at {line[0]}:{line[1]}" if line else ""
-    why = f": one allocated at {made[0]}:{made[1]} was never written" if made else why
-    recorder.not_finite.setdefault(notes["_samebits_weight"], f"the weights are not finite{why}")
+    later.after(_note, _is_finite(weight), recorder, notes["_samebits_weight"], whole, line, made)
+
+
+def _is_finite(weight: Tensor) -> bool | later.Later:
+    values = torch.view_as_real(weight.resolve_conj()) if weight.is_complex() else weight
+    code = _FLOAT_CODES.get(values.dtype)
+    if code is None or not values.data_ptr():
+        return True
+    if is_hashed_on_device(values):
+        # The answer comes back as hashes do.
+        return later.defer(operator.eq, hash_plain(values.detach().isfinite().all(), 1), _TRUE)
+    values = packed(values)
+    return all_finite(values.data_ptr(), values.numel(), code)
+
+
+def _note(is_finite: bool, recorder: Recorder, number: int, whole: bool, line: Line | None, made: Line | None) -> None:
+    if not is_finite:
+        why = f", first at {line[0]}:{line[1]}" if line else ""
+        why = f": one allocated at {made[0]}:{made[1]} was never written" if made else why
+        recorder.not_finite.setdefault(number, f"the weights are not finite{why}")
+    elif whole:
+        recorder.not_finite.pop(number, None)
 
 
 def sketch(weights: Sequence[Tensor]) -> tuple[float, bytes]:

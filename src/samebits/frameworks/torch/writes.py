@@ -1,5 +1,6 @@
-"""Carrying out a scatter on a CPU tensor, in its in-place, functional and `out=` forms."""
+"""Carrying out a scatter on a tensor, in its in-place, functional and `out=` forms."""
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -8,19 +9,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from samebits.arrays.torch_memory import unwritten, view
-from samebits.kernels.codes import KEEP, RESET, Buffer
-from samebits.kernels.repeats import first_repeat, repeat_error, repeats_refused
-from samebits.kernels.rows import BadIndex, reduce_rows
-from samebits.kernels.strided import Rows, as_rows
+from samebits.arrays.torch_core import Core, View
+from samebits.arrays.torch_memory import NUMPY_TYPES, unwritten
+from samebits.kernels.codes import KEEP, RESET
+from samebits.kernels.repeats import repeat_error, repeats_refused
+from samebits.kernels.rows import BadIndex
+from samebits.kernels.strided import Rows, check_range
+
+_READERS = {f"{op}Backward0" for op in ("Index", "IndexSelect", "Gather", "Take", "Embedding", "EmbeddingBag")}
 
 
 class Write(NamedTuple):
     """A checked call. `src`, `follows`, `indices` and `wrap` are as `strided.as_rows` takes them."""
 
-    src: Buffer
+    src: View
     follows: Sequence[int | None]
-    indices: Sequence[tuple[int, Buffer]]
+    indices: Sequence[tuple[int, View]]
     # The axes of `src` that the user's index has, for messages.
     index_axes: slice
     reduction: str
@@ -36,76 +40,105 @@ class Scatter(NamedTuple):
     plan: Callable[..., Write | None]
     range_error: type[Exception]
 
-    def in_place(self, dst: Tensor, /, *args: Any, **kwargs: Any) -> Tensor | None:
-        write = self.plan(dst, *args, **kwargs)
+    def in_place(self, core: Core, dst: Tensor, /, *args: Any, **kwargs: Any) -> Tensor | None:
+        write = self.plan(core, dst, *args, **kwargs)
         if write is None or (is_expanded(dst) and self.name != "index_put"):
             return None
-        self._carry_out(view(dst), self._apart_from(dst, write))
+        self._carry_out(core, dst, self._apart_from(core, dst, write))
         return dst
 
-    def functional(self, base: Tensor, /, *args: Any, **kwargs: Any) -> Tensor | None:
-        write = self.plan(base, *args, **kwargs)
-        return None if write is None else self._into_copy(base, write)
+    def functional(self, core: Core, base: Tensor, /, *args: Any, **kwargs: Any) -> Tensor | None:
+        write = self.plan(core, base, *args, **kwargs)
+        return None if write is None else self._into_copy(core, base, write)
 
-    def out(self, base: Tensor, /, *args: Any, out: Tensor, **kwargs: Any) -> Tensor | None:
+    def out(self, core: Core, base: Tensor, /, *args: Any, out: Tensor, **kwargs: Any) -> Tensor | None:
         if out is base:
-            return self.in_place(base, *args, **kwargs)
-        write = self.plan(base, *args, **kwargs)
+            return self.in_place(core, base, *args, **kwargs)
+        write = self.plan(core, base, *args, **kwargs)
         if write is None or not can_receive(out, base.dtype):
             return None
-        return deliver(self._into_copy(base, self._apart_from(out, write)), out)
+        return deliver(self._into_copy(core, base, self._apart_from(core, out, write)), out)
 
-    def _into_copy(self, base: Tensor, write: Write) -> Tensor:
-        result = unwritten(base.shape, base.dtype).copy_(base)
-        self._carry_out(view(result), write)
+    def _into_copy(self, core: Core, base: Tensor, write: Write) -> Tensor:
+        result = unwritten(base.shape, base.dtype, base.device).copy_(base)
+        self._carry_out(core, result, write)
         return result
 
-    def _apart_from(self, dst: Tensor, write: Write) -> Write:
+    def _apart_from(self, core: Core, dst: Tensor, write: Write) -> Write:
         """PyTorch refuses dense inputs that overlap the destination. Any others are read before it is written."""
-        memory = view(dst)
-        shared = [tensor for tensor in write.inputs if np.may_share_memory(memory, view(tensor))]
+        shared = [tensor for tensor in write.inputs if may_overlap(dst, tensor)]
         if not shared:
             return write
         if _is_dense(dst) and any(
             _is_dense(tensor) and tensor.untyped_storage() is dst.untyped_storage() for tensor in shared
         ):
             raise overlap_error(self.name)
-        return write._replace(src=write.src.copy(), indices=[(axis, index.copy()) for axis, index in write.indices])
+        indices = [(axis, core.copy(index)) for axis, index in write.indices]
+        return write._replace(src=core.copy(write.src), indices=indices)
 
-    def _carry_out(self, dst: Buffer, write: Write) -> None:
-        dst, threads = dst if dst.ndim else dst.reshape(1), torch.get_num_threads()
-        if write.reduction in ("min", "max") and dst.dtype.kind == "c":
+    def _carry_out(self, core: Core, tensor: Tensor, write: Write) -> None:
+        dst = core.view(tensor) if tensor.ndim else core.view(tensor).reshape(1)
+        if write.reduction in ("min", "max") and tensor.is_complex():
+            kind = NUMPY_TYPES[tensor.dtype]
             raise NotImplementedError(
-                f"{self.name}: a{write.reduction} is not implemented for {dst.dtype}, which has no order"
+                f"{self.name}: a{write.reduction} is not implemented for {kind}, which has no order"
             )
-        if write.reduction == "mean" and dst.dtype == bool:
+        if write.reduction == "mean" and tensor.dtype is torch.bool:
             raise NotImplementedError(f"{self.name}: mean is not implemented for bool")
         try:
-            rows = as_rows(dst, write.src, write.follows, write.indices, write.wrap, threads)
+            rows = core.as_rows(dst, write.src, write.follows, write.indices, write.wrap)
             if write.reduction == "overwrite" and refuses_duplicates(self.name):
-                self._refuse_repeats(rows, write)
+                self._refuse_repeats(core, rows, write)
             start = KEEP if write.include_self else RESET
-            reduce_rows(rows.dst, rows.ids, rows.src, write.reduction, start, rows.negative, threads)
-        except BadIndex as bad:
-            axis, index = write.indices[bad.which]
-            at = np.unravel_index(np.argmax(index == bad.value), index.shape)[write.index_axes]
-            raise self.range_error(
-                f"{self.name}: index {bad.value} is out of bounds for dimension {axis} with size {bad.limit}: "
-                f"{'index' if len(write.indices) == 1 else f'indices[{axis}]'}{[int(i) for i in at]} is {bad.value}"
-            ) from None
+            core.reduce_rows(
+                rows.dst, rows.ids, rows.src, write.reduction, start, rows.negative, were_indices_checked()
+            )
+        except BadIndex:
+            raise self._range_error(core, dst.shape, write) from None
 
-    def _refuse_repeats(self, rows: Rows, write: Write) -> None:
-        if repeat := first_repeat(rows.checked_ids()):
-            shape = write.src.shape
-            first, second = (np.unravel_index(row * (write.src.size // len(rows.src)), shape) for row in repeat)
-            values = [int(np.broadcast_to(index, shape)[second]) for _, index in write.indices]
+    def _range_error(self, core: Core, shape: Sequence[int], write: Write) -> Exception:
+        for axis, given in write.indices:
+            index, limit = core.on_host(given), shape[axis]
+            try:
+                check_range(index, limit, write.wrap)
+            except BadIndex as bad:
+                at = np.unravel_index(np.argmax(index == bad.value), index.shape)[write.index_axes]
+                name = "index" if len(write.indices) == 1 else f"indices[{axis}]"
+                return self.range_error(
+                    f"{self.name}: index {bad.value} is out of bounds for dimension {axis} with size {limit}: "
+                    f"{name}{[int(i) for i in at]} is {bad.value}"
+                )
+        return self.range_error(f"{self.name}: an index was changed while the op ran")
+
+    def _refuse_repeats(self, core: Core, rows: Rows, write: Write) -> None:
+        if repeat := core.first_repeat(rows):
+            shape = tuple(write.src.shape)
+            first, second = (np.unravel_index(row * (math.prod(shape) // len(rows.src)), shape) for row in repeat)
+            values = [int(np.broadcast_to(core.on_host(index), shape)[second]) for _, index in write.indices]
             places = (str([int(i) for i in at[write.index_axes]]) for at in (first, second))
             raise repeat_error(self.name, values, *places)
+
+
+def were_indices_checked() -> bool:
+    """Whether this is the gradient of an op that has already read at the same indices."""
+    return type(torch._C._current_autograd_node()).__name__ in _READERS
 
 
 def refuses_duplicates(op: str) -> bool:
     # PyTorch's gradient formulas overwrite repeated indices with zeros, which is no choice of the user's.
     return repeats_refused(op) and not torch._C._current_autograd_node()
+
+
+def may_overlap(a: Tensor, b: Tensor) -> bool:
+    """Whether the spans of two tensors' memory meet."""
+    return a.data_ptr() < _end(b) and b.data_ptr() < _end(a) and bool(a.numel() and b.numel())
+
+
+def _end(tensor: Tensor) -> int:
+    if tensor.is_contiguous():
+        return tensor.data_ptr() + tensor.nbytes
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.data_ptr() + (last + 1) * tensor.itemsize
 
 
 def overlap_error(op: str) -> RuntimeError:
