@@ -42,6 +42,7 @@ class AbsentGpu:
 
 def compile_only(kernel, programs, values):
     binary = kernel.jitted.warmup(*values, grid=(programs,), **OPTIONS)
+    assert "i32" not in [parameter.annotation_type for parameter in kernel.jitted.params], kernel.name
     assert binary.asm["cubin"], kernel.name
     assert not (found := INEXACT.search(binary.asm["ptx"])), (kernel.name, found[0])
     compiled.setdefault(kernel.name, set()).add(binary.hash)

@@ -1,5 +1,6 @@
 """PyTorch's ops and samebits.ops give the same bytes, and the same errors, through the Triton kernels as on the CPU."""
 
+import mmap
 import sys
 import warnings
 
@@ -163,6 +164,20 @@ def test_an_error_is_the_cpus_and_nothing_is_written(call, on_both):
     actual, expected = on_both(lambda x, ids: (attempt(call, x, ids), x), x, ids, duplicates="error")
     assert isinstance(expected[0], Exception)
     assert_alike(actual, (expected[0], x))
+
+
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_a_huge_destination_is_neither_copied_nor_scanned(accumulate, target):
+    if target == "cpu":
+        # Pages that do not exist until touched.
+        whole = torch.frombuffer(mmap.mmap(-1, 3 << 30, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS), dtype=torch.int8)
+    else:
+        whole = torch.zeros(3 << 30, dtype=torch.int8, device=target)
+    index, source = torch.tensor([1, -1, 1], device=target), torch.tensor([1, 2, 4], dtype=torch.int8, device=target)
+    samebits.enable_determinism()
+    whole.put_(index, source, accumulate)
+    whole.view(3, -1).T[5:].index_put_((index, index), source, accumulate)
+    assert [whole[at].item() for at in (1, -1, (1 << 30) + 6)] == [4 + accumulate, 2 + 2 * accumulate, 4 + accumulate]
 
 
 @pytest.mark.parametrize("count", [30, pytest.param(600, marks=pytest.mark.slow)])

@@ -6,7 +6,7 @@ import torch
 import triton.language as tl
 
 from samebits.kernels.device.groups import tile_of_groups
-from samebits.kernels.device.launch import Kernel, blocks, inlined, scratch, tiles
+from samebits.kernels.device.launch import Extent, Kernel, blocks, inlined, scratch, tiles
 from samebits.kernels.device.slots import GROUPS, only_if, segment_of, slot_of, span
 
 
@@ -21,13 +21,13 @@ def multiply_groups(arguments: dict[str, Any], leave_out: bool = False) -> None:
 @Kernel
 def find_homes(
     ids: tl.tensor,
-    rows: int,
-    segments: int,
-    wrap: int,
-    drops: int,
+    rows: tl.int64,
+    segments: tl.int64,
+    wrap: tl.int64,
+    drops: tl.int64,
     status: tl.tensor,
     keys: tl.tensor,
-    slots: int,
+    slots: tl.int64,
     starts: tl.tensor,
     homes: tl.tensor,
     HASHED: tl.constexpr,
@@ -68,11 +68,11 @@ def _times(real: tl.tensor, imag: tl.tensor, real2: tl.tensor, imag2: tl.tensor,
 @Kernel
 def multiply_in_order(
     dst: tl.tensor,
-    dst_step: int,
-    keeps: int,
+    dst_step: "Extent",
+    keeps: tl.int64,
     src: tl.tensor,
-    src_step: int,
-    width: int,
+    src_step: "Extent",
+    width: "Extent",
     status: tl.tensor,
     keys: tl.tensor,
     groups: tl.tensor,

@@ -8,7 +8,7 @@ from typing import Any
 
 import triton.language as tl
 
-from samebits.kernels.device.launch import Kernel, blocks, inlined, scratch, zeros
+from samebits.kernels.device.launch import Extent, Kernel, blocks, inlined, scratch, zeros
 from samebits.kernels.device.slots import BAD, GROUPS, HARD, PLACED, copies_for, only_if, slot_of, span, tile
 
 # A group is cut into runs of this many rows. Each run but its first is a node of tree.py.
@@ -33,17 +33,17 @@ def group_rows(arguments: dict[str, Any], only_if_hard: bool = False) -> None:
 @Kernel
 def rank_rows(
     ids: tl.tensor,
-    rows: int,
-    segments: int,
-    wrap: int,
-    drops: int,
+    rows: tl.int64,
+    segments: tl.int64,
+    wrap: tl.int64,
+    drops: tl.int64,
     status: tl.tensor,
     keys: tl.tensor,
-    slots: int,
+    slots: tl.int64,
     starts: tl.tensor,
-    copies: int,
+    copies: tl.int64,
     ranks: tl.tensor,
-    least_hard: int,
+    least_hard: tl.int64,
     HASHED: tl.constexpr,
     TILE: tl.constexpr,
 ) -> None:
@@ -61,8 +61,8 @@ def allot_groups(
     ends: tl.tensor,
     groups: tl.tensor,
     status: tl.tensor,
-    slots: int,
-    copies: int,
+    slots: tl.int64,
+    copies: tl.int64,
     TILE: tl.constexpr,
 ) -> None:
     """Turn the counts into starts. A slot belongs to one lane, and two atomics give each program ranges of its own."""
@@ -87,15 +87,15 @@ def allot_groups(
 @Kernel
 def place_rows(
     ids: tl.tensor,
-    rows: int,
-    segments: int,
-    wrap: int,
-    drops: int,
+    rows: tl.int64,
+    segments: tl.int64,
+    wrap: tl.int64,
+    drops: tl.int64,
     status: tl.tensor,
     keys: tl.tensor,
-    slots: int,
+    slots: tl.int64,
     starts: tl.tensor,
-    copies: int,
+    copies: tl.int64,
     ranks: tl.tensor,
     order: tl.tensor,
     node_ranks: tl.tensor,
@@ -122,7 +122,7 @@ def tile_of_groups(
     starts: tl.tensor,
     ends: tl.tensor,
     status: tl.tensor,
-    width: int,
+    width: "Extent",
     LINES: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> tl.tensor:

@@ -9,7 +9,7 @@ from typing import Any
 import triton.language as tl
 
 from samebits.kernels.device.floats import bits_of, narrow, split, two_sum, widen
-from samebits.kernels.device.launch import Kernel, inlined, scratch
+from samebits.kernels.device.launch import Extent, Kernel, inlined, scratch
 from samebits.kernels.device.slots import HARD, segment_of
 
 # A mantissa is two digits.
@@ -49,12 +49,12 @@ def _limb(limbs: tl.tensor, first: tl.tensor, at: tl.tensor) -> tl.tensor:
 @Kernel
 def multiply_exactly(
     dst: tl.tensor,
-    dst_step: int,
-    keeps: int,
+    dst_step: "Extent",
+    keeps: tl.int64,
     src: tl.tensor,
-    src_step: int,
-    src_column_step: int,
-    width: int,
+    src_step: "Extent",
+    src_column_step: "Extent",
+    width: "Extent",
     status: tl.tensor,
     keys: tl.tensor,
     order: tl.tensor,

@@ -5,7 +5,7 @@ from typing import Any
 import triton.language as tl
 
 from samebits.kernels.device.floats import bits_of, is_finite, narrow, two_sum, widen
-from samebits.kernels.device.launch import INTERPRETED, Kernel, inlined
+from samebits.kernels.device.launch import INTERPRETED, Extent, Kernel, inlined
 from samebits.kernels.device.slots import HARD, segment_of
 
 # A limb has room for 2**33 digits of this many bits, which is more rows than a device holds.
@@ -50,12 +50,12 @@ def _limb_at(limbs: tl.tensor, at: tl.tensor, LIMBS: tl.constexpr) -> tl.tensor:
 @Kernel
 def sum_exactly(
     dst: tl.tensor,
-    dst_step: int,
-    keeps: int,
+    dst_step: "Extent",
+    keeps: tl.int64,
     src: tl.tensor,
-    src_step: int,
-    src_column_step: int,
-    width: int,
+    src_step: "Extent",
+    src_column_step: "Extent",
+    width: "Extent",
     status: tl.tensor,
     keys: tl.tensor,
     order: tl.tensor,

@@ -25,7 +25,7 @@ def _mixed(x: tl.tensor) -> tl.tensor:
 
 
 @Kernel
-def hash_words(data: tl.tensor, size: int, totals: tl.tensor, at: int, WORDS: tl.constexpr) -> None:
+def hash_words(data: tl.tensor, size: tl.int64, totals: tl.tensor, at: tl.int64, WORDS: tl.constexpr) -> None:
     """The programs meet only in an atomic sum of integers, which is the same in any order."""
     word, length = span(WORDS), tl.cast(size, tl.int64)
     whole, last = length // 8, (length + 7) // 8

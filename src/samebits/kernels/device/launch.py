@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import triton
+import triton.language as tl
 from torch import Tensor
 
 from samebits.kernels.arithmetic import in_ieee_mode
@@ -20,12 +21,13 @@ TILE = 4096 if INTERPRETED else 512
 # A fused product would round once less.
 OPTIONS = {"enable_fp_fusion": False}
 
-# Triton compiles a kernel again for each argument that is 1 or a multiple of 16. Only these gain by it.
-_SHAPING = {"width", "src_step", "src_column_step", "dst_step"}
 _RAW_TYPES = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # The interpreter patches Triton's modules while it runs.
 _interpreter = threading.RLock()
 
+# A kernel's integers are annotated `tl.int64` or, in quotes, with this: never `int`, which Triton cuts to 32 bits.
+# A kernel is compiled again for an extent that is 1 or a multiple of 16, and gains by it.
+Extent = int
 Arguments = Mapping[str, Any]
 
 
@@ -45,7 +47,7 @@ class Kernel:
     def __init__(self, function: Callable[..., None]) -> None:
         parameters = inspect.signature(function).parameters
         self.name, self._names = function.__name__, list(parameters)
-        counts = [name for name, p in parameters.items() if p.annotation is int and name not in _SHAPING]
+        counts = [name for name, p in parameters.items() if p.annotation is tl.int64]
         self.jitted = triton.jit(function, do_not_specialize=counts)
 
     def __call__(self, programs: int, arguments: Arguments, **more: Any) -> None:

@@ -4,7 +4,7 @@ import triton.language as tl
 
 from samebits.kernels.device.floats import narrow, widen
 from samebits.kernels.device.groups import tile_of_groups
-from samebits.kernels.device.launch import Kernel, inlined
+from samebits.kernels.device.launch import Extent, Kernel, inlined
 from samebits.kernels.device.slots import segment_of
 
 
@@ -17,9 +17,9 @@ def _as_single(x: tl.tensor) -> tl.tensor:
 @Kernel
 def divide_groups(
     dst: tl.tensor,
-    dst_step: int,
-    keeps: int,
-    width: int,
+    dst_step: "Extent",
+    keeps: tl.int64,
+    width: "Extent",
     status: tl.tensor,
     keys: tl.tensor,
     groups: tl.tensor,

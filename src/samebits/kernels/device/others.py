@@ -56,7 +56,7 @@ def leave_out(
     whole: tl.tensor,
     scales: tl.tensor,
     own: tl.tensor,
-    count: int,
+    count: tl.int64,
     FRACTION: tl.constexpr,
     BITS: tl.constexpr,
     TILE: tl.constexpr,

@@ -4,7 +4,7 @@ from typing import Any
 
 import triton.language as tl
 
-from samebits.kernels.device.launch import Kernel, blocks, tiles, zeros
+from samebits.kernels.device.launch import Extent, Kernel, blocks, tiles, zeros
 from samebits.kernels.device.slots import BAD, only_if, segment_of, slot_of, span, tile
 
 
@@ -17,13 +17,13 @@ def overwrite(arguments: dict[str, Any]) -> None:
 @Kernel
 def elect_rows(
     ids: tl.tensor,
-    rows: int,
-    segments: int,
-    wrap: int,
-    drops: int,
+    rows: tl.int64,
+    segments: tl.int64,
+    wrap: tl.int64,
+    drops: tl.int64,
     status: tl.tensor,
     keys: tl.tensor,
-    slots: int,
+    slots: tl.int64,
     winners: tl.tensor,
     HASHED: tl.constexpr,
     TILE: tl.constexpr,
@@ -42,14 +42,14 @@ def elect_rows(
 @Kernel
 def copy_winners(
     dst: tl.tensor,
-    dst_step: int,
+    dst_step: "Extent",
     src: tl.tensor,
-    src_step: int,
-    src_column_step: int,
-    width: int,
+    src_step: "Extent",
+    src_column_step: "Extent",
+    width: "Extent",
     status: tl.tensor,
     keys: tl.tensor,
-    slots: int,
+    slots: tl.int64,
     winners: tl.tensor,
     HASHED: tl.constexpr,
     LINES: tl.constexpr,

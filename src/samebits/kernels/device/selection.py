@@ -4,7 +4,7 @@ import torch
 import triton.language as tl
 from torch import Tensor
 
-from samebits.kernels.device.launch import Kernel, raw, tiles, tiling
+from samebits.kernels.device.launch import Extent, Kernel, raw, tiles, tiling
 from samebits.kernels.device.slots import tile
 
 
@@ -40,8 +40,8 @@ def find_first(
     keys: tl.tensor,
     wanted: tl.tensor,
     positions: tl.tensor,
-    rows: int,
-    width: int,
+    rows: tl.int64,
+    width: "Extent",
     LINES: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:

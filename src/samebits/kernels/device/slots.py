@@ -11,7 +11,7 @@ from torch import Tensor
 
 from samebits.kernels.codes import DROP, WRAP
 from samebits.kernels.device import launch
-from samebits.kernels.device.launch import Kernel, blocks, inlined, zeros
+from samebits.kernels.device.launch import Extent, Kernel, blocks, inlined, zeros
 
 # The words of `status`: whether an id is out of range, and how many hard elements, groups and grouped rows there are.
 BAD, HARD, GROUPS, PLACED = (tl.constexpr(i) for i in range(4))
@@ -51,7 +51,7 @@ def span(TILE: tl.constexpr) -> tl.tensor:
 
 
 @inlined
-def tile(width: int, LINES: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tensor:
+def tile(width: "Extent", LINES: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tensor:
     """This program's lines and columns of a matrix."""
     program, across = tl.program_id(0).to(tl.int64), (width + COLUMNS - 1) // COLUMNS
     return program // across * LINES + tl.arange(0, LINES), program % across * COLUMNS + tl.arange(0, COLUMNS)
@@ -70,7 +70,13 @@ def only_if(flags: tl.tensor, number: tl.tensor) -> tl.tensor:
 
 @inlined
 def _checked(
-    ids: tl.tensor, row: tl.tensor, live: tl.tensor, segments: int, wrap: int, drops: int, status: tl.tensor
+    ids: tl.tensor,
+    row: tl.tensor,
+    live: tl.tensor,
+    segments: tl.int64,
+    wrap: tl.int64,
+    drops: tl.int64,
+    status: tl.tensor,
 ) -> tl.tensor:
     segment = tl.load(ids + row, mask=live, other=0).to(tl.int64)
     segment = tl.where(segment < 0, segment + wrap, segment)
@@ -81,7 +87,7 @@ def _checked(
 
 
 @inlined
-def _home(segment: tl.tensor, slots: int) -> tl.tensor:
+def _home(segment: tl.tensor, slots: tl.int64) -> tl.tensor:
     mixed = segment.to(tl.uint64) * 0x9E3779B97F4A7C15
     mixed = (mixed ^ (mixed >> 32)) * 0x9E3779B97F4A7C15
     return (mixed >> 24).to(tl.int64) % slots
@@ -90,13 +96,13 @@ def _home(segment: tl.tensor, slots: int) -> tl.tensor:
 @Kernel
 def enter_ids(
     ids: tl.tensor,
-    rows: int,
-    segments: int,
-    wrap: int,
-    drops: int,
+    rows: tl.int64,
+    segments: tl.int64,
+    wrap: tl.int64,
+    drops: tl.int64,
     status: tl.tensor,
     keys: tl.tensor,
-    slots: int,
+    slots: tl.int64,
     TILE: tl.constexpr,
 ) -> None:
     """Put each id plus one in the table, by linear probing in which the greater key stays and the lesser moves on.
@@ -118,12 +124,12 @@ def slot_of(
     ids: tl.tensor,
     row: tl.tensor,
     live: tl.tensor,
-    segments: int,
-    wrap: int,
-    drops: int,
+    segments: tl.int64,
+    wrap: tl.int64,
+    drops: tl.int64,
     status: tl.tensor,
     keys: tl.tensor,
-    slots: int,
+    slots: tl.int64,
     HASHED: tl.constexpr,
 ) -> tl.tensor:
     """Each row's slot, and whether it has one."""

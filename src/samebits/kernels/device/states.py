@@ -198,7 +198,7 @@ def settle(
 @inlined
 def load_state(
     place: tl.tensor,
-    plane: int,
+    plane: tl.int64,
     live: tl.tensor,
     neutral: tl.tensor,
     OP: tl.constexpr,
@@ -224,7 +224,7 @@ def store_state(
     slack: tl.tensor,
     scale: tl.tensor,
     place: tl.tensor,
-    plane: int,
+    plane: tl.int64,
     live: tl.tensor,
     OP: tl.constexpr,
     ROUNDS: tl.constexpr,

@@ -49,7 +49,13 @@ def as_flat_rows(dst: Tensor, index: Tensor, src: Tensor) -> Rows:
 
 @Kernel
 def add_index(
-    ids: tl.tensor, index: tl.tensor, rows: int, limit: int, wrap: int, step: int, TILE: tl.constexpr
+    ids: tl.tensor,
+    index: tl.tensor,
+    rows: tl.int64,
+    limit: tl.int64,
+    wrap: tl.int64,
+    step: tl.int64,
+    TILE: tl.constexpr,
 ) -> None:
     """Element by element: no lane touches another's."""
     row = span(TILE)

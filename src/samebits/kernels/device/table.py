@@ -5,7 +5,7 @@ from typing import Any
 import triton.language as tl
 
 from samebits.kernels.device.floats import bits_of, two_sum
-from samebits.kernels.device.launch import Kernel, blocks, zeros
+from samebits.kernels.device.launch import Extent, Kernel, blocks, zeros
 from samebits.kernels.device.slots import BAD, copies_for, only_if, segment_of, slot_of, span
 from samebits.kernels.device.states import lift, load_state, merge, planes, settle
 
@@ -29,22 +29,22 @@ def reduce_by_table(arguments: dict[str, Any]) -> None:
 @Kernel
 def deposit(
     src: tl.tensor,
-    src_step: int,
-    src_column_step: int,
-    width: int,
+    src_step: "Extent",
+    src_column_step: "Extent",
+    width: "Extent",
     ids: tl.tensor,
-    rows: int,
-    segments: int,
-    wrap: int,
-    drops: int,
+    rows: tl.int64,
+    segments: tl.int64,
+    wrap: tl.int64,
+    drops: tl.int64,
     status: tl.tensor,
     keys: tl.tensor,
-    slots: int,
+    slots: tl.int64,
     table: tl.tensor,
     hits: tl.tensor,
-    size: int,
-    copies: int,
-    plane: int,
+    size: tl.int64,
+    copies: tl.int64,
+    plane: tl.int64,
     EMPTY: tl.constexpr,
     HASHED: tl.constexpr,
     OP: tl.constexpr,
@@ -82,17 +82,17 @@ def deposit(
 @Kernel
 def settle_table(
     dst: tl.tensor,
-    dst_step: int,
-    keeps: int,
-    width: int,
+    dst_step: "Extent",
+    keeps: tl.int64,
+    width: "Extent",
     status: tl.tensor,
     keys: tl.tensor,
-    slots: int,
+    slots: tl.int64,
     table: tl.tensor,
     hits: tl.tensor,
-    size: int,
-    copies: int,
-    plane: int,
+    size: tl.int64,
+    copies: tl.int64,
+    plane: tl.int64,
     hard: tl.tensor,
     HASHED: tl.constexpr,
     OP: tl.constexpr,

@@ -10,7 +10,7 @@ from typing import Any
 import triton.language as tl
 
 from samebits.kernels.device.groups import FAN, tile_of_groups
-from samebits.kernels.device.launch import Kernel, inlined, scratch, tiles
+from samebits.kernels.device.launch import Extent, Kernel, inlined, scratch, tiles
 from samebits.kernels.device.slots import any_of, only_if, segment_of, tile
 from samebits.kernels.device.states import lift, load_state, merge, planes, settle, store_state
 
@@ -32,7 +32,7 @@ def _add_rows(
     slack: tl.tensor,
     scale: tl.tensor,
     columns: tl.tensor,
-    src_step: int,
+    src_step: "Extent",
     is_inside: tl.tensor,
     listed: tl.tensor,
     count: tl.tensor,
@@ -64,8 +64,8 @@ def _add_nodes(
     scale: tl.tensor,
     neutral: tl.tensor,
     columns: tl.tensor,
-    width: int,
-    plane: int,
+    width: "Extent",
+    plane: tl.int64,
     is_inside: tl.tensor,
     start: tl.tensor,
     count: tl.tensor,
@@ -87,18 +87,18 @@ def _add_nodes(
 @Kernel
 def fold_nodes(
     src: tl.tensor,
-    src_step: int,
-    src_column_step: int,
-    width: int,
+    src_step: "Extent",
+    src_column_step: "Extent",
+    width: "Extent",
     order: tl.tensor,
     starts: tl.tensor,
     ends: tl.tensor,
-    nodes: int,
+    nodes: tl.int64,
     node_ranks: tl.tensor,
     node_slots: tl.tensor,
     states: tl.tensor,
-    plane: int,
-    reach: int,
+    plane: tl.int64,
+    reach: tl.int64,
     FROM_ROWS: tl.constexpr,
     OP: tl.constexpr,
     ROUNDS: tl.constexpr,
@@ -115,7 +115,7 @@ def fold_nodes(
     """
     node, column = tile(width, LINES, COLUMNS)
     rank, stride = tl.load(node_ranks + node, mask=node < nodes, other=0), tl.cast(reach, tl.int64)
-    live = (rank > 0) & (rank % (stride * FAN) == 0)
+    live = (rank > 0) & ((rank & (stride * FAN - 1)) == 0)
     if any_of(live):
         slot = tl.load(node_slots + node, mask=live, other=0)
         start = tl.load(starts + slot, mask=live, other=0) + rank
@@ -141,12 +141,12 @@ def fold_nodes(
 @Kernel
 def settle_groups(
     dst: tl.tensor,
-    dst_step: int,
-    keeps: int,
+    dst_step: "Extent",
+    keeps: tl.int64,
     src: tl.tensor,
-    src_step: int,
-    src_column_step: int,
-    width: int,
+    src_step: "Extent",
+    src_column_step: "Extent",
+    width: "Extent",
     status: tl.tensor,
     keys: tl.tensor,
     groups: tl.tensor,
@@ -154,7 +154,7 @@ def settle_groups(
     starts: tl.tensor,
     ends: tl.tensor,
     states: tl.tensor,
-    plane: int,
+    plane: tl.int64,
     hard: tl.tensor,
     scales: tl.tensor,
     HASHED: tl.constexpr,
