@@ -13,6 +13,7 @@ LAYERS = [
     "arrays",
     "ops",
     "tfops",
+    "distributed",
     "trace",
     "frameworks",
     "control",
@@ -35,7 +36,13 @@ def test_each_layer_imports_only_from_those_below_it():
 
 def test_the_docs_name_every_public_function():
     text = " ".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    for name in (*samebits.__all__, *samebits.ops.__all__, *samebits.tfops.__all__, *samebits.testing.__all__):
+    for name in (
+        *samebits.__all__,
+        *samebits.ops.__all__,
+        *samebits.tfops.__all__,
+        *samebits.testing.__all__,
+        *samebits.distributed.__all__,
+    ):
         assert re.search(rf"[`.]{name}\b", text), name
 
 

@@ -4,25 +4,31 @@ import importlib
 from typing import TYPE_CHECKING
 
 from samebits.base.errors import NondeterministicError
+from samebits.control.derived_seeds import derive_seed
+from samebits.control.generator_states import get_rng_state, set_rng_state
 from samebits.control.switch import deterministic, disable_determinism, enable_determinism, is_enabled, patch
 from samebits.trace.marks import ignore, watch
 
 if TYPE_CHECKING:
-    from samebits import ops, testing, tfops
+    from samebits import distributed, ops, testing, tfops
     from samebits.arrays.fingerprints import fingerprint
 
 __version__ = "0.1.0"
 
 __all__ = [
     "NondeterministicError",
+    "derive_seed",
     "deterministic",
     "disable_determinism",
+    "distributed",
     "enable_determinism",
     "fingerprint",
+    "get_rng_state",
     "ignore",
     "is_enabled",
     "ops",
     "patch",
+    "set_rng_state",
     "testing",
     "tfops",
     "watch",
@@ -31,7 +37,7 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     # These load NumPy and the compiled core, which read their thread counts from the environment as they load.
-    if name in ("ops", "testing", "tfops"):
+    if name in ("distributed", "ops", "testing", "tfops"):
         return importlib.import_module(f"samebits.{name}")
     if name == "fingerprint":
         return importlib.import_module("samebits.arrays.fingerprints").fingerprint

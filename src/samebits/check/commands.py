@@ -1,12 +1,13 @@
 """`check` and `diff`, from their arguments to a result."""
 
+import os
 import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from samebits.base.threads import usable_cores
-from samebits.check import verdict
+from samebits.check import machines, verdict
 from samebits.check.compare import Watch
 from samebits.check.environment import environment_of
 from samebits.check.evidence import Evidence
@@ -63,7 +64,14 @@ def _other_thread_count(first: Run) -> int:
     return 2 if str(used) == "1" else 1
 
 
-def diff(first_path: str, second_path: str) -> Result:
+def diff(first: str, second: str) -> Result:
+    if not (os.path.isdir(first) or os.path.isdir(second)):
+        return _diff_files(first, second)
+    pairs, missing = machines.paired_traces(first, second)
+    return machines.together([_diff_files(*pair) for pair in pairs], missing)
+
+
+def _diff_files(first_path: str, second_path: str) -> Result:
     with closing(Trace(first_path)) as first, closing(Trace(second_path)) as second:
         first.verify()
         second.verify()

@@ -55,6 +55,8 @@ class Watch:
     def __init__(self, first: Trace) -> None:
         self._first, self._streams, self._whole = first, first.streams(), ran_to_end(first)
         self._checked: dict[str, int] = {}
+        # Streams that were sent a difference. The run goes on until the rank where it began shows it.
+        self._misled: set[str] = set()
         self._parted: float | None = None
 
     def __call__(self, second: Trace) -> bool:
@@ -69,8 +71,13 @@ class Watch:
 
     def _has_parted(self, key: str, second: Trace, b: StreamInfo) -> bool:
         a, start, self._checked[key] = self._streams[key], self._checked.get(key, 0), b.length
-        goes_further = b.length > a.length and self._whole and bool(a.process.ending)
-        return goes_further or _first_unequal(self._first, a, second, b, start) is not None
+        if key in self._misled:
+            return False
+        at = _first_unequal(self._first, a, second, b, start)
+        if at is not None and Divergence(self._first.op(a, at), second.op(b, at), key, at).was_received:
+            self._misled.add(key)
+            return False
+        return at is not None or (b.length > a.length and self._whole and bool(a.process.ending))
 
 
 def compare(first: Trace, second: Trace) -> Comparison:

@@ -111,6 +111,9 @@ class Evidence:
         a, b = self.divergence.first, self.divergence.second
         if a is None or b is None or a.name != b.name:
             return None
+        if self.divergence.was_received:
+            evidence = "The ranks in these traces agreed until this arrived, so the difference began elsewhere."
+            return Cause("unknown", None, evidence)
         if a.flags & b.flags & UNWRITTEN:
             return Cause(
                 "uninitialized-memory", a.origin, "Memory allocated at this line is read before it is written."

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from samebits.trace.format import OBSERVED
+from samebits.trace.format import OBSERVED, RECEIVED
 from samebits.trace.reader import Op, Site
 
 EXIT_CODES = {"identical": 0, "diverged": 1, "inconclusive": 2}
@@ -24,6 +24,11 @@ class Divergence:
     stream: str
     position: int
     rank: int | None = None
+
+    @property
+    def was_received(self) -> bool:
+        """Whether it came from another rank, all before it being equal."""
+        return bool(self.first and self.second and self.first.flags & self.second.flags & RECEIVED)
 
     @property
     def op(self) -> Op:

@@ -6,7 +6,7 @@ import signal
 import struct
 from collections.abc import Iterator
 
-from samebits.check import environment
+from samebits.check import environment, machines
 from samebits.check.compare import compare
 from samebits.check.result import Result, StepDistance
 from samebits.trace.format import OBSERVED, STEP_OP, UNWRITTEN
@@ -101,6 +101,9 @@ def _what_was_unseen(trace: Trace) -> list[str]:
         unseen.append("the inside of compiled calls")
     unseen += sorted({f"the ops of {name}" for process in processes for name in process.facts.get("untraced", ())})
     unseen += sorted({text for process in processes for text in process.facts.get("unseen", ())})
+    held, ranks = machines.ranks_in(trace)
+    if len(held) < ranks:
+        unseen.append(machines.OTHER_RANKS)
     if trace.about.get("limited"):
         unseen.append("what comes after the last step")
     return unseen

@@ -10,7 +10,12 @@ from samebits.cli.output import check_writable, deliver
 
 
 def diff(
-    first: Annotated[str, typer.Argument(metavar="A", help="A trace that `samebits record` saved.")],
+    first: Annotated[
+        str,
+        typer.Argument(
+            metavar="A", help="A trace that `samebits record` saved, or a folder with one from each machine."
+        ),
+    ],
     second: Annotated[str, typer.Argument(metavar="B", help="Another.")],
     json: Json = None,
     html: Html = None,

@@ -40,7 +40,7 @@ class Seeded:
 
     def __init__(self, seed: int) -> None:
         self.seed = seed
-        self._made: Counter[object] = Counter()
+        self.made: Counter[Any] = Counter()
 
     def fresh_seed(self, what: str, caller: FrameType | None) -> int:
         module = caller.f_globals.get("__name__", "") if caller else ""
@@ -49,7 +49,7 @@ class Seeded:
     def next_seed(self, what: str, maker: str, is_global: bool) -> int:
         task = lineage.current_task()
         owner = task.name if task else lineage.process_name() if is_global else lineage.thread_name()
-        made, key = task.counts if task else self._made, (self.seed, owner, what, maker)
+        made, key = task.counts if task else self.made, (self.seed, owner, what, maker)
         made[key] += 1
         return derive(*key, made[key])
 
@@ -65,6 +65,19 @@ _installed = False
 
 def source() -> Source | None:
     return fixed or observed
+
+
+def get_counts() -> list[list[Any]]:
+    """How many streams this thread has been given, by seed, kind and module. A resumed run must not get them again."""
+    made = fixed.made if isinstance(fixed, Seeded) else {}
+    return [[seed, *rest, count] for (seed, owner, *rest), count in made.items() if owner == lineage.thread_name()]
+
+
+def set_counts(counts: list[list[Any]]) -> None:
+    wanted = {(seed, lineage.thread_name(), what, maker): int(count) for seed, what, maker, count in counts}
+    if isinstance(fixed, Seeded):
+        others = {key: count for key, count in fixed.made.items() if key[1] != lineage.thread_name()}
+        fixed.made = Counter(others | wanted)
 
 
 def install(patches: Patches) -> None:

@@ -183,6 +183,9 @@ def _popen(initialize: Callable[..., None], popen: Any, /, args: Any, *rest: Any
         environment = dict(os.environ if options.get("env") is None else options["env"])
         program = os.path.basename(os.fsdecode(args[0])) if isinstance(args, list) and args else "shell"
         name = _next_name("python" if program.startswith("python") else "program")
+        # A launcher's first child is another rank on each machine, and must get other seeds.
+        if (rank := environment.get("RANK")) not in (None, os.environ.get("RANK")):
+            name = f"{name.rpartition('/')[0]}/rank#{rank}"
         options["env"] = environment | _variables(name, False, environment)
         for action in on_start:
             action("command", args)

@@ -1,15 +1,17 @@
 """The single IEEE operations that the contract puts before or after a sum."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from samebits.kernels import _native
 from samebits.kernels.codes import FRESH, KEEP, WRAP, Buffer, is_inexact
 
+_Result = TypeVar("_Result")
 
-def in_ieee_mode(compute: Callable[[], Buffer]) -> Buffer:
+
+def in_ieee_mode(compute: Callable[[], _Result]) -> _Result:
     """Run NumPy arithmetic rounding to nearest and keeping subnormals, whatever the thread's own mode is."""
     with np.errstate(all="ignore"):
         return _native.in_ieee_mode(compute)

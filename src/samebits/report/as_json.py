@@ -16,7 +16,7 @@ def render(result: Result) -> str:
         "op": found.op.name,
         **where(found.op.site),
         "step": found.op.step,
-        "rank": found.rank,
+        "rank": None if found.was_received else found.rank,
         "cause": result.cause.name,
         "origin": result.cause.origin and where(result.cause.origin),
         "evidence": result.cause.evidence,

@@ -67,6 +67,7 @@ def headline(result: Result) -> str:
         return result.reason or f"{result.runs} runs agree on {count(result.ops_compared, 'op')}{steps}{varied}"
     divergence = result.divergence
     where = f" on rank {divergence.rank}" if divergence.rank is not None else ""
+    where = f" in what rank {divergence.rank} received" if where and divergence.was_received else where
     where = where or (f" in {divergence.stream.removeprefix('main/')}" if divergence.stream != "main" else "")
     return f"at step {divergence.op.step}{where}, after {count(result.ops_compared, 'equal op')}"
 
@@ -88,6 +89,8 @@ def variation(result: Result) -> str | None:
 
 def advice(result: Result) -> str:
     name = result.cause.name
+    if result.divergence and result.divergence.was_received:
+        return "Put each run's traces from all machines in a folder, and diff the two folders."
     if "Dataset." in result.cause.evidence:
         return f"Use stateless random ops in parallel stages, and keep their order. Or use {_RUN}"
     return (_ADVICE_WHEN_FIXED.get(name) if result.fixed else None) or _ADVICE[name]

@@ -17,7 +17,10 @@ OVERWRITES = 8  # it writes at indices that may repeat
 UNVERIFIED = 16  # an input was too large to hash, so `inputs` may hide a difference
 BACKWARD = 32
 OBSERVED = 64  # no op, but a value seen: watched, saved, left over, or the weights after a step
+SENT = 128  # a collective, whose hash is of what this rank gave it
+RECEIVED = 256  # what came from other ranks, as it was when an op first read it
 
+RECEIPT_OP = "data from other ranks"
 STEP_OP = "optimizer.step"
 TASK_OP = "the end of a task"
 

@@ -35,6 +35,11 @@ def _new_id(urandom: Callable[[int], bytes] = os.urandom) -> int:
     return int.from_bytes(urandom(6), "little") or 1
 
 
+def _number_in(variable: str) -> int | None:
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdecimal() else None
+
+
 def _storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
@@ -173,6 +178,8 @@ class Recorder:
         self.name, self.started = name, time.monotonic_ns()
         self.id = _new_id()
         self.ending: str | None = None
+        # With the number of ranks, once a collective has told them.
+        self.rank: tuple[int, int] | None = None
         self.ids: dict[str | Line, int] = {}
         self.pending: dict[str, list[tuple[Any, ...]]] = {
             table: [] for table in ("labels", "sites", "streams", "ops", "steps", "readings")
@@ -239,11 +246,11 @@ class Recorder:
         for describe in self.describers:
             more = describe()
             facts |= more | {"environment": facts.get("environment", {}) | more["environment"]}
-        rank = os.environ.get("RANK", "")
+        rank, facts["ranks"] = self.rank or map(_number_in, ("RANK", "WORLD_SIZE"))
         process = (
             self.id,
             _storable(self.name),
-            int(rank) if rank.isdecimal() else None,
+            rank,
             self.started,
             self.ending,
             json.dumps(facts),

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-from samebits.trace.format import OVERWRITES, RANDOM
+from samebits.frameworks.torch import collectives
+from samebits.trace.format import OVERWRITES, RANDOM, RECEIVED
 
-COMPUTES, SILENT, ALLOCATES, DISTURBS = range(4)
+COMPUTES, SILENT, ALLOCATES, DISTURBS, COMMUNICATES = range(5)
 
 _ALLOCATING = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 # They compute nothing, and some run in an order that is no part of the result, as a loader's batches arrive.
@@ -14,7 +15,6 @@ _SILENT = {"_unsafe_view", "_local_scalar_dense", "item", "is_nonzero", "is_pinn
 _SILENT |= {"record_stream", "is_same_size", "_has_compatible_shallow_copy_type", "unsafe_split", "unsafe_chunk"}
 _SILENT |= {"unsafe_split_with_sizes", "_efficientzerotensor"}
 _RESIZING = {"resize_", "resize_as_", "set_", "_resize_output_"}
-_COLLECTIVES = {"c10d", "_c10d_functional", "c10d_functional", "_c10d_functional_autograd", "_dtensor"}
 
 # These never read the values of their first argument.
 _FILLING = {"copy_", "fill_", "zero_", "normal_", "uniform_", "bernoulli_", "random_", "exponential_", "cauchy_"}
@@ -74,9 +74,8 @@ def traits_of(op: Any) -> Traits:
     namespace, _, short = schema.name.partition("::")
     name, arguments = f"{namespace}.{short}", list(enumerate(schema.arguments))
     writes = tuple((i, a.name) for i, a in arguments if a.alias_info is not None and a.alias_info.is_write)
-    if namespace in _COLLECTIVES and short != "wait_tensor":
-        # The result arrives later, and is hashed where it is used.
-        return Traits(name, DISTURBS)
+    if namespace in collectives.NAMESPACES or name in collectives.MARKS:
+        return Traits(name, COMPUTES, RECEIVED) if short == "wait_tensor" else Traits(name, COMMUNICATES)
     if namespace in ("profiler", "prim"):
         return Traits(name, SILENT)
     flags = RANDOM if torch.Tag.nondeterministic_seeded in op.tags else 0

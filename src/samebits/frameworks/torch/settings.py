@@ -9,7 +9,7 @@ import torch
 
 from samebits.base.patches import Patches
 from samebits.base.settings import Settings
-from samebits.frameworks.torch import alerts, overrides
+from samebits.frameworks.torch import alerts, ddp, overrides
 
 # Set as `torch.backends` sets them, which refuses to once PyTorch's testing package is imported.
 _FLAGS = {"cudnn_deterministic": True, "cudnn_benchmark": False, "mkldnn_deterministic": True}
@@ -27,6 +27,7 @@ def install(patches: Patches, environment: Mapping[str, str]) -> list[str]:
     if not hasattr(torch.library, "get_kernel"):
         return [f"torch {torch.__version__} keeps its own deterministic kernels and alerts, since ours need 2.9"]
     overrides.install(patches)
+    ddp.install(patches)
     return []
 
 

@@ -72,10 +72,7 @@ def observe_tensor(stream: Stream, what: str, tensor: torch.Tensor, line: Line |
     """For a tensor that is saved or left over, which NumPy may have made or changed behind the dispatcher's back."""
     with _untraced(), torch.no_grad():
         parts = [] if torch.nn.parameter.is_lazy(tensor) else plain_parts(tensor)
-        written = (
-            unwritten.without_poison(p) if hasattr(p.untyped_storage(), "_samebits_unwritten") else p for p in parts
-        )
-        total = chained_later(hash_plain(part, torch.get_num_threads()) for part in written)
+        total = chained_later(hash_plain(unwritten.written_part(part), torch.get_num_threads()) for part in parts)
         if parts:
             stream.add(what, total, line, describe(parts[0].dtype, parts[0].shape)[0])
 

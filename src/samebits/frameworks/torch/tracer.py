@@ -9,11 +9,22 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from samebits.base.user_line import Line, user_line
-from samebits.frameworks.torch import unwritten, weights
+from samebits.frameworks.torch import collectives, unwritten, weights
 from samebits.frameworks.torch.dynamo import never_compiled
-from samebits.frameworks.torch.op_traits import ALLOCATES, COMPUTES, DISTURBS, Traits, traits_of
+from samebits.frameworks.torch.op_traits import ALLOCATES, COMMUNICATES, COMPUTES, DISTURBS, Traits, traits_of
 from samebits.frameworks.torch.tensor_hashes import hash_plain, is_capturing, is_plain, plain_parts
-from samebits.trace.format import BACKWARD, OVERWRITES, RANDOM, UNSEEDED, UNVERIFIED, UNWRITTEN
+from samebits.trace.format import (
+    BACKWARD,
+    OBSERVED,
+    OVERWRITES,
+    RANDOM,
+    RECEIPT_OP,
+    RECEIVED,
+    SENT,
+    UNSEEDED,
+    UNVERIFIED,
+    UNWRITTEN,
+)
 from samebits.trace.hashes import chained_later, describe
 from samebits.trace.later import Digest, after
 from samebits.trace.marks import ignore
@@ -27,6 +38,7 @@ _FORWARD_LINES = 1 << 16
 _SCALARS = (bool, int, float, complex, str, type(None), torch.dtype, torch.memory_format, torch.layout)
 _TRACING_KEYS = tuple(torch._C._TorchDispatchModeKey.__members__.values())
 _LAZY_VIEW_KEYS = torch.DispatchKey.Conjugate, torch.DispatchKey.Negative
+_ITEM = torch.ops.aten._local_scalar_dense.default
 _nodes_made = torch._C._autograd._get_sequence_nr
 _traits: dict[Any, Traits] = {}
 
@@ -87,6 +99,8 @@ class Tracer(TorchDispatchMode):
             self.stream.recorder.unseen.add("the ops inside a CUDA graph")
             return op(*args, **kwargs)
         traits = _traits.get(op) or _traits.setdefault(op, traits_of(op))
+        if traits.role == COMMUNICATES:
+            return self._communicate(traits.name, op, args, kwargs)
         if traits.role != COMPUTES:
             return self._pass(traits.role, op, args, kwargs)
         call = self.begin(traits.flags)
@@ -113,9 +127,40 @@ class Tracer(TorchDispatchMode):
             self.end(call, traits.name, outputs, traits.moves)
         return result
 
+    def _communicate(self, name: str, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """What arrives may come later, so it is hashed when first read. Pickled objects, in bytes, are left out."""
+        call, recorder = self.begin(SENT), self.stream.recorder
+        recorder.rank = recorder.rank or collectives.own_rank()
+        sent, received = (_tensors(side) for side in collectives.sent_and_received(op, args))
+        if sent := [tensor for tensor in sent if tensor.dtype is not torch.uint8]:
+            for tensor in sent:
+                self._note_receipt(call, tensor)
+            self._observe(call, name, sent, call.flags)
+        for tensor in _tensors(args):
+            tensor.untyped_storage().__dict__.pop("_samebits_hash", None)
+        for tensor in received:
+            if tensor.dtype is not torch.uint8:
+                tensor.untyped_storage().__dict__["_samebits_received"] = True
+        return op(*args, **kwargs)
+
+    def _note_receipt(self, call: Call, tensor: Tensor) -> None:
+        notes = tensor.untyped_storage().__dict__
+        if "_samebits_received" in notes and not self.stream.ignoring:
+            self._observe(call, RECEIPT_OP, [tensor], RECEIVED | OBSERVED)
+            if _is_whole(tensor):
+                del notes["_samebits_received"]
+
+    def _observe(self, call: Call, name: str, tensors: list[Tensor], flags: int) -> None:
+        digest = chained_later(hash_plain(unwritten.written_part(tensor), call.threads) for tensor in tensors)
+        shape = describe(tensors[0].dtype, tensors[0].shape)[0]
+        # A collective computes nothing here, so its input is its result.
+        self.stream.add(name, digest, call.line, shape, flags, digest)
+
     def _pass(self, role: int, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if role == ALLOCATES or _nodes_made() != self._nodes:
             line = self.begin(0).line
+        if op is _ITEM and is_plain(args[0]):
+            self._note_receipt(self.begin(0), args[0])
         result = op(*args, **kwargs)
         if role == ALLOCATES and is_plain(result) and result.numel():
             unwritten.fill(result, self.stream.recorder.poison)
@@ -153,6 +198,8 @@ class Tracer(TorchDispatchMode):
     def _read_tensor(self, call: Call, tensor: Tensor) -> Any:
         storage, size = tensor.untyped_storage(), tensor.nbytes
         notes = storage.__dict__
+        if "_samebits_received" in notes:
+            self._note_receipt(call, tensor)
         if note := notes.get("_samebits_unwritten"):
             if unwritten.holds_poison(note.as_allocated(tensor), self.stream.recorder.poison):
                 call.unwritten = note
@@ -212,6 +259,7 @@ class Tracer(TorchDispatchMode):
             del notes["_samebits_unwritten"]
         if whole:
             notes["_samebits_hash"] = digest
+            notes.pop("_samebits_received", None)
         elif "_samebits_hash" in notes or "_samebits_unwritten" in notes:
             notes["_samebits_hash"] = after(_hash_of, notes.get("_samebits_hash", 0), digest, tensor.storage_offset())
         return digest

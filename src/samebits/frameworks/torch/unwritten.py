@@ -59,6 +59,10 @@ def is_surely_written(tensor: Tensor) -> bool:
     return tensor.dtype in _TYPES and tensor.is_floating_point() and torch.equal(tensor, without_poison(tensor))
 
 
+def written_part(tensor: Tensor) -> Tensor:
+    return without_poison(tensor) if hasattr(tensor.untyped_storage(), "_samebits_unwritten") else tensor
+
+
 def without_poison(tensor: Tensor) -> Tensor:
     """Zeros in place of any run's poison. A real value that looks like poison is hashed when it is next used."""
     if tensor.dtype not in _TYPES or tensor.dtype is torch.bool:

@@ -1,0 +1,26 @@
+"""Two operators that do nothing, but tell a tracer what our collectives send and where they receive."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
+
+_LIBRARY: Any = torch.library.Library("samebits", "FRAGMENT")
+for _schema in ("send(Tensor input) -> ()", "receive(Tensor output) -> ()"):
+    _LIBRARY.impl(_LIBRARY.define(_schema), lambda tensor: None, "CompositeExplicitAutograd")
+
+
+def mark_sent(tensor: Tensor) -> None:
+    if torch._C._len_torch_dispatch_stack():
+        torch.ops.samebits.send(tensor.detach() if not tensor.is_sparse else tensor._values())
+
+
+def mark_received(tensor: Tensor) -> None:
+    if torch._C._len_torch_dispatch_stack():
+        torch.ops.samebits.receive(tensor.detach() if not tensor.is_sparse else tensor._values())
+
+
+def unobserved() -> AbstractContextManager[object]:
+    return _disable_current_modes() if torch._C._len_torch_dispatch_stack() else nullcontext()

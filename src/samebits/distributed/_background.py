@@ -1,0 +1,48 @@
+"""A thread for each process group that runs its collectives in turn, since Gloo's sends and receives give no future.
+
+It is started below `threading`, where a traced run would take it for one of the user's workers.
+"""
+
+import _thread
+import atexit
+import os
+import queue
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+Jobs = queue.SimpleQueue[Callable[[], None] | None]
+
+_SECONDS_TO_FINISH = 5
+_queues: weakref.WeakKeyDictionary[Any, Jobs] = weakref.WeakKeyDictionary()
+_running: dict[Jobs, threading.Event] = {}
+
+
+def run_in_turn(group: Any, job: Callable[[], None]) -> None:
+    """`job` must not raise."""
+    if group not in _queues:
+        jobs = _queues[group] = Jobs()
+        _running[jobs] = threading.Event()
+        weakref.finalize(group, jobs.put, None)
+        _thread.start_new_thread(_work, (jobs,))
+    _queues[group].put(job)
+
+
+def _work(jobs: Jobs) -> None:
+    for job in iter(jobs.get, None):
+        job()
+        # It holds the group.
+        del job
+    _running.pop(jobs).set()
+
+
+@atexit.register
+def _finish() -> None:
+    """Python ends a thread that is still inside PyTorch by unwinding it, which aborts the process."""
+    for jobs, ended in list(_running.items()):
+        jobs.put(None)
+        ended.wait(_SECONDS_TO_FINISH)
+
+
+os.register_at_fork(after_in_child=_running.clear)

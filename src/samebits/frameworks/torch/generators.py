@@ -1,0 +1,34 @@
+"""PyTorch's global generators as plain data."""
+
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def get_generators() -> dict[str, Any]:
+    """Asking for the GPUs' would start CUDA."""
+    gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    return {"cpu": _text(torch.get_rng_state()), "cuda": list(map(_text, gpus))}
+
+
+def set_generators(state: dict[str, Any]) -> None:
+    gpus = list(map(_tensor, state["cuda"]))
+    torch.set_rng_state(_tensor(state["cpu"]))
+    visible = torch.cuda.device_count() if gpus else 0
+    if visible < len(gpus):
+        warnings.warn(f"set_rng_state: the state is of {len(gpus)} GPUs, but {visible} are visible", stacklevel=2)
+    if visible:
+        # Otherwise the states would wait for CUDA to start, and a seed that is waiting too would be applied after them.
+        torch.cuda.init()
+    for device, gpu in enumerate(gpus[:visible]):
+        torch.cuda.set_rng_state(gpu, device)
+
+
+def _text(state: Tensor) -> str:
+    return bytes(state.tolist()).hex()
+
+
+def _tensor(text: str) -> Tensor:
+    return torch.frombuffer(bytearray.fromhex(text), dtype=torch.uint8)
