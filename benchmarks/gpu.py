@@ -1,7 +1,6 @@
 """The Triton kernels beside PyTorch's atomic and deterministic ones, on one GPU. `make gpu` runs this."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import torch
@@ -10,6 +9,7 @@ import triton
 import samebits
 from benchmarks.sums import WORKLOADS, torch_stock
 from benchmarks.timing import heading, race, row
+from benchmarks.training import pytorch_switch
 from samebits.ops import unsorted_segment_sum
 
 DEVICE = "cuda"
@@ -20,15 +20,6 @@ LEAST_SPEED_UP, MOST_SLOWDOWN = 3, 2
 Calls = Mapping[str, Callable[[], object]]
 
 
-@contextmanager
-def pytorchs_switch() -> Iterator[None]:
-    torch.use_deterministic_algorithms(True)
-    try:
-        yield
-    finally:
-        torch.use_deterministic_algorithms(False)
-
-
 def finished(call: Callable[[], object]) -> None:
     call()
     torch.cuda.synchronize()
@@ -36,7 +27,7 @@ def finished(call: Callable[[], object]) -> None:
 
 def is_refused(call: Callable[[], object]) -> bool:
     try:
-        with pytorchs_switch():
+        with pytorch_switch():
             call()
     except RuntimeError as error:
         if "deterministic implementation" not in str(error):
@@ -49,7 +40,7 @@ def compare(ours: Callable[[], object], stock: Calls) -> list[object]:
     """Each of PyTorch's two modes gets its fastest call. Every call is timed until the device has finished it."""
     deterministic = {f"deterministic {name}": call for name, call in stock.items() if not is_refused(call)}
     rivals = {"ours": ours, **{f"atomic {name}": call for name, call in stock.items()}, **deterministic}
-    around = {"ours": samebits.deterministic, **dict.fromkeys(deterministic, pytorchs_switch)}
+    around = {"ours": samebits.deterministic, **dict.fromkeys(deterministic, pytorch_switch)}
     times = race({name: partial(finished, call) for name, call in rivals.items()}, rounds=3, around=around)
     own = 1e6 * times["ours"]
     atomic = 1e6 * min(times[f"atomic {name}"] for name in stock)
@@ -62,7 +53,8 @@ def compare(ours: Callable[[], object], stock: Calls) -> list[object]:
 
 def put_and_take(tensor: torch.Tensor, count: int, limit: int) -> None:
     index, source = torch.randint(limit, (count,), device=DEVICE), torch.randn(count, device=DEVICE)
-    taken = tensor.detach().requires_grad_().take(index)
+    # With `data`, the writes below do not count as changes to what `take` saved.
+    taken = tensor.data.requires_grad_().take(index)
     calls = {
         "`put_`": lambda: tensor.put_(index, source),
         "Accumulating `put_`": lambda: tensor.put_(index, source, True),

@@ -13,8 +13,10 @@ from benchmarks.timing import heading, race, row
 @contextmanager
 def pytorch_switch() -> Iterator[None]:
     torch.use_deterministic_algorithms(True)
-    yield
-    torch.use_deterministic_algorithms(False)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def main() -> None:

@@ -109,6 +109,7 @@ def test_only_the_index_check_waits_for_the_device(shape, device):
     assert synchronizations(lambda: ops.index_add(dst, 0, ids, src)) == 1
     assert synchronizations(lambda: ops.unsorted_segment_sum(src, ids, len(dst))) == 1
     assert synchronizations(lambda: src.median(0)) == 0
+    assert synchronizations(lambda: src.index_put((src > 0,), torch.tensor(0.0))) == 0
     rows = F.embedding(ids, dst.requires_grad_())
     with torch.autograd.set_multithreading_enabled(False):
         assert synchronizations(lambda: rows.backward(src, retain_graph=True)) == 0

@@ -1,7 +1,6 @@
 """Each kernel against the reference's bytes, or the CPU kernel's where the reference has no say."""
 
 import zlib
-from collections import Counter
 
 import numpy as np
 import pytest
@@ -13,10 +12,12 @@ from samebits.arrays.torch_memory import tensor_from
 from samebits.kernels import _native, reference, rows, selection
 from samebits.kernels.codes import DROP, DTYPES, FRESH, KEEP, REFUSE, RESET, TYPE_NAMES, WRAP
 from samebits.kernels.device import launch
+from samebits.kernels.device import rows as device_rows
 from samebits.kernels.device.hashing import add_hash
 from samebits.kernels.device.others import product_of_others
 from samebits.kernels.device.rows import reduce_rows
 from samebits.kernels.device.selection import select
+from samebits.kernels.device.slots import HARD
 
 WHOLES = [name for name in TYPE_NAMES if "int" in name or name == "bool"]
 
@@ -32,9 +33,15 @@ def reduced(target):
 
 
 @pytest.fixture
-def launches(monkeypatch):
-    counts, run = Counter(), launch.Kernel.run
-    monkeypatch.setattr(launch.Kernel, "run", lambda self, *args: counts.update([self.name]) or run(self, *args))
+def hard_counts(monkeypatch):
+    """How many results were left to each launch of a kernel for hard ones."""
+
+    def counting(redo):
+        return lambda arguments: counts.append(arguments["status"][HARD.value].item()) or redo(arguments)
+
+    counts = []
+    for name in ("redo_sums", "redo_products"):
+        monkeypatch.setattr(device_rows, name, counting(getattr(device_rows, name)))
     return counts
 
 
@@ -57,7 +64,7 @@ def every_kind(rng, type_name, count, width, segments):
 
 
 # Rows, width and segments of each kind: the table and the tree, each with ids as slots and with hashed ones.
-ROUTES = [(20, 1, 4, KEEP), (3, 2, 7, RESET), (6, 9, 2, FRESH), (2, 8, 5, KEEP)]
+ROUTES = [(20, 1, 4, KEEP), (3, 2, 7, RESET), (6, 9, 2, FRESH), (2, 16, 5, KEEP)]
 
 
 @pytest.mark.parametrize("reduction", ["sum", "prod", "min", "max"])
@@ -100,7 +107,7 @@ def test_a_hot_segment_among_cold_ones_over_many_programs(type_name, reduction, 
 @pytest.mark.parametrize("trusted", [False, True])
 @pytest.mark.parametrize("width", [1, 8])
 @pytest.mark.parametrize("type_name", ["bfloat16", "float32", "float64"])
-def test_sums_that_two_doubles_cannot_hold(type_name, width, trusted, reduced, launches):
+def test_sums_that_two_doubles_cannot_hold(type_name, width, trusted, reduced, hard_counts):
     big, middle, half = 2.0**120, 2.0**60, float(np.spacing(DTYPES[type_name].type(1))) / 2
     tails = [[1], [1, half], [1, half, 2.0**-120], [-1, -half, 2.0**-120], [2.0**-130], [1, -1]]
     terms = [[big, middle, *tail, -big, -middle] for tail in tails]
@@ -110,11 +117,12 @@ def test_sums_that_two_doubles_cannot_hold(type_name, width, trusted, reduced, l
     dst = np.zeros((len(terms), width), src.dtype)
     actual = reduced(dst, ids, src, "sum", FRESH, trusted=trusted)
     assert_same_bytes(actual, reference.reduce_rows(dst, ids, src, "sum", FRESH))
-    assert launches["sum_exactly"] or actual.is_cuda
+    # On a GPU, the order is chance.
+    assert any(hard_counts) or actual.is_cuda
 
 
 @pytest.mark.parametrize("start", [FRESH, KEEP])
-def test_products_that_only_their_last_digits_decide(start, reduced, launches):
+def test_products_that_only_their_last_digits_decide(start, reduced, hard_counts):
     def just_under_a_power(n):
         return [2**n - 1, 2**n + 1, 2**n + 2 ** (n // 2 + 1) + 1, 2**n - 2 ** (n // 2 + 1) + 1]
 
@@ -130,7 +138,7 @@ def test_products_that_only_their_last_digits_decide(start, reduced, launches):
         ids = np.concatenate([[i] * len(group) for i, group in enumerate(groups)])
         src, dst = np.concatenate(groups).astype(dtype)[:, None], np.full((len(groups), 1), -0.5, dtype)
         assert_same_bytes(reduced(dst, ids, src, "prod", start), reference.reduce_rows(dst, ids, src, "prod", start))
-    assert launches["multiply_exactly"]
+    assert any(hard_counts)
 
 
 @pytest.mark.parametrize(

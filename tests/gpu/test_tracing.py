@@ -1,8 +1,12 @@
 """A trace whose hashes come from the device is the CPU's trace."""
 
+import threading
+
 import pytest
 import torch
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack, _pop_mode, _push_mode
 
+import samebits
 from samebits.frameworks.torch import device_hashes, tensor_hashes
 from samebits.testing import assert_deterministic
 from samebits.trace import later
@@ -83,6 +87,31 @@ def test_hashes_are_read_back_together_and_are_of_their_moment(hashed_there, mon
     digests.append(device_hashes.hash_later(x.add_(1)))
     later.settle()
     assert len({digest.value for digest in digests} - {0}) == 21
+
+
+def test_a_backward_thread_watches_and_ignores_for_its_caller(target):
+    def hook(grad):
+        with samebits.ignore():
+            grad * next(calls)
+        samebits.watch("in a hook", next(calls) if is_faulty else 0)
+
+    def in_another_thread(grad):
+        """As PyTorch runs a GPU's backward pass."""
+        modes = _get_current_dispatch_mode_stack()
+        thread = threading.Thread(target=lambda: ([_push_mode(mode) for mode in modes], hook(grad), _pop_mode()))
+        thread.start()
+        thread.join()
+
+    def step():
+        x = torch.ones(2, device=target, requires_grad=True)
+        x.register_hook(in_another_thread if target == "cpu" else hook)
+        x.sum().backward()
+
+    calls, is_faulty = iter(range(99)), False
+    assert_deterministic(step, runs=2)
+    is_faulty = True
+    with pytest.raises(AssertionError, match=r"watch\(in a hook\)"):
+        assert_deterministic(step, runs=2)
 
 
 def test_a_planted_difference_is_found_in_process(hashed_there):

@@ -5,8 +5,10 @@ import threading
 import warnings
 
 import torch
+from torch import Tensor
 
 from samebits.arrays.torch_core import HOST, Core
+from samebits.kernels.primitives import Reduce
 
 VARIABLE = "SAMEBITS_KERNELS"
 
@@ -36,6 +38,13 @@ def core_for(device: torch.device) -> Core | None:
             if device not in _checked:
                 _check(device)
     return _checked[device]
+
+
+def reduce_now(
+    base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce, trusted: bool = False
+) -> Tensor:
+    """With `trusted`, no id is too large, so a GPU need not be waited for."""
+    return (core_for(src.device) or HOST).reduce(base, ids, src, segments, how, trusted)
 
 
 def _check(device: torch.device) -> None:

@@ -11,17 +11,10 @@ from torch import Tensor
 from torch._compile import _disable_dynamo
 
 from samebits.arrays.torch_core import HOST
-from samebits.arrays.torch_devices import core_for
+from samebits.arrays.torch_devices import core_for, reduce_now
 from samebits.kernels.primitives import SELECTIONS, Reduce
 
 _LIBRARY: Any = torch.library.Library("samebits", "DEF")
-
-
-def reduce_now(
-    base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce, trusted: bool = False
-) -> Tensor:
-    """With `trusted`, no id is too large, so a GPU need not be waited for."""
-    return (core_for(src.device) or HOST).reduce(base, ids, src, segments, how, trusted)
 
 
 def reduce_for_op(base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce) -> Tensor:

@@ -12,7 +12,7 @@ def derive_seed(seed: int, *keys: int | str | bytes) -> int:
     `seed + rank` would give seed 1 on rank 0 the stream of seed 0 on rank 1.
 
     >>> derive_seed(0, "dropout", 3)
-    0
+    5375066687095537254
     """
     if seed is None:
         raise TypeError("derive_seed: seed must be an integer, but it is None")

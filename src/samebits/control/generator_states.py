@@ -1,15 +1,13 @@
 """`get_rng_state` and `set_rng_state`. Users keep these states, and tests/data holds a sample of each format."""
 
-import copy
 import importlib
 import random
 import sys
+import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import ModuleType
 from typing import Any, NamedTuple
 
-from samebits.base.patches import Patches
 from samebits.control import entropy
 from samebits.trace.marks import ignore
 
@@ -62,10 +60,6 @@ _PARTS = {
     "derived": _Part(__name__, entropy.get_counts, entropy.set_counts),
 }
 
-# The parts of the last state set whose frameworks have not been imported yet.
-_waiting: dict[str, Any] = {}
-_on_import = Patches()
-
 
 def get_rng_state() -> dict[str, Any]:
     """The state of the global generators of Python, NumPy and each imported framework.
@@ -75,11 +69,11 @@ def get_rng_state() -> dict[str, Any]:
     importlib.import_module("numpy.random")
     with ignore():
         loaded = {name: part.get() for name, part in _PARTS.items() if sys.modules.get(part.module) is not None}
-    return {"format": FORMAT, **copy.deepcopy(_waiting), **loaded}
+    return {"format": FORMAT, **loaded}
 
 
 def set_rng_state(state: Mapping[str, Any]) -> None:
-    """Put back what `get_rng_state` gave, in any release so far. A framework gets its part once it is imported.
+    """Put back what `get_rng_state` gave, in any release. It imports the frameworks that the state is of.
 
     If the state cannot be used, no generator changes.
     """
@@ -96,26 +90,29 @@ def set_rng_state(state: Mapping[str, Any]) -> None:
     faults += [f"has the unknown part {name!r}" for name in state if name not in ("format", *_PARTS)]
     if faults:
         raise ValueError(f"set_rng_state: the state is damaged: it {faults[0]}")
+    # Some frameworks draw from the global generators as they are imported.
+    usable = {name: state[name] for name, part in _PARTS.items() if name in state and _is_importable(part.module)}
     before = get_rng_state()
     try:
-        _set(state)
+        _set(usable)
     except BaseException:
-        _set(before)
+        _set({name: before[name] for name in usable})
         raise
 
 
-def _set(state: Mapping[str, Any]) -> None:
-    _on_import.undo()
-    _waiting.clear()
-    for name, part in _PARTS.items():
-        if name in state:
-            _waiting[name] = copy.deepcopy(state[name])
-            _on_import.on_import(part.module, partial(_set_part, name))
-
-
-def _set_part(name: str, _: ModuleType) -> None:
+def _is_importable(module: str) -> bool:
     try:
-        with ignore():
-            _PARTS[name].set(_waiting.pop(name))
-    except (LookupError, TypeError, ValueError, RuntimeError, OverflowError, AttributeError) as error:
-        raise ValueError(f"set_rng_state: the state's {name!r} part cannot be used: {error!r}") from None
+        importlib.import_module(module)
+    except ImportError as error:
+        warnings.warn(f"set_rng_state: the generators of {module} are left out: {error}", stacklevel=4)
+        return False
+    return True
+
+
+def _set(parts: Mapping[str, Any]) -> None:
+    for name, saved in parts.items():
+        try:
+            with ignore():
+                _PARTS[name].set(saved)
+        except (LookupError, TypeError, ValueError, RuntimeError, OverflowError, AttributeError) as error:
+            raise ValueError(f"set_rng_state: the state's {name!r} part cannot be used: {error!r}") from None

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from samebits.arrays.torch_core import HOST, View
+from samebits.arrays.torch_devices import reduce_now
 from samebits.arrays.torch_memory import tensor_from, values
-from samebits.arrays.torch_operators import reduce_now
 from samebits.distributed._all_reduce import add_rows
 from samebits.kernels.arithmetic import in_ieee_mode
 from samebits.kernels.primitives import Reduce

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from samebits.arrays.torch_operators import reduce_now
+from samebits.arrays.torch_devices import reduce_now
 from samebits.distributed._all_reduce import add_rows
 from samebits.distributed._ranks import Ranks
 from samebits.kernels.primitives import Reduce

@@ -279,10 +279,11 @@ def _audit(first_began: int, this_began: int, event: str, arguments: tuple[Any, 
 
 
 def _is_compiler_cache(path: str) -> bool:
-    cache = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
+    caches = tuple(filter(None, map(os.environ.get, ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"))))
     return (
         path.endswith((".pyc", ".lock", "keras.json"))
         or "__autograph_generated" in path
         or "torchinductor" in path
-        or bool(cache and path.startswith(cache))
+        or "/.triton/" in path
+        or path.startswith(caches)
     )

@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 from xxhash import xxh3_64_intdigest
 
@@ -263,8 +263,19 @@ class Recorder:
         self._has_written = True
 
 
+class _Lent:
+    """For a thread that has no stream of its own."""
+
+    def __get__(self, *_: object) -> Stream | None:
+        return next(filter(None, (lend() for lend in lenders)), None)
+
+
 class _Current(threading.local):
-    stream: Stream | None = None
+    stream = cast(Stream | None, _Lent())
+
+
+# Each may know a stream that the calling thread works for, as a GPU's backward thread works for its caller's.
+lenders: list[Callable[[], Stream | None]] = []
 
 
 # The calling thread's stream, in a traced run.

@@ -81,7 +81,9 @@ def _with_device_core(kernel: Kernel, stock: Kernel) -> Kernel:
 
 
 def _moved_to(device: torch.device, indices: Sequence[Tensor | None], values: Tensor, *rest: Any) -> tuple[Any, ...]:
-    """`x[i] = v` takes indices, and a scalar value, from the CPU."""
+    """`x[i] = v` takes indices, and a scalar value, from the CPU. A copy makes the host wait."""
+    if scatters.is_masked_overwrite(indices, *rest[:1]):
+        return indices, values, *rest
     moved = [index.to(device) if index is not None and index.is_cpu else index for index in indices]
     return moved, values.to(device) if values.is_cpu and not values.ndim else values, *rest
 

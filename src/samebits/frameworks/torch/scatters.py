@@ -129,8 +129,7 @@ def _index_put(
     given = [index for index in indices if index is not None]
     if dst.dtype not in TYPES or values.dtype != dst.dtype or not dst.numel():
         return None
-    # One mask cannot repeat an index or leave the range.
-    if not accumulate and len(given) == 1 and given[0].dtype in _MASK_TYPES:
+    if is_masked_overwrite(given, accumulate):
         return None
     terms = _index_arrays(core, dst.shape, indices)
     if not terms:
@@ -152,6 +151,12 @@ def _index_put(
     follows = [*others[:lead], *[None] * len(common), *others[lead:]]
     reduction = "sum" if accumulate else "overwrite"
     return Write(src, follows, spread, slice(lead, lead + len(common)), reduction, (*given, values), wrap=True)
+
+
+def is_masked_overwrite(indices: Sequence[Tensor | None], accumulate: bool = False) -> bool:
+    """One mask cannot repeat an index or leave the range, so PyTorch's kernel will do."""
+    given = [index for index in indices if index is not None]
+    return not accumulate and len(given) == 1 and given[0].dtype in _MASK_TYPES
 
 
 def _index_arrays(core: Core, shape: Sequence[int], indices: Sequence[Tensor | None]) -> list[tuple[int, View]] | None:

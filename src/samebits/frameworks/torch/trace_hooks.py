@@ -18,7 +18,7 @@ from samebits.frameworks.torch.tensor_hashes import hash_plain, is_capturing, pl
 from samebits.frameworks.torch.tracer import Tracer
 from samebits.trace.format import UNWRITTEN
 from samebits.trace.hashes import chained_later, describe
-from samebits.trace.recorder import Stream, current
+from samebits.trace.recorder import Stream, current, lenders
 
 _STEP_CODE = Optimizer.profile_hook_step(lambda: None).__code__
 _installed = False
@@ -38,8 +38,19 @@ def install(patches: Patches) -> None:
 
     # Dynamo would trace into the hook of a compiled step. This mark makes it break the graph there instead.
     on_step._torchdynamo_disable = True  # type: ignore[attr-defined]
+    patches.append(lenders, _callers_stream)
     patches.on_undo(register_optimizer_step_post_hook(on_step).remove)
     patches.on_import("torch._inductor.output_code", lambda module: _hook_compiled_calls(patches, module))
+
+
+def _active_tracer() -> Tracer | None:
+    return next((mode for mode in _get_current_dispatch_mode_stack()[::-1] if isinstance(mode, Tracer)), None)
+
+
+def _callers_stream() -> Stream | None:
+    """PyTorch hands its backward threads the caller's dispatch modes."""
+    tracer = _active_tracer()
+    return tracer.stream if tracer else None
 
 
 def _is_inner_step(frame: FrameType | None) -> bool:
@@ -87,7 +98,7 @@ def _hook_compiled_calls(patches: Patches, module: ModuleType) -> None:
     @never_compiled
     def call_graph(original: Callable[..., Any], graph: Any, inputs: list[Any]) -> Any:
         """Inductor's kernels write behind the dispatcher's back, so the whole call counts as one op."""
-        tracer = next((mode for mode in _get_current_dispatch_mode_stack()[::-1] if isinstance(mode, Tracer)), None)
+        tracer = _active_tracer()
         if tracer is None or is_capturing():
             return original(graph, inputs)
         with _untraced():

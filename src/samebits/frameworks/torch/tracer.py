@@ -27,7 +27,6 @@ from samebits.trace.format import (
 )
 from samebits.trace.hashes import chained_later, describe
 from samebits.trace.later import Digest, after
-from samebits.trace.marks import ignore
 from samebits.trace.recorder import Stream, digest_of
 
 # A small input is hashed each time that it is read. A larger one that only traced ops can write is known by the
@@ -39,6 +38,7 @@ _SCALARS = (bool, int, float, complex, str, type(None), torch.dtype, torch.memor
 _TRACING_KEYS = tuple(torch._C._TorchDispatchModeKey.__members__.values())
 _LAZY_VIEW_KEYS = torch.DispatchKey.Conjugate, torch.DispatchKey.Negative
 _ITEM = torch.ops.aten._local_scalar_dense.default
+_HAS_CUDA = torch.backends.cuda.is_built()
 _nodes_made = torch._C._autograd._get_sequence_nr
 _traits: dict[Any, Traits] = {}
 
@@ -113,6 +113,8 @@ class Tracer(TorchDispatchMode):
 
         result = op(*args, **kwargs)
 
+        if traits.moves:
+            _finish_copy_to_host(result, args)
         outputs = result if isinstance(result, (tuple, list)) else (result,)
         if traits.opaque:
             outputs = [output for i, output in enumerate(outputs) if i not in traits.opaque]
@@ -121,8 +123,11 @@ class Tracer(TorchDispatchMode):
             outputs = written + [output for output in outputs if not any(output is other for other in written)]
         if traits.name == "aten._to_copy" and _only_changes_device(args[0], result):
             # A run on the CPU has no such op. The copy still gets its notes.
-            with ignore():
+            self.stream.ignoring += 1
+            try:
                 self.end(call, traits.name, outputs, traits.moves)
+            finally:
+                self.stream.ignoring -= 1
         else:
             self.end(call, traits.name, outputs, traits.moves)
         return result
@@ -271,6 +276,13 @@ def _hash_of(*parts: object) -> int:
 
 def _digest_of(*inputs: object) -> int:
     return digest_of(repr(list(inputs)))
+
+
+def _finish_copy_to_host(result: Any, args: Sequence[Any]) -> None:
+    """With `non_blocking`, the host would hash memory that is still being written."""
+    if _HAS_CUDA and (written := _tensors((args[0] if result is None else result,))) and written[0].is_cpu:
+        for device in {tensor.device for tensor in _tensors(args) if tensor.is_cuda}:
+            torch.cuda.current_stream(device).synchronize()
 
 
 def _only_changes_device(given: Tensor, result: Tensor) -> bool:

@@ -22,6 +22,8 @@ from samebits.kernels.rows import BadIndex
 _MEANS = ("mean", "sqrt_n", "truncated_mean")
 # From this width on, a row fills a 32-byte sector of float32s, and is worth sorting.
 _WIDE = 8
+_EXTENTS = ("width", "dst_step", "src_step", "src_column_step")
+_forms: set[tuple[object, ...]] = set()
 
 
 def reduce_rows(
@@ -65,7 +67,7 @@ def reduce_rows(
         status = arguments["status"].tolist()
         if status[BAD.value]:
             check_range(ids, len(dst), negative)
-        may_be_hard = status[HARD.value] > 0
+        may_be_hard = may_be_hard and (_is_new_form(arguments) or status[HARD.value] > 0)
     if may_be_hard:
         if not is_grouped:
             group_rows(arguments, only_if_hard=True)
@@ -89,6 +91,16 @@ def prepare(dst: Tensor, ids: Tensor, src: Tensor, op: str, start: int, negative
         dst, src = raw(dst), raw(src)
     arguments.update(dst=dst, dst_step=dst.stride(0), src=src, src_step=src.stride(0), keeps=int(start == KEEP))
     return arguments | tiling(width) | {"src_column_step": src.stride(1) if src.shape[1] > 1 else 1}
+
+
+def _is_new_form(arguments: dict[str, Any]) -> bool:
+    """The first call of each form launches the kernels for hard results, since a graph's capture cannot load them."""
+    tensors = [(x.device, x.dtype, x.data_ptr() % 16) for x in (arguments[name] for name in ("dst", "ids", "src"))]
+    extents = [(n == 1, n % 16 == 0, n < 2**31) for n in (arguments[name] for name in _EXTENTS)]
+    form = *tensors, *extents, *(arguments[name] for name in ("OP", "FRACTION", "HASHED")), arguments["width"] < _WIDE
+    is_new = form not in _forms
+    _forms.add(form)
+    return is_new
 
 
 def _parts(src: Tensor) -> Tensor:

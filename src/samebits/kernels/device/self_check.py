@@ -30,9 +30,11 @@ def find_fault(device: torch.device) -> str | None:
     ids = np.concatenate([[segment] * len(terms) for segment, terms in enumerate(_SUMS.values())])
     terms = np.concatenate(list(_SUMS.values())).astype(np.uint32).view(np.float32)
     # Narrow rows go by atomics, and wide ones by sorting.
-    for width in (1, 16):
-        src = np.repeat(terms[:, None], width, 1)
-        expected = np.full((len(_SUMS), width), _MINUS, np.uint32).view(np.float32)
+    # 16-bit types are packed into words. Any 16 bits are some float16, so the leading ones will do.
+    halves = (terms.view(np.uint32) >> 16).astype(np.uint16).view(np.float16)
+    for column, width in ((terms, 1), (terms, 16), (halves, 16)):
+        src = np.repeat(column[:, None], width, 1)
+        expected = np.full((len(_SUMS), width), -0.0, src.dtype)
         actual = there(expected)
         reduce_rows(actual, there(ids), there(src), "sum", KEEP, REFUSE)
         rows.reduce_rows(expected, ids, src, "sum", KEEP, REFUSE, 1)

@@ -68,6 +68,12 @@ def _ordered(bits: tl.tensor, FRACTION: tl.constexpr, BITS: tl.constexpr) -> tl.
 
 
 @inlined
+def load_or(place: tl.tensor, live: tl.tensor, OTHER: tl.constexpr) -> tl.tensor:
+    """Triton 3.6 packs a negative `other` wrongly when one word loads several 8-bit or 16-bit elements."""
+    return tl.where(live, tl.load(place, mask=live, other=0), tl.full(live.shape, OTHER, place.dtype.element_ty))
+
+
+@inlined
 def lift(
     bits: tl.tensor, OP: tl.constexpr, ROUNDS: tl.constexpr, FRACTION: tl.constexpr, BITS: tl.constexpr
 ) -> tl.tensor:

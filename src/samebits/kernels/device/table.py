@@ -7,7 +7,7 @@ import triton.language as tl
 from samebits.kernels.device.floats import bits_of, two_sum
 from samebits.kernels.device.launch import Extent, Kernel, blocks, zeros
 from samebits.kernels.device.slots import BAD, copies_for, only_if, segment_of, slot_of, span
-from samebits.kernels.device.states import lift, load_state, merge, planes, settle
+from samebits.kernels.device.states import lift, load_or, load_state, merge, planes, settle
 
 
 def reduce_by_table(arguments: dict[str, Any]) -> None:
@@ -108,7 +108,7 @@ def settle_table(
     live = only_if(slot < slots, 1 - tl.load(status + BAD))
     live &= tl.load(hits.to(tl.pointer_type(tl.int8)) + slot, mask=live, other=0) != 0
     place = dst + segment_of(slot, live, keys, HASHED) * dst_step + column
-    high, low, slack, scale = lift(tl.load(place, mask=only_if(live, keeps), other=START), OP, ROUNDS, FRACTION, BITS)
+    high, low, slack, scale = lift(load_or(place, only_if(live, keeps), START), OP, ROUNDS, FRACTION, BITS)
     copy = tl.full([], 0, tl.int64)
     while copy < copies:
         high2, low2, slack2, scale2 = load_state(table + copy * size + element, plane, live, high, OP, ROUNDS)

@@ -12,7 +12,7 @@ import triton.language as tl
 from samebits.kernels.device.groups import FAN, tile_of_groups
 from samebits.kernels.device.launch import Extent, Kernel, inlined, scratch, tiles
 from samebits.kernels.device.slots import any_of, only_if, segment_of, tile
-from samebits.kernels.device.states import lift, load_state, merge, planes, settle, store_state
+from samebits.kernels.device.states import lift, load_or, load_state, merge, planes, settle, store_state
 
 
 def reduce_groups(arguments: dict[str, Any]) -> None:
@@ -47,7 +47,7 @@ def _add_rows(
     steps, step = tl.max(count), tl.full([], 0, tl.int64)
     row = tl.load(listed, mask=count > 0, other=0)
     while step < steps:
-        bits = tl.load(columns + row[:, None] * src_step, mask=(step < count)[:, None] & is_inside, other=NEUTRAL)
+        bits = load_or(columns + row[:, None] * src_step, (step < count)[:, None] & is_inside, NEUTRAL)
         step += 1
         # The next row's number is fetched while this row's elements are.
         row = tl.load(listed + step, mask=step < count, other=0)
@@ -177,7 +177,7 @@ def settle_groups(
         is_inside = (column < width)[None, :]
         live = (count > 0)[:, None] & is_inside
         offset = segment_of(slot, count > 0, keys, HASHED)[:, None] * dst_step + column[None, :]
-        old = tl.load(dst + offset, mask=only_if(live, keeps), other=START)
+        old = load_or(dst + offset, only_if(live, keeps), START)
         high, low, slack, scale = lift(old, OP, ROUNDS, FRACTION, BITS)
         high, low, slack, scale = _add_rows(
             high, low, slack, scale, src + column[None, :] * src_column_step, src_step, is_inside,

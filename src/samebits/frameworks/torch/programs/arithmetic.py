@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from samebits.arrays.torch_operators import reduce_now
+from samebits.arrays.torch_devices import reduce_now
 from samebits.kernels.primitives import Reduce
 
 
