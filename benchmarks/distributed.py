@@ -38,7 +38,7 @@ def sums(size: int, dtype: torch.dtype) -> tuple[float, float]:
     source = torch.randn(size // dtype.itemsize).to(dtype)
     tensor = source.clone()
     rivals = {"ours": partial(all_reduce, tensor), "stock": partial(dist.all_reduce, tensor)}
-    times = in_turns(rivals, 21, partial(tensor.copy_, source))
+    times = in_turns(rivals, 21 if size > 10**7 else 151, partial(tensor.copy_, source))
     return times["ours"], times["stock"]
 
 
@@ -57,7 +57,7 @@ def steps(model: nn.Module, batch: torch.Tensor) -> dict[str, float]:
 
     nets = {"stock": stock, "hooked": hooked, "summed": model}
     rivals = {name: partial(step, net, torch.optim.AdamW(net.parameters(), 1e-5)) for name, net in nets.items()}
-    return in_turns(rivals, 21, lambda: None)
+    return in_turns(rivals, 21 if sum(p.numel() for p in model.parameters()) > 2e6 else 151, lambda: None)
 
 
 def run_rank(rank: int, store: str) -> None:
@@ -78,6 +78,7 @@ def run_rank(rank: int, store: str) -> None:
     for name, model, batch in [
         ("Transformer, 8 x 128 tokens", nn.TransformerEncoder(layer, 4), torch.randn(8, 128, 256)),
         ("Wide MLP, 64 rows", nn.Sequential(*(nn.Linear(2048, 2048) for _ in range(6))), torch.randn(64, 2048)),
+        ("Medium MLP, 64 rows", nn.Sequential(*(nn.Linear(512, 512) for _ in range(4))), torch.randn(64, 512)),
         ("Small MLP, 64 rows", nn.Sequential(*(nn.Linear(256, 256) for _ in range(4))), torch.randn(64, 256)),
     ]:
         stock, hooked, summed = steps(model, batch).values()

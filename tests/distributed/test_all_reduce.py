@@ -33,7 +33,7 @@ def hard_cases(size):
 
 def sum_hard_cases(rank, size):
     # Several rounds, of which the last is uneven.
-    _all_reduce.ROUND_BYTES["cpu"], _all_reduce._LEAST_PIECE_BYTES = 0, 24
+    _all_reduce.ROUND_BYTES["cpu"], _all_reduce._LEAST_PIECE_BYTES = 24, 24
     results = []
     for order in (rank, size - 1 - rank):
         tensors = [tensor_from(case[order, ...]) for case in hard_cases(size)]

@@ -28,7 +28,8 @@ _VARIABLES |= {"TF_DETERMINISTIC_OPS": ("1",), "TF_CUDNN_DETERMINISTIC": ("1",)}
 _EXACT = "exact CPU kernels. A GPU keeps the framework's deterministic kernels"
 # Each has a module `settings` in samebits.frameworks, with `install`, `apply` and `too_late`.
 _FRAMEWORKS = {
-    "torch": "PyTorch's deterministic switch, deterministic cuDNN and oneDNN without autotuning, and exact kernels",
+    "torch": "PyTorch's deterministic switch, deterministic cuDNN and oneDNN without autotuning, exact kernels, "
+    "and exact gradient averages in DistributedDataParallel",
     "tensorflow": f"TensorFlow's op determinism, ordered tf.data, and {_EXACT}",
     "jax": f"for JAX, XLA's deterministic flags, and {_EXACT}",
 }

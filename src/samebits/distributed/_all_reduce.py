@@ -67,8 +67,18 @@ def _reduce_flat(ranks: Ranks, flat: Tensor, divisor: int) -> None:
         if flat.is_floating_point():
             flat.masked_fill_(flat.isnan(), math.nan)
         return
-    peers, longest = ranks.peers, -(-len(flat) // ranks.size)
-    size = max(ROUND_BYTES["cpu" if flat.is_cpu else "cuda"] // len(peers), _LEAST_PIECE_BYTES) // flat.itemsize
+    peers, longest, round_bytes = (
+        ranks.peers,
+        -(-len(flat) // ranks.size),
+        ROUND_BYTES["cpu" if flat.is_cpu else "cuda"],
+    )
+    if ranks.size == 2 and flat.nbytes <= 2 * round_bytes:
+        # Two ranks that swap everything move the same bytes, and wait for each other once less.
+        theirs = unwritten((1, len(flat)), flat.dtype, flat.device)
+        ranks.exchange({peers[0]: [flat]}, {peers[0]: [theirs]})
+        add_rows(flat, theirs, divisor)
+        return
+    size = max(round_bytes // len(peers), _LEAST_PIECE_BYTES) // flat.itemsize
     rounds = -(-longest // size)
     slices = [flat[ranks.share(len(flat), rank)] for rank in range(ranks.size)]
     inboxes = unwritten((min(rounds, 2), len(peers), min(size, longest)), flat.dtype, flat.device)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from samebits.arrays.torch_core import HOST, View
 from samebits.arrays.torch_devices import reduce_now
-from samebits.arrays.torch_memory import tensor_from, values
+from samebits.arrays.torch_memory import tensor_from, unwritten, values
 from samebits.distributed._all_reduce import add_rows
 from samebits.kernels.arithmetic import in_ieee_mode
 from samebits.kernels.primitives import Reduce
@@ -96,7 +96,8 @@ def rounded_sums(rows: Tensor, at: Tensor, lost: Tensor, dtype: torch.dtype) -> 
         add_rows(near, rows[1:])
     if dtype is not torch.float64:
         rest = -near if len(rows) > 1 else torch.zeros_like(near)
-        add_rows(rest, rows if len(rows) > 1 else rows[:0])
+        if len(rows) > 1:
+            add_rows(rest, rows)
     if len(at):
         hit, ids = at.unique(return_inverse=True)
         ids = torch.cat([torch.arange(len(hit), device=at.device).repeat(len(rows)), ids])
@@ -111,21 +112,27 @@ def rounded_sums(rows: Tensor, at: Tensor, lost: Tensor, dtype: torch.dtype) -> 
 
 def _narrowed(near: Tensor, rest: Tensor, dtype: torch.dtype) -> Tensor:
     """`near + rest`, rounded once. A wider number that is made odd where it is inexact rounds rightly again."""
-    near = _made_odd(near, rest)
+    _make_odd(near, rest)
     single = _cast(near, torch.float32)
-    return single if dtype is torch.float32 else _cast(_made_odd(single, near - _cast(single, torch.float64)), dtype)
+    if dtype is torch.float32:
+        return single
+    _make_odd(single, near.sub_(_cast(single, torch.float64)))
+    return _cast(single, dtype)
 
 
-def _made_odd(near: Tensor, rest: Tensor) -> Tensor:
+def _make_odd(near: Tensor, rest: Tensor) -> None:
+    """Few are inexact. The rest of an infinity or a NaN means nothing."""
+    (at,) = rest.nonzero(as_tuple=True)
     bits = near.view(torch.int64 if near.itemsize == 8 else torch.int32)
-    is_nudged = ((rest < 0) | (rest > 0)) & (bits & 1 == 0)
-    return torch.where(is_nudged, torch.where((rest < 0) == (bits < 0), bits + 1, bits - 1), bits).view(near.dtype)
+    old, lost = bits[at], rest[at]
+    is_nudged = lost.isfinite() & (old & 1 == 0)
+    bits[at] = torch.where(is_nudged, torch.where((lost < 0) == (old < 0), old + 1, old - 1), old)
 
 
 def _cast(x: Tensor, dtype: torch.dtype) -> Tensor:
     """PyTorch's own threads may flush subnormals."""
     if not x.is_cpu:
         return x.to(dtype)
-    out = torch.zeros_like(x, dtype=dtype)
+    out = unwritten(x.shape, dtype)
     in_ieee_mode(lambda: HOST.xp.copyto(HOST.view(out), HOST.view(x), casting="unsafe"))
     return out

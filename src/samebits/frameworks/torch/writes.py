@@ -131,7 +131,8 @@ def refuses_duplicates(op: str) -> bool:
 
 def may_overlap(a: Tensor, b: Tensor) -> bool:
     """Whether the spans of two tensors' memory meet."""
-    return a.data_ptr() < _end(b) and b.data_ptr() < _end(a) and bool(a.numel() and b.numel())
+    lower, upper = (a, b) if a.data_ptr() <= b.data_ptr() else (b, a)
+    return upper.data_ptr() < _end(lower) and bool(a.numel() and b.numel())
 
 
 def _end(tensor: Tensor) -> int:
