@@ -1,15 +1,13 @@
 """Compiles the Triton kernels for a GPU that is not here, and reads the PTX: `python compile_kernels.py 90 [all]`.
 
 The real calls are made on CPU tensors, with each launch replaced by Triton's own compilation for its arguments.
+TRITON_INTERPRET must be 0 or unset.
 """
 
 import importlib
-import os
 import pkgutil
 import re
 import sys
-
-os.environ["TRITON_INTERPRET"] = "0"
 
 import torch
 from triton.backends.compiler import GPUTarget
@@ -82,12 +80,13 @@ def every_type_and_reduction():
             select(torch.zeros(3, 1, dtype=getattr(torch, name)), "median", 1)
 
 
-driver.set_active(AbsentGpu())
-Kernel.run = compile_only
-if "all" in sys.argv:
-    every_type_and_reduction()
-each_kernel_once()
-modules = [importlib.import_module(f"{device.__name__}.{m.name}") for m in pkgutil.iter_modules(device.__path__)]
-defined = {value.name for module in modules for value in vars(module).values() if isinstance(value, Kernel)}
-assert set(compiled) == defined, defined - set(compiled)
-print(f"{len(compiled)} kernels in {sum(map(len, compiled.values()))} forms")
+if __name__ == "__main__":
+    driver.set_active(AbsentGpu())
+    Kernel.run = compile_only
+    if "all" in sys.argv:
+        every_type_and_reduction()
+    each_kernel_once()
+    modules = [importlib.import_module(f"{device.__name__}.{m.name}") for m in pkgutil.iter_modules(device.__path__)]
+    defined = {value.name for module in modules for value in vars(module).values() if isinstance(value, Kernel)}
+    assert set(compiled) == defined, defined - set(compiled)
+    print(f"{len(compiled)} kernels in {sum(map(len, compiled.values()))} forms")

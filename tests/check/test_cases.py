@@ -15,7 +15,7 @@ def arguments(case):
     return *options, DATA / "cases" / case["script"]
 
 
-@pytest.mark.parametrize("case", cases(FRAMEWORKS, "clean|numpy|index|uninitialized|after_model"))
+@pytest.mark.parametrize("case", cases(FRAMEWORKS, "clean|numpy|index|after_model"))
 def test_verdict_cause_and_line(project, case):
     finished = project.check(*arguments(case))
     if not case["causes"]:

@@ -174,9 +174,12 @@ def test_cause_and_origin(project, name):
         project.check("--fix", "train.py").assert_identical()
 
 
+SCANS = ["glob.glob('data/*')", "pathlib.Path('data').iterdir()", "next(os.walk('data'))[2]"]
+
+
 @pytest.mark.parametrize(
     "listing",
-    ["os.listdir('data')", "glob.glob('data/*')", "pathlib.Path('data').iterdir()", "next(os.walk('data'))[2]"],
+    ["os.listdir('data')", *quick_but(SCANS, *SCANS[1:])],
 )
 def test_file_order_shows_only_when_varied(project, listing):
     line = write(project, FILES + f"w = np.array([int(os.path.basename(p)) for p in {listing}])  # here")

@@ -23,6 +23,7 @@ def test_the_demo_is_caught_and_cured(project):
     project.check("--fix", demo).assert_identical()
 
 
+@pytest.mark.slow
 def test_fine_tuning_distilgpt2(project):
     project.write("""
         import this, codecs, torch

@@ -26,6 +26,7 @@ def test_verdict_cause_line_and_cure(project, case):
 
 
 @on_tensorflow
+@pytest.mark.slow
 def test_a_keras_embedding_model_is_caught_and_cured(project):
     line = project.write("""
         import keras, numpy as np

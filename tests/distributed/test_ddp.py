@@ -101,6 +101,9 @@ def get_the_hook(rank, size):
         own.register_comm_hook(None, noop_hook)
         builtin._register_builtin_comm_hook(dist.BuiltinCommHookType.ALLREDUCE)
         found["a built-in hook"] = is_exact(builtin, rank, size)
+        gradients(builtin := DDP(new_model()), rank)
+        builtin._register_builtin_comm_hook(dist.BuiltinCommHookType.FP16_COMPRESS)
+        found["a late built-in hook"] = is_exact(builtin, rank, size)
         gradients(late, rank)
         late.register_comm_hook(None, noop_hook)
         for model in (own, late):
@@ -132,6 +135,13 @@ def sparse_and_uneven(rank, size):
                 net.zero_grad()
                 net(torch.tensor([6.0])).backward()
         found.append(net.module.weight.grad.item())
+
+    net = DDP(nn.Linear(1, 1, bias=False).half())
+    with net.join():
+        for _ in range(rank > 0):
+            net(torch.tensor([48_000.0]).half()).backward()
+            # The sum is beyond float16.
+            assert net.module.weight.grad.item() == 32_000
     return found
 
 

@@ -145,7 +145,14 @@ def make_mistakes(rank, size):
         total.finish()
     total.add()
     total.finish()
-    return weight.grad.tolist()
+    found = weight.grad.tolist()
+    weight.grad.zero_()
+    weight.sum().backward()
+    with pytest.raises(RuntimeError, match="a gradient that was never added"):
+        total.finish()
+    with pytest.warns(UserWarning, match="the ranks hold different weights"):
+        GradientSum([torch.full((2,), float(rank), requires_grad=True)]).finish()
+    return found
 
 
 def test_a_mistake_on_one_rank_is_an_error_on_all_and_loses_nothing():

@@ -107,7 +107,8 @@ TRAINING = """
     model = torch.nn.Sequential(torch.nn.Linear(200, 200), torch.nn.ReLU(), torch.nn.Linear(200, 1))
     net = model if how == "sum" else torch.nn.parallel.DistributedDataParallel(model, bucket_cap_mb=0.01)
     optimizer, total = torch.optim.SGD(model.parameters(), 0.01), samebits.distributed.GradientSum(model.parameters())
-    dist.all_gather_object([None] * dist.get_world_size(), os.urandom(8))
+    dist.all_gather_object([None] * dist.get_world_size(), "x" * (os.getpid() % 50))
+    dist.broadcast_object_list([os.urandom(8), 3])
     for step in range(4):
         rng = np.random.default_rng(None if "fault" in sys.argv and (rank, step) == (1, 2) else [rank, step])
         net(torch.from_numpy(rng.random((8, 200), "f"))).sum().backward()  # here
@@ -157,6 +158,51 @@ def test_a_difference_that_no_op_made_is_found_where_it_was_sent(project):
     """)
     found = project.check("--", *torchrun(2, "train.py")).divergence
     assert (found["rank"], found["line"], found["cause"]) == (1, line, "unseeded-rng")
+
+
+@pytest.mark.slow
+def test_sharded_and_functional_collectives_raise_no_alarm(project):
+    project.write("""
+        import torch, torch.distributed as dist
+        from torch.distributed._functional_collectives import all_reduce
+        from torch.distributed.fsdp import fully_shard
+
+        dist.init_process_group("gloo")
+        torch.manual_seed(0)
+        model = fully_shard(torch.nn.Sequential(torch.nn.Linear(300, 301), torch.nn.ReLU(), torch.nn.Linear(301, 3)))
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+        for step in range(3):
+            x = all_reduce(torch.randn(2000, 300), "sum", dist.group.WORLD) + dist.get_rank()
+            model(x).mean().backward()
+            optimizer.step()
+        dist.destroy_process_group()
+    """)
+    project.check("--fix", "--", *torchrun(2, "train.py")).assert_identical()
+
+
+@pytest.mark.slow
+def test_a_value_that_travels_as_a_pickle_is_traced_back_to_its_sender(project):
+    line = project.write("""
+        import random, time
+        import torch, torch.distributed as dist
+
+        dist.init_process_group("gloo")
+        values = [random.random() if dist.get_rank() == 0 else None]  # here
+        dist.broadcast_object_list(values)
+        if dist.get_rank() == 1:
+            torch.ones(2) * values[0]
+        dist.barrier()
+    """)
+    finished = project.check("--", *torchrun(2, "train.py"))
+    assert (finished.divergence["rank"], *finished.blame) == (0, "unseeded-rng", line)
+
+
+@pytest.mark.slow
+def test_a_rank_that_fails_before_the_last_step_is_not_hidden_by_steps(project):
+    project.write(TRAINING.replace("optimizer.step()", "1 / ((rank, step) != (1, 1)), optimizer.step()"))
+    finished = project.check("--steps", 2, "--", *torchrun(2, "train.py", "ddp"))
+    assert finished.verdict == "inconclusive"
+    project.check("--steps", 1, "--", *torchrun(2, "train.py", "ddp")).assert_identical()
 
 
 def test_a_launchers_children_get_their_seeds_by_rank(project):

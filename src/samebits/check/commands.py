@@ -48,6 +48,7 @@ def check(launcher: Launcher, options: Options, runs: int, vary: Sequence[str], 
         if result.divergence:
             result.differs_with = factor
             result.cause = find_cause(launcher, first, later, result.divergence)
+            result.divergence = Evidence(first.trace, later.trace, result.divergence).traced_back(result.cause)
             return result
         doubtful = doubtful or (result if result.reason else None)
     result.environment = {}
@@ -78,7 +79,9 @@ def _diff_files(first_path: str, second_path: str) -> Result:
         result = verdict.judge(first, second, (first_path, second_path))
         result.weights = verdict.weight_distances(first, second)
         if result.divergence:
-            result.cause = Evidence(first, second, result.divergence).without_reruns()
+            found = Evidence(first, second, result.divergence)
+            result.cause = found.without_reruns()
+            result.divergence = found.traced_back(result.cause)
             others = [
                 name
                 for name in result.environment

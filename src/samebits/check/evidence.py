@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 
 from samebits.check.compare import family_of
 from samebits.check.result import Cause, Divergence
@@ -135,6 +136,14 @@ class Evidence:
                 f"With equal inputs, {a.threads} and {b.threads} threads gave different results.",
             )
         return Cause("racy-kernel", a.site, "The op had equal inputs and gave different results.")
+
+    def traced_back(self, cause: Cause) -> Divergence:
+        """The divergence, on the one rank where its cause entered. A value may have travelled as a pickle, unseen."""
+        rank_of = {stream.name: stream.process.rank for stream in self.first.streams().values()}
+        ranks = {rank_of.get(r.stream) for r in self.before if cause.origin and r.site == cause.origin}
+        if self.divergence.rank is None or len(ranks) != 1 or None in ranks:
+            return self.divergence
+        return replace(self.divergence, rank=ranks.pop())
 
     def has_equal_inputs(self) -> bool:
         """As far as they can be seen."""

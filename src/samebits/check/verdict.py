@@ -61,6 +61,11 @@ def doubt(trace: Trace, label: str) -> str | None:
     for stream in streams:
         if not (stream.process.ending or about["limited"] or (stream.daemon and stream.process.name != "main")):
             return f"the trace of {label} is cut short: the process {stream.process.name} ended abruptly"
+        # `--steps` hides the exit code. A rank that takes no steps may have failed only because we stopped it.
+        process = stream.process
+        is_awaited = stream.steps or (process.rank is not None and not stream.daemon and not about["stopped"])
+        if about["limited"] and is_awaited and process.ending != "limit" and process.facts.get("failed"):
+            return f"the process {process.name} failed in {label}, before its last step"
     untraced = sorted({name for process in processes for name in process.facts.get("untraced", ())})
     if not untraced and not any(stream.length for stream in streams):
         return f"nothing was observed: the target ran no op of a framework, and saved or left no NumPy array. {_WATCH}"

@@ -112,7 +112,12 @@ def add_rows(total: Tensor, rows: Tensor, divisor: int = 1) -> None:
         add_rows(on_host := total.cpu(), rows.cpu(), divisor)
         total.copy_(on_host)
     elif total.numel():
+        # A sum of float16s may overflow where their mean does not.
+        if (wide := total.float() if divisor > 1 and total.dtype is torch.float16 else None) is not None:
+            add_rows(wide, rows.float(), divisor)
         dst, ids = core.view(total)[None], torch.zeros(len(rows), dtype=torch.int32, device=total.device)
         core.reduce_rows(dst, core.view(ids), core.view(rows), "sum", KEEP, REFUSE, trusted=True)
         if divisor > 1:
             core.divide(dst, core.view(torch.full((1,), divisor, device=total.device)))
+        if wide is not None:
+            torch.where(total.isinf(), wide.half(), total, out=total)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from samebits.arrays.fingerprints import fingerprint
 from samebits.arrays.torch_marks import mark_received, mark_sent, unobserved
 from samebits.base.user_line import user_line
 from samebits.distributed._all_reduce import describe, fault_of, reduce_in_place
@@ -42,6 +43,7 @@ class GradientSum:
             raise ValueError("GradientSum: parameters is empty; a generator can be read only once")
         self._parameters = list({id(parameter): parameter for parameter in given}.values())
         self._group = group
+        self._has_finished = False
         self._buckets: list[Bucket] = []
 
     def add(self) -> None:
@@ -51,10 +53,7 @@ class GradientSum:
                 mark_sent(parameter.grad)
         with unobserved(), torch.no_grad():
             if any(_was_not_cleared(parameter.grad) for parameter in self._parameters):
-                message = (
-                    "GradientSum.add: .grad seems to hold the last finish()'s sum. Call zero_grad() after each step."
-                )
-                warnings.warn_explicit(message, UserWarning, *(user_line() or ("samebits", 0)))
+                _warn("GradientSum.add: .grad seems to hold the last finish()'s sum. Call zero_grad() after each step.")
             for bucket in self._laid_out():
                 bucket.add()
 
@@ -72,9 +71,12 @@ class GradientSum:
             if ranks.agree(f"{len(self._parameters)} parameters of {count:,} elements", device, repr(layout), forgot):
                 raise RuntimeError(
                     "GradientSum.finish: a rank has a gradient that was never added, and would be lost. "
-                    "Call add() after each backward pass."
+                    "Call add() after each backward pass, and zero_grad() after each step."
                 )
-            uses = torch.tensor([use for bucket in buckets for use in bucket.uses()], device="cpu")
+            if not self._has_finished and ranks.size > 1:
+                self._warn_of_other_weights(ranks)
+            self._has_finished = True
+            uses = torch.tensor([use for bucket in buckets for use in bucket.uses()], device=device)
             reduce_in_place(ranks, uses)
             everywhere = map(Use._make, uses.tolist())
             results = [bucket.finish(ranks, [next(everywhere) for _ in bucket.parameters]) for bucket in buckets]
@@ -85,6 +87,13 @@ class GradientSum:
                     gradient._samebits_version = gradient._version  # type: ignore[attr-defined]
                     mark_received(gradient)
         self._buckets = []
+
+    def _warn_of_other_weights(self, ranks: Ranks) -> None:
+        mine = torch.tensor(
+            int(fingerprint(self._parameters)[:15], 16), device=ranks.carrier(self._parameters[0].device)
+        )
+        if len(set(ranks.gather(mine).tolist())) > 1:
+            _warn("GradientSum: the ranks hold different weights. Build the model from one seed, or broadcast it.")
 
     def _laid_out(self) -> list[Bucket]:
         """Anew for each sum, since parameters may have been moved, cast or frozen."""
@@ -124,11 +133,17 @@ def _has_entries(gradient: Tensor) -> bool:
 
 
 def _was_not_added(gradient: Tensor | None) -> bool:
-    return gradient is not None and not hasattr(gradient, "_samebits_version") and _has_entries(gradient)
+    return gradient is not None and not _is_last_sum(gradient) and _has_entries(gradient)
 
 
 def _was_not_cleared(gradient: Tensor | None) -> bool:
+    return gradient is not None and _is_last_sum(gradient) and _has_entries(gradient)
+
+
+def _is_last_sum(gradient: Tensor) -> bool:
     """Zeroing a sum in place and then a backward pass would have made two changes to it."""
-    if gradient is None or gradient._version > getattr(gradient, "_samebits_version", -2) + 1:
-        return False
-    return _has_entries(gradient)
+    return gradient._version <= getattr(gradient, "_samebits_version", -2) + 1
+
+
+def _warn(message: str) -> None:
+    warnings.warn_explicit(message, UserWarning, *(user_line() or ("samebits", 0)))

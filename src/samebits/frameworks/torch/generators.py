@@ -10,7 +10,8 @@ from torch import Tensor
 def get_generators() -> dict[str, Any]:
     """Asking for the GPUs' would start CUDA."""
     gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
-    return {"cpu": _text(torch.get_rng_state()), "cuda": list(map(_text, gpus))}
+    current = torch.cuda.current_device() if gpus else 0
+    return {"cpu": _text(torch.get_rng_state()), "cuda": list(map(_text, gpus)), "current": current}
 
 
 def set_generators(state: dict[str, Any]) -> None:
@@ -22,6 +23,10 @@ def set_generators(state: dict[str, Any]) -> None:
     if visible:
         # Otherwise the states would wait for CUDA to start, and a seed that is waiting too would be applied after them.
         torch.cuda.init()
+        # One rank's state may be loaded by a rank that works on another GPU.
+        here, there = torch.cuda.current_device(), state["current"]
+        gpus += gpus[there : there + 1] * (here + 1 - len(gpus))
+        gpus[here], gpus[there] = gpus[there], gpus[here]
     for device, gpu in enumerate(gpus[:visible]):
         torch.cuda.set_rng_state(gpu, device)
 

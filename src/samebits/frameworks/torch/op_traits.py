@@ -74,10 +74,16 @@ def traits_of(op: Any) -> Traits:
     namespace, _, short = schema.name.partition("::")
     name, arguments = f"{namespace}.{short}", list(enumerate(schema.arguments))
     writes = tuple((i, a.name) for i, a in arguments if a.alias_info is not None and a.alias_info.is_write)
+    # The last only wraps a result that is still arriving.
+    if namespace in ("profiler", "prim") or short == "_wrap_tensor_autograd":
+        return Traits(name, SILENT)
     if namespace in collectives.NAMESPACES or name in collectives.MARKS:
         return Traits(name, COMPUTES, RECEIVED) if short == "wait_tensor" else Traits(name, COMMUNICATES)
-    if namespace in ("profiler", "prim"):
-        return Traits(name, SILENT)
+    if name == "fsdp.all_gather_copy_in":
+        # Its second argument and result are the buffer that the other ranks have yet to fill.
+        return Traits(name, unread=frozenset({1}), opaque=frozenset({1}))
+    if namespace == "fsdp":
+        return Traits(name, writes=writes, unread=frozenset({"out"}))
     flags = RANDOM if torch.Tag.nondeterministic_seeded in op.tags else 0
     if namespace != "aten":
         return Traits(name, COMPUTES, flags, writes)

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import _disable_current_modes, _get_current_di
 
 from samebits.base.patches import Patches
 from samebits.base.user_line import Line, user_line
-from samebits.frameworks.torch import unwritten, weights
+from samebits.frameworks.torch import collectives, unwritten, weights
 from samebits.frameworks.torch.dynamo import never_compiled
 from samebits.frameworks.torch.tensor_hashes import hash_plain, is_capturing, plain_parts
 from samebits.frameworks.torch.tracer import Tracer
@@ -38,6 +38,7 @@ def install(patches: Patches) -> None:
 
     # Dynamo would trace into the hook of a compiled step. This mark makes it break the graph there instead.
     on_step._torchdynamo_disable = True  # type: ignore[attr-defined]
+    collectives.leave_objects_out(patches)
     patches.append(lenders, _callers_stream)
     patches.on_undo(register_optimizer_step_post_hook(on_step).remove)
     patches.on_import("torch._inductor.output_code", lambda module: _hook_compiled_calls(patches, module))

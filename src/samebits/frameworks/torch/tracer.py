@@ -133,19 +133,18 @@ class Tracer(TorchDispatchMode):
         return result
 
     def _communicate(self, name: str, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """What arrives may come later, so it is hashed when first read. Pickled objects, in bytes, are left out."""
+        """What arrives may come later, so it is hashed when first read."""
         call, recorder = self.begin(SENT), self.stream.recorder
         recorder.rank = recorder.rank or collectives.own_rank()
         sent, received = (_tensors(side) for side in collectives.sent_and_received(op, args))
-        if sent := [tensor for tensor in sent if tensor.dtype is not torch.uint8]:
+        if sent and not self.stream.ignoring:
             for tensor in sent:
                 self._note_receipt(call, tensor)
             self._observe(call, name, sent, call.flags)
         for tensor in _tensors(args):
             tensor.untyped_storage().__dict__.pop("_samebits_hash", None)
-        for tensor in received:
-            if tensor.dtype is not torch.uint8:
-                tensor.untyped_storage().__dict__["_samebits_received"] = True
+        for tensor in () if self.stream.ignoring else received:
+            tensor.untyped_storage().__dict__["_samebits_received"] = True
         return op(*args, **kwargs)
 
     def _note_receipt(self, call: Call, tensor: Tensor) -> None:
