@@ -22,6 +22,8 @@ _NAMESPACES = ("SimpleNamespace", "Namespace")
 _MACHINERY = ("tensorflow", "keras", "tf_keras", "jax", "jaxlib")
 # scikit-learn keeps how long it took among its results.
 _TIMINGS = re.compile(r"(fit|score)_time$")
+# FSDP keeps its state under a name that is new in each run.
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Search:
@@ -86,14 +88,15 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
     elif _package(kind) in _MACHINERY or (_package(kind) == "torch" and hasattr(kind, "__next__")):
         return
     elif _package(kind) not in (*sys.stdlib_module_names, "samebits") or kind.__name__ in _NAMESPACES:
-        yield from ((f".{name}", item) for name, item in sorted(_attributes(value).items(), key=lambda a: a[0]))
+        named = ((f".{_UUID.sub('*', str(name))}", item) for name, item in _attributes(value).items())
+        yield from sorted(named, key=lambda entry: entry[0])
 
 
 def _key_text(key: object) -> str:
     """Nothing for a key whose text may hold an address. Such entries stay in the order that they were made."""
     if type(key) is tuple:
         return f"({', '.join(map(_key_text, key))})"
-    return repr(key)[:200] if issubclass(type(key), (*_PLAIN, np.generic, os.PathLike)) else ""
+    return _UUID.sub("*", repr(key)[:200]) if issubclass(type(key), (*_PLAIN, np.generic, os.PathLike)) else ""
 
 
 def _attributes(value: object) -> dict[str, Any]:
