@@ -7,7 +7,6 @@ import torch.nn.functional as F
 
 import samebits
 from samebits import NondeterministicError, ops
-from samebits.base.patches import Patches
 from samebits.frameworks.torch import alerts
 from samebits.frameworks.torch.alerts import ALERTS, Alert
 
