@@ -1,6 +1,7 @@
 """Two operators that do nothing, but tell a tracer what our collectives send and where they receive."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -22,5 +23,8 @@ def mark_received(tensor: Tensor) -> None:
         torch.ops.samebits.receive(tensor.detach() if not tensor.is_sparse else tensor._values())
 
 
-def unobserved() -> AbstractContextManager[object]:
-    return _disable_current_modes() if torch._C._len_torch_dispatch_stack() else nullcontext()
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """Around a whole collective, whose own buffers and steps are no concern of autograd's or a tracer's."""
+    with _disable_current_modes() if torch._C._len_torch_dispatch_stack() else nullcontext(), torch.no_grad():
+        yield

@@ -17,11 +17,21 @@ NUMPY_TYPES: dict[torch.dtype, np.dtype[Any]] = Memo(lambda kind: DTYPES[str(kin
 _CPU = torch.device("cpu")
 
 
+def is_expanded(tensor: torch.Tensor) -> bool:
+    if tensor.is_contiguous():
+        return False
+    return any(size > 1 and stride == 0 for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+
+
+def check_has_memory(tensor: torch.Tensor) -> None:
+    if not tensor.untyped_storage().nbytes() and tensor.numel():
+        raise RuntimeError(f"a tensor of shape {tuple(tensor.shape)} has no memory: its storage has been freed")
+
+
 def view(tensor: torch.Tensor) -> Buffer:
     """The tensor's own memory. It holds the tensor's values unless a lazy conjugation or negation is pending."""
     dtype = NUMPY_TYPES[tensor.dtype]
-    if not tensor.untyped_storage().nbytes() and tensor.numel():
-        raise RuntimeError(f"a tensor of shape {tuple(tensor.shape)} has no memory: its storage has been freed")
+    check_has_memory(tensor)
     if tensor.is_contiguous():
         return np.ndarray(tensor.shape, dtype, Memory(tensor.data_ptr() or 64, tensor.nbytes, tensor))
     strides = [stride * dtype.itemsize for stride in tensor.stride()]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from samebits.arrays.torch_core import HOST, Core, View
-from samebits.arrays.torch_memory import NUMPY_TYPES, unwritten
+from samebits.arrays.torch_memory import NUMPY_TYPES, check_has_memory, unwritten
 from samebits.kernels import primitives, repeats
 from samebits.kernels.arithmetic import scaled
 from samebits.kernels.codes import DROP, FRESH, KEEP, REFUSE, RESET, WRAP
@@ -74,8 +74,7 @@ class TritonCore(Core):
         return out[0]
 
     def view(self, tensor: Tensor) -> Tensor:
-        if not tensor.untyped_storage().nbytes() and tensor.numel():
-            raise RuntimeError(f"a tensor of shape {tuple(tensor.shape)} has no memory: its storage has been freed")
+        check_has_memory(tensor)
         return tensor.detach()
 
     def copy(self, x: Tensor) -> Tensor:

@@ -47,8 +47,9 @@ def check(launcher: Launcher, options: Options, runs: int, vary: Sequence[str], 
         result.weights = verdict.weight_distances(first.trace, later.trace) if full else []
         if result.divergence:
             result.differs_with = factor
-            result.cause = find_cause(launcher, first, later, result.divergence)
-            result.divergence = Evidence(first.trace, later.trace, result.divergence).traced_back(result.cause)
+            evidence = Evidence(first.trace, later.trace, result.divergence)
+            result.cause = find_cause(launcher, first, later, evidence)
+            result.divergence = evidence.traced_back(result.cause)
             return result
         doubtful = doubtful or (result if result.reason else None)
     result.environment = {}

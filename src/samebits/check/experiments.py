@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from samebits.check.evidence import Evidence
 from samebits.check.launch import Launcher, Run
-from samebits.check.result import Cause, Divergence
+from samebits.check.result import Cause
 from samebits.check.set_lines import lines_using_sets
 from samebits.trace.reader import Site, Trace
 
@@ -34,12 +34,13 @@ class _Outcome(NamedTuple):
     trace: Trace
 
 
-def find_cause(launcher: Launcher, first: Run, second: Run, divergence: Divergence) -> Cause:
-    evidence = Evidence(first.trace, second.trace, divergence)
+def find_cause(launcher: Launcher, first: Run, second: Run, evidence: Evidence) -> Cause:
     if cause := evidence.at_the_op():
         return cause
     if first.threads != second.threads:
-        return Cause("thread-count", divergence.op.site, "Reruns agree, and a run with another thread count does not.")
+        return Cause(
+            "thread-count", evidence.divergence.op.site, "Reruns agree, and a run with another thread count does not."
+        )
     try:
         return _Experiments(launcher, first, second, evidence).cause() or evidence.unknown()
     except (_GiveUp, KeyboardInterrupt):

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from samebits.arrays.torch_devices import core_for
-from samebits.arrays.torch_marks import mark_received, mark_sent
-from samebits.arrays.torch_memory import unwritten
+from samebits.arrays.torch_marks import mark_received, mark_sent, unobserved
+from samebits.arrays.torch_memory import is_expanded, unwritten
 from samebits.distributed._ranks import Ranks
 from samebits.kernels.codes import KEEP, REFUSE, TYPE_NAMES
 
@@ -28,7 +28,7 @@ def all_reduce(tensor: Tensor, group: Any = None) -> None:
     ranks, fault = Ranks("all_reduce", group), fault_of(tensor)
     if not fault:
         mark_sent(tensor)
-    with ranks.talking():
+    with unobserved():
         # A rank that cannot go on still tells the others.
         ranks.agree(fault or describe(tensor), tensor.device)
         if fault:
@@ -49,7 +49,7 @@ def fault_of(tensor: Tensor) -> str | None:
         return "a sparse, nested or meta tensor"
     if str(tensor.dtype).removeprefix("torch.") not in TYPE_NAMES:
         return f"of the unsupported type {tensor.dtype}"
-    if tensor.numel() and any(size > 1 and not step for size, step in zip(tensor.shape, tensor.stride(), strict=True)):
+    if is_expanded(tensor):
         return "an expanded tensor"
     return None
 
@@ -67,11 +67,7 @@ def _reduce_flat(ranks: Ranks, flat: Tensor, divisor: int) -> None:
         if flat.is_floating_point():
             flat.masked_fill_(flat.isnan(), math.nan)
         return
-    peers, longest, round_bytes = (
-        ranks.peers,
-        -(-len(flat) // ranks.size),
-        ROUND_BYTES["cpu" if flat.is_cpu else "cuda"],
-    )
+    peers, round_bytes = ranks.peers, ROUND_BYTES["cpu" if flat.is_cpu else "cuda"]
     if ranks.size == 2 and flat.nbytes <= 2 * round_bytes:
         # Two ranks that swap everything move the same bytes, and wait for each other once less.
         theirs = unwritten((1, len(flat)), flat.dtype, flat.device)
@@ -79,6 +75,7 @@ def _reduce_flat(ranks: Ranks, flat: Tensor, divisor: int) -> None:
         add_rows(flat, theirs, divisor)
         return
     size = max(round_bytes // len(peers), _LEAST_PIECE_BYTES) // flat.itemsize
+    longest = -(-len(flat) // ranks.size)
     rounds = -(-longest // size)
     slices = [flat[ranks.share(len(flat), rank)] for rank in range(ranks.size)]
     inboxes = unwritten((min(rounds, 2), len(peers), min(size, longest)), flat.dtype, flat.device)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch._C._distributed_c10d import GradBucket
 from torch.futures import Future
 
-from samebits.arrays.torch_marks import mark_received, mark_sent
+from samebits.arrays.torch_marks import mark_received, mark_sent, unobserved
 from samebits.distributed._all_reduce import describe, reduce_in_place
 from samebits.distributed._background import run_in_turn
 from samebits.distributed._ranks import BACKGROUND, CALLER, Ranks
@@ -32,7 +32,7 @@ def average(group: Any, gradients: Tensor, counts: bool | None = None) -> Future
 
     def reduce() -> Tensor:
         divisor = ranks.size
-        with ranks.talking():
+        with unobserved():
             # On NCCL the comparison would stall the backward pass. DDP has compared the parameters' shapes.
             if is_on_host or counts is not None:
                 what = f"a {'sparse ' * gradients.is_sparse}bucket of {describe(gradients)}"

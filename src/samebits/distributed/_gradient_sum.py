@@ -51,7 +51,7 @@ class GradientSum:
         for parameter in self._parameters:
             if parameter.grad is not None:
                 mark_sent(parameter.grad)
-        with unobserved(), torch.no_grad():
+        with unobserved():
             if any(_was_not_cleared(parameter.grad) for parameter in self._parameters):
                 _warn("GradientSum.add: .grad seems to hold the last finish()'s sum. Call zero_grad() after each step.")
             for bucket in self._laid_out():
@@ -63,7 +63,7 @@ class GradientSum:
         Every rank calls it, even one that added nothing. A parameter that got no gradient anywhere gets None.
         """
         ranks = Ranks("GradientSum.finish", self._group)
-        with ranks.talking():
+        with unobserved():
             buckets = self._laid_out()
             layout = [[describe(parameter) for parameter in bucket.parameters] for bucket in buckets]
             count, device = sum(p.numel() for p in self._parameters), self._parameters[0].device
@@ -114,13 +114,9 @@ def _fault_of(parameter: object) -> str | None:
     if not (parameter.is_floating_point() or parameter.is_complex()):
         # It can have no gradient.
         return None
-    return (
-        "not a leaf"
-        if not parameter.is_leaf
-        else None
-        if torch.nn.parameter.is_lazy(parameter)
-        else fault_of(parameter)
-    )
+    if not parameter.is_leaf:
+        return "not a leaf"
+    return None if torch.nn.parameter.is_lazy(parameter) else fault_of(parameter)
 
 
 def _gradient_type(parameter: Tensor) -> torch.dtype:

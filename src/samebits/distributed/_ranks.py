@@ -11,8 +11,6 @@ import torch.distributed as dist
 from torch import Tensor
 from xxhash import xxh3_64_intdigest
 
-from samebits.arrays.torch_marks import unobserved
-
 # Gloo matches messages by tag, so two threads, each with its own, cannot take each other's. NCCL has none.
 CALLER, BACKGROUND, _UNANSWERED = range(0x5B175, 0x5B178)
 
@@ -103,12 +101,6 @@ class Ranks:
             second = "as many, but with other shapes or types, or in another order" if first == second else second
             raise RuntimeError(f"{self.op}: the ranks disagree: rank 0 has {first}, and rank {other} has {second}")
         return sum(theirs[1] for theirs in headers)
-
-    @contextmanager
-    def talking(self) -> Iterator[None]:
-        """Around a whole collective, whose own buffers and steps are no concern of autograd's or a tracer's."""
-        with unobserved(), torch.no_grad():
-            yield
 
     @contextmanager
     def _reporting_losses(self) -> Iterator[None]:

@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 
 from samebits.arrays.torch_core import Core, View
-from samebits.arrays.torch_memory import view
+from samebits.arrays.torch_memory import is_expanded, view
 from samebits.frameworks.torch.writes import (
     Scatter,
     Write,
-    is_expanded,
     may_overlap,
     overlap_error,
     refuses_duplicates,

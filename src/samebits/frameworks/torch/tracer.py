@@ -163,7 +163,7 @@ class Tracer(TorchDispatchMode):
     def _pass(self, role: int, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if role == ALLOCATES or _nodes_made() != self._nodes:
             line = self.begin(0).line
-        if op is _ITEM and is_plain(args[0]):
+        if op is _ITEM and is_plain(args[0]) and hasattr(args[0].untyped_storage(), "_samebits_received"):
             self._note_receipt(self.begin(0), args[0])
         result = op(*args, **kwargs)
         if role == ALLOCATES and is_plain(result) and result.numel():

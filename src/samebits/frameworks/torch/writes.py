@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from samebits.arrays.torch_core import Core, View
-from samebits.arrays.torch_memory import NUMPY_TYPES, unwritten
+from samebits.arrays.torch_memory import NUMPY_TYPES, is_expanded, unwritten
 from samebits.kernels.codes import KEEP, RESET
 from samebits.kernels.repeats import repeat_error, repeats_refused
 from samebits.kernels.rows import BadIndex
@@ -147,12 +147,6 @@ def overlap_error(op: str) -> RuntimeError:
         f"{op}: unsupported operation: an input and the written-to tensor refer to a single memory location. "
         "Please clone() the input first."
     )
-
-
-def is_expanded(tensor: Tensor) -> bool:
-    if tensor.is_contiguous():
-        return False
-    return any(size > 1 and stride == 0 for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
 
 
 def can_receive(out: Tensor, dtype: torch.dtype) -> bool:
