@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*.*pp native/*/*.*pp)
+NATIVE := CMakeLists.txt pyproject.toml $(shell find native -name '*.[ch]pp')
 
 .PHONY: install demo test test-all test-old lint bench gpu status
 
@@ -34,7 +34,7 @@ test-old: test-old-tensorflow test-old-jax
 test-old-%:
 	$(PYTHON) -m venv .venv-old-$*
 	.venv-old-$*/bin/pip install --quiet $(OLD_$*) pytest .
-	FRAMEWORKS=$* .venv-old-$*/bin/pytest --quiet tests/compiled
+	FRAMEWORKS=$* .venv-old-$*/bin/pytest --quiet tests/frameworks/compiled tests/frameworks/$*
 
 lint: install
 	$(BIN)/ruff check .
@@ -50,7 +50,8 @@ gpu: export TRITON_INTERPRET := 0
 gpu:
 	$(PYTHON) -c "import torch; torch.cuda.is_available() or exit('make gpu: $(PYTHON) sees no GPU through PyTorch')"
 	$(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation --upgrade --target build/gpu .
-	OMP_NUM_THREADS=2 $(PYTHON) -m pytest --quiet --numprocesses=logical --maxprocesses=8 -m 'not slow' tests/gpu; \
+	OMP_NUM_THREADS=2 $(PYTHON) -m pytest --quiet --numprocesses=logical --maxprocesses=8 -m 'not slow' \
+	  tests/kernels/triton tests/frameworks/torch/gpu; \
 	  tested=$$?; $(PYTHON) -m benchmarks gpu && exit $$tested
 
 status: install

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from samebits.audit.catalogue import CATALOGUE
-from samebits.check.environment import describe_machine
+from samebits.launch.environment import describe_machine
 
 NAMES = {"torch": "PyTorch", "tensorflow": "TensorFlow", "jax": "JAX", "numpy": "NumPy"}
 PAGE = """# Status of each op

@@ -13,14 +13,14 @@ import torch
 from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
 
-from samebits.kernels import device
+from samebits.kernels import triton as device
 from samebits.kernels.codes import DROP, KEEP, TYPE_NAMES
-from samebits.kernels.device.hashing import add_hash
-from samebits.kernels.device.launch import OPTIONS, Kernel
-from samebits.kernels.device.others import product_of_others
-from samebits.kernels.device.rows import reduce_rows
-from samebits.kernels.device.selection import select
-from samebits.kernels.device.strided import as_rows
+from samebits.kernels.triton.hashing import add_hash
+from samebits.kernels.triton.launch import OPTIONS, Kernel
+from samebits.kernels.triton.others import product_of_others
+from samebits.kernels.triton.rows import reduce_rows
+from samebits.kernels.triton.selection import select
+from samebits.kernels.triton.strided import as_rows
 
 # Instructions that flush subnormals, fuse two roundings or only approximate.
 INEXACT = re.compile(r"\S*(\.ftz|\bfma\.|\bmad\.r|\.approx|div\.full|atom\S*\.f32)\S*")

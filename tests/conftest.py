@@ -45,7 +45,7 @@ def determinism_is_left_off():
 @pytest.fixture(params=["numpy", "torch"])
 def framework(request):
     """Converts a NumPy array to one framework's kind."""
-    from samebits.arrays.torch_memory import tensor_from
+    from samebits.frameworks.torch.backends.memory import tensor_from
 
     return tensor_from if request.param == "torch" else lambda array: array
 
@@ -53,3 +53,23 @@ def framework(request):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture
+def device():
+    """A GPU, under `make gpu`. Any other run skips the test."""
+    if os.environ["TRITON_INTERPRET"] != "0":
+        pytest.skip("needs a GPU: run `make gpu`")
+    import torch
+
+    assert torch.cuda.is_available(), "`make gpu` needs a GPU, and a CUDA build of PyTorch"
+    return "cuda"
+
+
+@pytest.fixture
+def target(request, monkeypatch):
+    """The device whose tensors go through the Triton kernels: a GPU under `make gpu`, else the interpreter's CPU."""
+    if os.environ["TRITON_INTERPRET"] == "0":
+        return request.getfixturevalue("device")
+    monkeypatch.setenv("SAMEBITS_KERNELS", "triton")
+    return "cpu"

@@ -17,7 +17,7 @@ class TensorFlow:
     def __call__(self, function, *arrays):
         import tensorflow as tf
 
-        from samebits.arrays.tensorflow_arrays import TENSORFLOW
+        from samebits.frameworks.tensorflow.arrays.adapter import TENSORFLOW
 
         arrays = [TENSORFLOW.from_numpy(x).tensor for x in arrays]
         if self.how != "eager":
@@ -43,7 +43,7 @@ class Jax:
         import jax
         import jax.export
 
-        from samebits.arrays.jax_toolkit import with_64_bits
+        from samebits.frameworks.jax.arrays.graph_ops import with_64_bits
 
         with with_64_bits():
             arrays = [jax.numpy.asarray(x) for x in arrays]

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from samebits.frameworks.torch.programs import PROGRAMS
+from samebits.frameworks.torch.overrides.fallbacks import PROGRAMS
 
 aten = torch.ops.aten
 

@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 from samebits.base.errors import NondeterministicError
-from samebits.control.derived_seeds import derive_seed
-from samebits.control.generator_states import get_rng_state, set_rng_state
-from samebits.control.switch import deterministic, disable_determinism, enable_determinism, is_enabled, patch
+from samebits.determinism.derived_seeds import derive_seed
+from samebits.determinism.generator_states import get_rng_state, set_rng_state
+from samebits.determinism.switch import deterministic, disable_determinism, enable_determinism, is_enabled, patch
 from samebits.trace.marks import ignore, watch
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from hard_inputs import hard_values
 
 from samebits import fingerprint
 from samebits.arrays import fingerprints
-from samebits.arrays.torch_memory import tensor_from
+from samebits.frameworks.torch.backends.memory import tensor_from
 from samebits.kernels.codes import TYPE_NAMES
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)

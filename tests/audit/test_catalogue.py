@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from samebits import ops, tfops
+from samebits.audit.callers.caller import FRAMEWORKS, caller_for
 from samebits.audit.catalogue import CATALOGUE
 from samebits.audit.examine import Examination
-from samebits.frameworks.calls import FRAMEWORKS, caller_for
 
 OURS = [op for op in CATALOGUE.values() if op.library]
 EXACT_GRADIENTS = "gather", "mirror_pad", "resize_bilinear", "extract_image_patches"

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from samebits.audit import examine
+from samebits.audit.callers.caller import caller_for
 from samebits.audit.catalogue import CATALOGUE
-from samebits.frameworks.calls import caller_for
 
 
 def findings(call, op="softmax"):

@@ -6,7 +6,7 @@ import random_calls
 from modes import MODES
 
 from samebits import tfops
-from samebits.frameworks.calls import caller_for
+from samebits.audit.callers.caller import caller_for
 
 OPS = [name for name in tfops.__all__ if name != "choice"]
 

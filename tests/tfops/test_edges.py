@@ -11,8 +11,8 @@ from scipy import special, stats
 
 from samebits import ops, tfops
 from samebits.arrays import adapter_of
-from samebits.arrays.jax_toolkit import with_64_bits
-from samebits.frameworks.calls import FRAMEWORKS, caller_for
+from samebits.audit.callers.caller import FRAMEWORKS, caller_for
+from samebits.frameworks.jax.arrays.graph_ops import with_64_bits
 from samebits.kernels.codes import DTYPES, TYPE_NAMES
 
 differentiable = pytest.mark.parametrize("name", FRAMEWORKS[:3])

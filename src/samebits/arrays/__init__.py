@@ -4,7 +4,7 @@ import importlib
 import sys
 
 from samebits.arrays.adapter import Adapter
-from samebits.arrays.numpy_arrays import NUMPY
+from samebits.arrays.numpy.adapter import NUMPY
 from samebits.kernels.codes import Memo
 
 _PACKAGES = {"tensorflow": "tensorflow", "jax": "jax", "jaxlib": "jax", "samebits": "tensorflow"}
@@ -29,7 +29,7 @@ def _adapter_for(kind: type) -> Adapter:
         # Keras's variables claim TensorFlow's abstract type, but are no tensors.
         if framework and base.__name__ in _ARRAYS and not module.startswith("tensorflow.python.types"):
             adapter: Adapter = getattr(
-                importlib.import_module(f"samebits.arrays.{framework}_arrays"), framework.upper()
+                importlib.import_module(f"samebits.frameworks.{framework}.arrays.adapter"), framework.upper()
             )
             return adapter
     return NUMPY
@@ -43,7 +43,7 @@ def adapter_of(*values: object) -> Adapter:
     torch = sys.modules.get("torch")
     for value in values:
         if torch is not None and isinstance(value, torch.Tensor):
-            from samebits.arrays.torch_arrays import TORCH
+            from samebits.frameworks.torch.arrays.adapter import TORCH
 
             return TORCH
         if not isinstance(value, (int, float, list, tuple, type(None))) and _BY_TYPE[type(value)] is not NUMPY:

@@ -13,7 +13,7 @@ import numpy as np
 
 from samebits.arrays import adapter_of
 from samebits.arrays.keras_objects import plain, weights_of
-from samebits.arrays.numpy_arrays import NUMPY
+from samebits.arrays.numpy.adapter import NUMPY
 
 _DEEPEST = 12
 _MOST_VALUES = 500_000

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
+from samebits.audit.callers.caller import NoSuchDevice
 from samebits.audit.launch import Job, WorkerEnded, examined
 from samebits.audit.op import Op
 from samebits.audit.result import Audit, Finding, Install
 from samebits.base.threads import variables_for
-from samebits.frameworks.calls import NoSuchDevice
 
 
 def run(

@@ -8,10 +8,10 @@ import numpy as np
 import xxhash
 
 from samebits.audit import accuracy
+from samebits.audit.callers.caller import Caller, Function, Program
 from samebits.audit.op import GRADIENT as GRADIENT_TOLERANCE
 from samebits.audit.op import Case, Inputs, Op
 from samebits.audit.result import FORWARD, GRADIENT, Finding
-from samebits.frameworks.calls import Caller, Function, Program
 from samebits.kernels.codes import Buffer
 
 # A slow op gets fewer runs, so that a whole audit stays short.

@@ -12,10 +12,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+from samebits.audit.callers.caller import NoSuchDevice
 from samebits.audit.examine import blank_findings
 from samebits.audit.op import Op
 from samebits.audit.result import Finding
-from samebits.frameworks.calls import NoSuchDevice
 
 PATIENCE_SECONDS = 300
 # The user's folder is left off the path, where a file such as torch.py would stand in for the framework.

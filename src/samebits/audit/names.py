@@ -4,10 +4,10 @@ import difflib
 import importlib.util
 from collections.abc import Collection, Sequence
 
+from samebits.audit.callers.caller import FRAMEWORKS, parsed_device
 from samebits.audit.catalogue import CATALOGUE
 from samebits.audit.op import Op
 from samebits.base.errors import UsageError
-from samebits.frameworks.calls import FRAMEWORKS, parsed_device
 
 _ALIASES = {"pytorch": "torch", "tf": "tensorflow"}
 _DEVICES = "cpu", "cuda", "gpu", "mps", "xpu", "tpu"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import samebits
-from samebits.frameworks.calls import FRAMEWORKS, Caller, Function
+from samebits.audit.callers.caller import FRAMEWORKS, Caller, Function
 from samebits.kernels.codes import Buffer
 
 # Rounding in float32 stays far below these; the tests hold every op to a tenth of its tolerance.

@@ -6,10 +6,10 @@ import sys
 import warnings
 from dataclasses import asdict
 
+from samebits.audit.callers.caller import NoSuchDevice, caller_for
 from samebits.audit.catalogue import CATALOGUE
 from samebits.audit.examine import Examination
-from samebits.control.switch import enable_determinism
-from samebits.frameworks.calls import NoSuchDevice, caller_for
+from samebits.determinism.switch import enable_determinism
 
 
 def main() -> None:

@@ -6,9 +6,10 @@ import signal
 import struct
 from collections.abc import Iterator
 
-from samebits.check import environment, machines
+from samebits.check import machines
 from samebits.check.compare import compare
 from samebits.check.result import Result, StepDistance
+from samebits.launch import environment
 from samebits.trace.format import OBSERVED, STEP_OP, UNWRITTEN
 from samebits.trace.reader import Step, Trace
 

@@ -6,11 +6,11 @@ import typer
 
 from samebits.base.errors import UsageError
 from samebits.check import commands
-from samebits.check.launch import Launcher, Options
 from samebits.check.result import Result
-from samebits.check.target import Target
 from samebits.cli.options import Fix, Html, Json, Seed, Steps, Threads, seed_to_fix_with
 from samebits.cli.output import check_writable, deliver, progress_line
+from samebits.launch.runs import Launcher, Options
+from samebits.launch.target import Target
 
 
 def check(

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from samebits.check.launch import Launcher, Options
-from samebits.check.target import Target
 from samebits.cli.options import Fix, Seed, Steps, Threads, seed_to_fix_with
 from samebits.cli.output import check_writable
+from samebits.launch.runs import Launcher, Options
+from samebits.launch.target import Target
 
 
 def record(

@@ -5,9 +5,9 @@ import signal
 
 import typer
 
-from samebits.check.target import Target, environment_for
 from samebits.cli.options import Seed, Threads
-from samebits.control.plan import Plan
+from samebits.launch.target import Target, environment_for
+from samebits.processes.plan import Plan
 
 
 def run(context: typer.Context, seed: Seed = None, threads: Threads = None) -> None:

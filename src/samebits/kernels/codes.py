@@ -1,4 +1,4 @@
-"""The element types, and the integers that stand for native/types.hpp's enumerations."""
+"""The element types, and the integers that stand for native/runtime/types.hpp's enumerations."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

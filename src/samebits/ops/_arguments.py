@@ -12,8 +12,8 @@ import numpy as np
 from samebits.arrays import adapter_of
 from samebits.arrays.adapter import Adapter, Array
 from samebits.arrays.keras_objects import plain
-from samebits.kernels.arithmetic import cast
 from samebits.kernels.codes import DTYPES, TYPE_NAMES
+from samebits.kernels.cpu.arithmetic import cast
 
 _Op = TypeVar("_Op", bound=Callable[..., Any])
 

@@ -4,7 +4,8 @@ import os
 import traceback
 
 from samebits.base.patches import Patches
-from samebits.control import entropy, lineage, plan, switch
+from samebits.determinism import entropy, switch
+from samebits.processes import lineage, plan
 
 
 def boot() -> None:
@@ -15,7 +16,7 @@ def boot() -> None:
             entropy.install(for_good)
             switch.start_with(inherited)
             if inherited.trace:
-                from samebits.startup.recording import Recording
+                from samebits.recording.process import Recording
 
                 Recording(inherited, inherited.trace, for_good)
     except Exception:

@@ -11,11 +11,11 @@ import numpy as np
 from samebits.arrays.nested import Search
 from samebits.base.patches import Patches
 from samebits.check import verdict
-from samebits.check.evidence import Evidence
+from samebits.check.causes.evidence import Evidence
 from samebits.check.result import Cause
-from samebits.frameworks.tracers import Tracers
+from samebits.recording import outputs
+from samebits.recording.tracers import Tracers
 from samebits.report import terminal
-from samebits.startup import arrays
 from samebits.trace import format, marks
 from samebits.trace.marks import observe
 from samebits.trace.reader import Trace
@@ -39,16 +39,16 @@ class Repeats(ExitStack):
             patches.attribute(current, "stream", stream)
 
             def trace_torch(_: object) -> None:
-                from samebits.frameworks.torch import trace_hooks
-                from samebits.frameworks.torch.tracer import Tracer
+                from samebits.frameworks.torch.tracing import hooks
+                from samebits.frameworks.torch.tracing.tracer import Tracer
 
-                trace_hooks.install(patches)
+                hooks.install(patches)
                 exits.enter_context(Tracer(stream))
 
             patches.on_import("torch", trace_torch)
             tracers: Tracers = Tracers(stream.recorder, patches, lambda _: tracers.enter(exits))
             tracers.start()
-            arrays.hook_saves(patches)
+            outputs.hook_saves(patches)
             patches.attribute(marks, "elsewhere", elsewhere := list[str]())
             yield
             if elsewhere:
@@ -70,7 +70,7 @@ class Repeats(ExitStack):
             raise TypeError(f"assert_deterministic cannot compare what {self._name} returns. {error}") from None
         for path, (digest, array) in _numpy_arrays_in(arguments).items():
             if path not in before or before[path][0] != digest:
-                arrays.observe_all(stream, [(path, array)], line, is_result=False)
+                outputs.observe_all(stream, [(path, array)], line, is_result=False)
 
     def complaint(self) -> str | None:
         """The report on the latest run, unless that agrees with the first."""

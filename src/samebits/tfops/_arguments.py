@@ -10,7 +10,7 @@ import numpy as np
 
 from samebits.arrays import adapter_of
 from samebits.arrays.adapter import Array
-from samebits.kernels.primitives import MEMORY
+from samebits.kernels.cpu.primitives import MEMORY
 from samebits.ops._arguments import Arguments, clash
 
 _PYTHON = bool, int, float, complex, list, tuple

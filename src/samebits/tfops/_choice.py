@@ -7,8 +7,8 @@ import numpy as np
 
 from samebits.arrays import adapter_of
 from samebits.arrays.adapter import Array
-from samebits.kernels.arithmetic import in_ieee_mode
 from samebits.kernels.codes import Buffer
+from samebits.kernels.cpu.arithmetic import in_ieee_mode
 from samebits.ops._arguments import public
 from samebits.tfops._arguments import Call
 from samebits.tfops._lookup import look_up

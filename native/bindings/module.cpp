@@ -1,0 +1,166 @@
+// Bindings. samebits.kernels checks users' arguments; the checks here only keep its mistakes from
+// corrupting memory. Enumerations come as the integers that samebits/kernels/codes.py gives them.
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/array.hpp"
+#include "hash/hash.hpp"
+#include "scatter/offsets.hpp"
+#include "scatter/scatter.hpp"
+#include "scatter/select.hpp"
+#include "bindings/xla.hpp"
+
+namespace samebits {
+namespace {
+
+void require(bool condition, const char* what) {
+    if (!condition) throw std::invalid_argument(std::string("samebits kernel needs ") + what);
+}
+
+// Taking the GIL back can cost a whole switch interval, which a tiny call should not risk.
+template <class Run> auto without_gil(Index work, Run run) {
+    if (work < 4096) return run();
+    nb::gil_scoped_release release;
+    return run();
+}
+
+Ids ids_of(const Array& ids) {
+    require((ids.itemsize() == 4 || ids.itemsize() == 8) && ids.aligned(), "aligned ids of 32 or 64 bits");
+    return {ids.data(), ids.itemsize()};
+}
+
+// A vector counts as rows of one element.
+Index row_width(const Array& rows, Type type) {
+    require(rows.itemsize() == size_of(type) && (rows.rank() == 1 || rows.rank() == 2), "rows of the stated type");
+    if (rows.rank() == 1) return 1;
+    require(rows.contiguous() || rows.shape(1) == 1 || rows.stride(1) == rows.itemsize(), "adjacent elements in a row");
+    return rows.shape(1);
+}
+
+Index row_stride(const Array& rows, Index width) { return rows.contiguous() ? width * rows.itemsize() : rows.stride(0); }
+
+Scatter job_of(const Array& dst, const Array& ids, const Array& src, Type type, int start, int negative, int threads) {
+    Index width = row_width(dst, type);
+    require(row_width(src, type) == width && ids.contiguous() && ids.size() == src.shape(0), "one id for each row");
+    require(Start(start) != Start::fresh || dst.contiguous(), "a contiguous fresh destination");
+    return {type, dst.data(), dst.shape(0), row_stride(dst, width), src.data(), src.shape(0), row_stride(src, width), width,
+            ids_of(ids), Negative(negative), Start(start), usable_threads(threads)};
+}
+
+// Returns the position of the first id out of range, or -1.
+Index scatter_rows(nb::handle dst, nb::handle ids, nb::handle src, int type, int reduction, int start, int negative, int threads,
+                   nb::bytes empty, int strategy) {
+    Scatter job = job_of(Array(dst), Array(ids), Array(src), Type(type), start, negative, threads);
+    require(!empty.size() || Index(empty.size()) == size_of(job.type), "one element for empty rows");
+    const char* filler = empty.size() ? empty.c_str() : nullptr;
+    try {
+        without_gil((job.rows + (job.start == Start::fresh ? job.segments : 0)) * job.width,
+                    [&] { scatter(job, Reduction(reduction), filler, Strategy(strategy)); });
+    } catch (BadIndex bad) {
+        return bad.position;
+    }
+    return -1;
+}
+
+bool combine(nb::handle out_array, const std::vector<Index>& steps, nb::list indices, const std::vector<Index>& limits,
+             const std::vector<Index>& index_steps, bool wrap, int threads) {
+    Array out(out_array);
+    require(out.contiguous() && out.rank() > 0 && Index(steps.size()) == out.rank(), "one step for each axis");
+    require(limits.size() == indices.size() && index_steps.size() == indices.size(), "a limit and a step for each index");
+    std::vector<Index> shape;
+    for (int axis = 0; axis < out.rank(); ++axis) shape.push_back(out.shape(axis));
+    std::vector<IndexTerm> terms;
+    for (nb::handle handle : indices) {
+        Array index(handle);
+        IndexTerm term{ids_of(index), {}, limits[terms.size()], index_steps[terms.size()]};
+        require(index.rank() == out.rank(), "indices of the output's rank");
+        for (int axis = 0; axis < out.rank(); ++axis) {
+            require(index.shape(axis) == 1 || index.shape(axis) == shape[axis], "indices that broadcast");
+            term.strides.push_back(index.shape(axis) == 1 ? 0 : index.stride(axis) / index.itemsize());
+        }
+        terms.push_back(std::move(term));
+    }
+    int bytes = ids_of(out).bytes;
+    return without_gil(out.size(), [&] { return combine_indices(out.data(), bytes, shape, steps, terms, wrap, usable_threads(threads)); });
+}
+
+void others(nb::handle out_array, nb::handle ids, nb::handle src, int type, int threads) {
+    Array out(out_array);
+    Scatter job = job_of(out, Array(ids), Array(src), Type(type), int(Start::fresh), int(Negative::drop), threads);
+    require(job.segments == job.rows, "one output row for each row");
+    job.segments = INT64_MAX;
+    without_gil(job.rows * job.width, [&] { multiply_others(job); });
+}
+
+void select_rows(nb::handle out_array, nb::handle rows_array, int type, Index k, int nans, int threads) {
+    Array out(out_array), rows(rows_array);
+    Index length = row_width(rows, Type(type));
+    require(rows.contiguous() && 0 <= k && k < length, "contiguous rows longer than k");
+    require(out.contiguous() && ids_of(out).bytes == 8 && out.size() == rows.shape(0), "one position for each row");
+    without_gil(rows.size(), [&] {
+        select(Type(type), rows.data(), out.size(), length, k, Nans(nans), reinterpret_cast<Index*>(out.data()), usable_threads(threads));
+    });
+}
+
+nb::object in_ieee_mode(nb::callable function) {
+    IeeeMode mode;
+    return function();
+}
+
+std::uint64_t hash_memory(std::uintptr_t address, Index bytes, int threads) {
+    return without_gil(bytes / 64, [&] { return hash_bytes(reinterpret_cast<const char*>(address), bytes, usable_threads(threads)); });
+}
+
+bool all_finite(std::uintptr_t address, Index count, int type) {
+    require(is_float(Type(type)), "a real floating type");
+    return without_gil(count / 16, [&] { return loops().of[type].all_finite(reinterpret_cast<const char*>(address), count); });
+}
+
+std::vector<const Loops*> available_loops() {
+    const Loops* found[3];
+    int count = supported_loops(found);
+    return {found, found + count};
+}
+
+// For tests and benchmarks.
+void bind_controls(nb::module_& m) {
+    m.def("instruction_sets", [] {
+        std::vector<std::string> names;
+        for (const Loops* set : available_loops()) names.push_back(set->name);
+        return names;
+    });
+    m.def("use_instruction_set", [](const std::string& name) {
+        for (const Loops* set : available_loops())
+            if (name == set->name) return use_loops(*set);
+        require(false, "an instruction set that this CPU has");
+    });
+    m.def("set_work_per_thread", [](Index work) { return work_per_thread.exchange(larger<Index>(work, 1)); });
+    m.def("take_scratch_peak", take_scratch_peak);
+    m.def("usable_threads", usable_threads);
+}
+
+}  // namespace
+}  // namespace samebits
+
+NB_MODULE(_native, m) {
+    using namespace samebits;
+    watch_for_forks();
+    // Arrays in a script's globals outlive this module, which is no leak.
+    nb::set_leak_warnings(false);
+
+    static PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(Memory::get_buffer)}, {0, nullptr}};
+    nb::class_<Memory>(m, "Memory", nb::type_slots(slots)).def(nb::init<std::uintptr_t, Index, nb::object>());
+    m.def("address_of", [](nb::handle array) { return reinterpret_cast<std::uintptr_t>(Array(array).data()); });
+    m.def("scatter_rows", scatter_rows);
+    m.def("combine_indices", combine);
+    m.def("multiply_others", others);
+    m.def("select", select_rows);
+    m.def("in_ieee_mode", in_ieee_mode);
+    m.def("hash_memory", hash_memory);
+    m.def("all_finite", all_finite);
+    m.def("xla_handler", [](int minor) {
+        xla_minor_version = minor;
+        return nb::capsule(reinterpret_cast<void*>(xla_handler));
+    });
+    bind_controls(m);
+}

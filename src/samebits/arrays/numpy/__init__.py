@@ -1,0 +1,1 @@
+"""NumPy's arrays, which every op takes with no framework installed."""

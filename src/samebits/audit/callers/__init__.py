@@ -1,0 +1,1 @@
+"""Running an op on each framework."""

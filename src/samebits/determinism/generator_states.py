@@ -1,0 +1,118 @@
+"""`get_rng_state` and `set_rng_state`. Users keep these states, and tests/data holds a sample of each format."""
+
+import importlib
+import random
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from samebits.determinism import entropy
+from samebits.trace.marks import ignore
+
+FORMAT = 1
+
+
+class _Part(NamedTuple):
+    module: str
+    get: Callable[[], Any]
+    set: Callable[[Any], object]
+
+
+def _get_python() -> list[Any]:
+    version, words, gaussian = random.getstate()
+    return [version, list(words), gaussian]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(inner) for key, inner in value.items()}
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _get_numpy() -> Any:
+    return _plain(sys.modules["numpy.random"].get_state(legacy=False))
+
+
+def _set_numpy(state: dict[str, Any]) -> None:
+    module, kind = sys.modules["numpy.random"], state["bit_generator"]
+    if kind != _get_numpy()["bit_generator"]:
+        if kind not in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"):
+            raise ValueError(f"its generator is a {kind}: install one with numpy.random.set_bit_generator first")
+        module.set_bit_generator(getattr(module, kind)(0))
+    module.set_state(state)
+
+
+def _of_framework(name: str, adapter: str) -> _Part:
+    def call(function: str, *args: Any) -> Any:
+        return getattr(importlib.import_module(f"samebits.frameworks.{adapter}"), function)(*args)
+
+    return _Part(name, partial(call, "get_generators"), partial(call, "set_generators"))
+
+
+_PARTS = {
+    "keras": _of_framework("keras", "keras.generators"),
+    "tensorflow": _of_framework("tensorflow", "tensorflow.generators"),
+    "torch": _of_framework("torch", "torch.generators"),
+    "numpy": _Part("numpy.random", _get_numpy, _set_numpy),
+    "python": _Part("random", _get_python, lambda state: random.setstate((state[0], tuple(state[1]), state[2]))),
+    "derived": _Part(__name__, entropy.get_counts, entropy.set_counts),
+}
+
+
+def get_rng_state() -> dict[str, Any]:
+    """The state of the global generators of Python, NumPy and each imported framework.
+
+    It holds only dicts, lists, numbers and strings, so JSON and `torch.load(weights_only=True)` can carry it.
+    """
+    importlib.import_module("numpy.random")
+    with ignore():
+        loaded = {name: part.get() for name, part in _PARTS.items() if sys.modules.get(part.module) is not None}
+    return {"format": FORMAT, **loaded}
+
+
+def set_rng_state(state: Mapping[str, Any]) -> None:
+    """Put back what `get_rng_state` gave, in any release. It imports the frameworks that the state is of.
+
+    If the state cannot be used, no generator changes.
+    """
+    if not isinstance(state, Mapping) or type(state.get("format")) is not int:
+        raise TypeError(
+            f"set_rng_state: state must be what get_rng_state gave, but it is a {type(state).__name__} with no format"
+        )
+    if state["format"] > FORMAT:
+        raise ValueError(
+            f"set_rng_state: the state has format {state['format']}, from a newer samebits; "
+            f"this one reads up to {FORMAT}"
+        )
+    faults = [f"has no {name!r}" for name in ("python", "numpy") if name not in state]
+    faults += [f"has the unknown part {name!r}" for name in state if name not in ("format", *_PARTS)]
+    if faults:
+        raise ValueError(f"set_rng_state: the state is damaged: it {faults[0]}")
+    # Some frameworks draw from the global generators as they are imported.
+    usable = {name: state[name] for name, part in _PARTS.items() if name in state and _is_importable(part.module)}
+    before = get_rng_state()
+    try:
+        _set(usable)
+    except BaseException:
+        _set({name: before[name] for name in usable})
+        raise
+
+
+def _is_importable(module: str) -> bool:
+    try:
+        importlib.import_module(module)
+    except ImportError as error:
+        warnings.warn(f"set_rng_state: the generators of {module} are left out: {error}", stacklevel=4)
+        return False
+    return True
+
+
+def _set(parts: Mapping[str, Any]) -> None:
+    for name, saved in parts.items():
+        try:
+            with ignore():
+                _PARTS[name].set(saved)
+        except (LookupError, TypeError, ValueError, RuntimeError, OverflowError, AttributeError) as error:
+            raise ValueError(f"set_rng_state: the state's {name!r} part cannot be used: {error!r}") from None

@@ -1,0 +1,1 @@
+"""Our kernels in place of TensorFlow's accumulating functions."""

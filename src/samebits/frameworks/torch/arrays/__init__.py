@@ -1,0 +1,1 @@
+"""PyTorch's tensors as `samebits.ops` and `samebits.tfops` use them."""

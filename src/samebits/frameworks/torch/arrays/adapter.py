@@ -1,0 +1,244 @@
+"""The adapter for PyTorch, with the primitives' gradients."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from samebits.arrays.adapter import Adapter
+from samebits.arrays.gradients import SUM, ReduceDerivative, push_product_of_others
+from samebits.frameworks.torch.arrays.dense import TorchDense
+from samebits.frameworks.torch.arrays.operators import reduce_for_op
+from samebits.frameworks.torch.backends import memory
+from samebits.kernels.codes import DTYPES, TYPE_NAMES, Buffer
+from samebits.kernels.cpu.arithmetic import cast
+from samebits.kernels.cpu.primitives import Reduce
+
+_TYPES = {name: getattr(torch, name) for name in TYPE_NAMES}
+_NAMES = {dtype: name for name, dtype in _TYPES.items()}
+_RAW_TYPES = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+class _Reduce(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: "_Opaque") -> Any:
+        return torch.ops.samebits.reduce_rows(base, ids, src, segments, *how.value)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        base, ids, src, ctx.segments, how = inputs
+        ctx.how, ctx.has_base = how.value, base is not None
+        _save(ctx, ids, *((base, src, output) if ctx.how.reduction in ("prod", "min", "max") else ()))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        derivative = _derivative(ctx)
+        to_base = derivative.pull_to_base(grad) if ctx.has_base and ctx.needs_input_grad[0] else None
+        return to_base, None, derivative.pull_to_src(grad) if ctx.needs_input_grad[2] else None, None, None
+
+
+class _Take(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(rows: Tensor, ids: Tensor, some_negative: bool) -> Tensor:
+        if not some_negative:
+            return rows.index_select(0, ids)
+        return torch.cat([rows.new_zeros(1, rows.shape[1]), rows]).index_select(0, ids.clamp(min=-1) + 1)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        rows, ids, ctx.some_negative = inputs
+        ctx.segments = rows.shape[0]
+        _save(ctx, ids)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return TORCH.reduce_rows(None, ctx.saved_tensors[0], grad, ctx.segments, SUM), None, None
+
+
+class _Others(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(ids: Tensor, src: Tensor, segments: int) -> Any:
+        return torch.ops.samebits.product_of_others(ids, src)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ids, src, ctx.segments = inputs
+        _save(ctx, ids, src)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        ids, src = ctx.saved_tensors
+        return None, push_product_of_others(TORCH, ids, src.conj(), ctx.segments, grad), None
+
+
+# Dynamo refuses a function that has a forward-mode rule, so those are in subclasses that it never meets.
+class _EagerReduce(_Reduce):
+    @staticmethod
+    def jvp(ctx: Any, base: Tensor | None, _: None, src: Tensor, *rest: None) -> Any:
+        return _derivative(ctx).push(base, src)
+
+
+class _EagerTake(_Take):
+    @staticmethod
+    def jvp(ctx: Any, rows: Tensor, *rest: None) -> Any:
+        return TORCH.take_rows(rows, ctx.saved_tensors[0], ctx.some_negative)
+
+
+class _EagerOthers(_Others):
+    @staticmethod
+    def jvp(ctx: Any, _: None, src: Tensor, *rest: None) -> Any:
+        ids, values = ctx.saved_tensors
+        return push_product_of_others(TORCH, ids, values, ctx.segments, src)
+
+
+def _setup_operator(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    _Reduce.setup_context(ctx, (*inputs[:4], _Opaque(Reduce(*inputs[4:]))), output)
+
+
+# An exported graph holds the bare operator.
+torch.library.register_autograd(
+    "samebits::reduce_rows",
+    lambda ctx, grad: (*_Reduce.backward(ctx, grad)[:4], *[None] * len(Reduce._fields)),
+    setup_context=_setup_operator,
+)
+
+
+class _Opaque:
+    """Hides a tuple from `torch.func`, which would take it apart."""
+
+    def __init__(self, value: Reduce) -> None:
+        self.value = value
+
+
+def _save(ctx: Any, *tensors: Tensor | None) -> None:
+    ctx.save_for_backward(*tensors)
+    if not torch.compiler.is_compiling():
+        ctx.save_for_forward(*tensors)
+
+
+def _derivative(ctx: Any) -> ReduceDerivative:
+    ids, *values = ctx.saved_tensors
+    return ReduceDerivative(TORCH, ids, ctx.segments, ctx.how, ctx.has_base, *values)
+
+
+def _nothing_is_watching(*tensors: Tensor | None) -> bool:
+    """Whether a kernel may be called directly, which saves most of a small call's time."""
+    if torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active():
+        return False
+    if forward_ad._current_level >= 0 or torch._C._get_tracing_state():
+        return False
+    for tensor in tensors:
+        if tensor is None:
+            continue
+        if type(tensor) is not Tensor or tensor.requires_grad or not (tensor.is_cpu or tensor.is_cuda):
+            return False
+        if not torch._C._has_storage(tensor):
+            return False
+    return True
+
+
+class TorchAdapter(Adapter):
+    xp = torch
+    dense = TorchDense()
+
+    def owns(self, value: object) -> bool:
+        return isinstance(value, Tensor)
+
+    def type_name(self, array: Tensor) -> str:
+        return _NAMES.get(array.dtype) or str(array.dtype)
+
+    def is_dense(self, array: Tensor) -> bool:
+        return array.layout == torch.strided and not array.is_nested
+
+    def to_numpy(self, array: Tensor) -> Buffer:
+        return memory.values(array)
+
+    def from_numpy(self, array: Buffer) -> Tensor:
+        if array.dtype.name == "bfloat16":
+            return torch.from_numpy(array.view("int16").copy()).view(torch.bfloat16)
+        return torch.from_numpy(array.copy())
+
+    def contents(self, array: Tensor, name: str) -> tuple[str, Buffer] | dict[str, object]:
+        if torch._C._functorch.is_functorch_wrapped_tensor(array):
+            raise ValueError(f"fingerprint: {name} is inside a torch.func transform, where it has no one value")
+        if hasattr(array, "full_tensor"):
+            array = array.full_tensor()
+        if array.is_meta or torch.nn.parameter.is_lazy(array):
+            raise ValueError(f"fingerprint: {name} has no values yet: it is a meta tensor or a lazy parameter")
+        if array.is_nested:
+            return {"nested": array.unbind()}
+        if array.is_quantized:
+            return {"quantized": array.int_repr(), "values": array.dequantize()}
+        if array.is_mkldnn:
+            array = array.to_dense()
+        if array.layout != torch.strided:
+            entries = array.detach().to_sparse_coo().coalesce()
+            return {"shape": array.shape, "indices": entries.indices(), "values": entries.values()}
+        if type(array).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+            if not hasattr(array, "__tensor_flatten__"):
+                raise TypeError(f"fingerprint: {name} is a {type(array).__name__}, which does not show its memory")
+            return {part: getattr(array, part) for part in array.__tensor_flatten__()[0]}
+        raw = array if array.dtype in _NAMES else array.detach().resolve_conj().view(_RAW_TYPES[array.itemsize])
+        return str(array.dtype).removeprefix("torch."), memory.values(raw)
+
+    def astype(self, array: Tensor, type_name: str) -> Tensor:
+        return array.to(_TYPES[type_name])
+
+    def arange(self, count: int, like: Tensor) -> Tensor:
+        return torch.arange(count, device=like.device)
+
+    def scalar(self, value: complex, type_name: str, like: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():
+            return torch.scalar_tensor(value, dtype=_TYPES[type_name], device=like.device)
+        return self.from_numpy(cast(value, DTYPES[type_name])).to(like.device)
+
+    def is_compiling(self) -> bool:
+        return torch.compiler.is_compiling()
+
+    def moveaxis(self, array: Tensor, source: Any, destination: Any) -> Tensor:
+        return array.movedim(source, destination)
+
+    def beside(self, array: Tensor, like: Tensor) -> Tensor:
+        return array if array.device == like.device else array.to(like.device)
+
+    def contiguous(self, array: Tensor) -> Tensor:
+        return array.contiguous()
+
+    def is_constant_along(self, array: Tensor, axis: int) -> bool:
+        return array.shape[axis] == 1 or array.stride(axis) == 0
+
+    def size_after(self, largest: Tensor) -> int:
+        value: Any = largest.item()
+        torch._check(value >= 0)
+        return value + 1  # type: ignore[no-any-return]
+
+    def needs_gradient(self, array: Tensor) -> bool:
+        # Under `vmap`, a tensor does not show that the one inside it does.
+        return array.requires_grad or torch._C._are_functorch_transforms_active()
+
+    def reduce_rows(self, base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce) -> Any:
+        if torch.compiler.is_compiling():
+            return _Reduce.apply(base, ids, src, segments, _Opaque(how))
+        if _nothing_is_watching(base, ids, src):
+            return reduce_for_op(base, ids, src, segments, how)
+        return _EagerReduce.apply(base, ids, src, segments, _Opaque(how))
+
+    def take_rows(self, rows: Tensor, ids: Tensor, some_negative: bool = False) -> Any:
+        return (_Take if torch.compiler.is_compiling() else _EagerTake).apply(rows, ids, some_negative)
+
+    def product_of_others(self, ids: Tensor, src: Tensor, segments: int) -> Any:
+        return (_Others if torch.compiler.is_compiling() else _EagerOthers).apply(ids, src, segments)
+
+    def index_step(self, step: str, x: Tensor, numbers: Sequence[int], op: str, argument: str = "") -> Any:
+        return torch.ops.samebits.index_step(x.detach(), step, list(numbers), op, argument)
+
+
+TORCH = TorchAdapter()

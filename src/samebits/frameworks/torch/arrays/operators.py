@@ -1,0 +1,81 @@
+"""The primitives as PyTorch operators, so that `torch.compile`, `vmap` and tracers can carry them.
+
+Their gradients are in torch_arrays.py. A tensor on a device that has no core is computed on the CPU and sent back.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._compile import _disable_dynamo
+
+from samebits.frameworks.torch.backends.cpu import HOST
+from samebits.frameworks.torch.backends.devices import core_for, reduce_now
+from samebits.kernels.cpu.primitives import SELECTIONS, Reduce
+
+_LIBRARY: Any = torch.library.Library("samebits", "DEF")
+
+
+def reduce_for_op(base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce) -> Tensor:
+    """An op that has a base has checked its index. A gradient, which has no name, uses ids that its op checked."""
+    return reduce_now(base, ids, src, segments, how, trusted=base is not None or not how.op)
+
+
+def _reduce(base: Tensor | None, ids: Tensor, src: Tensor, segments: int, *how: Any) -> Tensor:
+    return reduce_for_op(base, ids, src, segments, Reduce(*how))
+
+
+def _others(ids: Tensor, src: Tensor) -> Tensor:
+    return (core_for(src.device) or HOST).product_of_others(ids, src)
+
+
+def _index_step(x: Tensor, step: str, numbers: Sequence[int], op: str, argument: str) -> Tensor:
+    return (core_for(x.device) or HOST).index_step(step, x, numbers, op, argument)
+
+
+def _one_by_one(name: str) -> Callable[..., tuple[Tensor, int]]:
+    def batched(info: Any, dims: Sequence[Any], *args: Any) -> tuple[Tensor, int]:
+        def sample(i: int) -> list[Any]:
+            return [arg.select(dim, i) if isinstance(dim, int) else arg for arg, dim in zip(args, dims, strict=True)]
+
+        return torch.stack([getattr(torch.ops.samebits, name)(*sample(i)) for i in range(info.batch_size)]), 0
+
+    return batched
+
+
+def _reduce_batched(info: Any, dims: Sequence[Any], base: Tensor | None, ids: Tensor, src: Tensor, *rest: Any) -> Any:
+    if dims[1] is not None:
+        return _one_by_one("reduce_rows")(info, dims, base, ids, src, *rest)
+
+    def widened(x: Tensor, dim: int | None) -> Tensor:
+        return (x[:, None].expand(-1, info.batch_size, -1) if dim is None else x.movedim(dim, 1)).flatten(1)
+
+    # With the same ids for all, the batch is only more columns.
+    width = src.shape[1 if dims[2] in (None, 2) else 2]
+    out = torch.ops.samebits.reduce_rows(
+        None if base is None else widened(base, dims[0]), ids, widened(src, dims[2]), *rest
+    )
+    return out.unflatten(1, (info.batch_size, width)), 1
+
+
+def _define(schema: str, kernel: Callable[..., Tensor], shape: Callable[..., Tensor], batched: Any = None) -> None:
+    name = _LIBRARY.define(schema)
+    _LIBRARY.impl(name, _disable_dynamo(kernel), "CompositeExplicitAutograd")
+    torch.library.register_fake(f"samebits::{name}", shape, lib=_LIBRARY)
+    torch.library.register_vmap(f"samebits::{name}", batched or _one_by_one(name), lib=_LIBRARY)
+
+
+_define(
+    "reduce_rows(Tensor? base, Tensor ids, Tensor src, SymInt segments, str reduction, str op, str limit, "
+    "bool include_self, bool empty_is_zero, Scalar alpha) -> Tensor",
+    _reduce,
+    lambda base, ids, src, segments, *how: src.new_empty((segments, src.shape[1])),
+    _reduce_batched,
+)
+_define("product_of_others(Tensor ids, Tensor src) -> Tensor", _others, lambda ids, src: src.new_empty(src.shape))
+_define(
+    "index_step(Tensor x, str step, SymInt[] numbers, str op, str argument) -> Tensor",
+    _index_step,
+    lambda x, step, *rest: x.new_empty(x.shape[:-1] if step in SELECTIONS else x.shape, dtype=torch.int64),
+)

@@ -1,0 +1,73 @@
+"""Which core a tensor gets. A device gets the Triton kernels only once they have given the CPU's bits there."""
+
+import os
+import threading
+import warnings
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch.backends.cpu import HOST, Core
+from samebits.kernels.cpu.primitives import Reduce
+
+VARIABLE = "SAMEBITS_KERNELS"
+
+_checked: dict[torch.device, Core | None] = {}
+_lock = threading.RLock()
+
+
+def is_triton_forced() -> bool:
+    choice = os.environ.get(VARIABLE, "")
+    if choice not in ("", "auto", "triton"):
+        raise ValueError(f"{VARIABLE} must be 'triton' or 'auto', but it is {choice!r}")
+    return choice == "triton"
+
+
+def core_for(device: torch.device) -> Core | None:
+    """None for a device on which PyTorch's own kernels must do."""
+    if not is_triton_forced() and device.type != "cuda":
+        return HOST if device.type == "cpu" else None
+    if device not in _checked:
+        # The check must wait for the device, which would spoil a graph's capture.
+        if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+            raise RuntimeError(
+                f"samebits checks its kernels at their first use on {device}, which cannot be done while a CUDA graph "
+                "is captured. Run the step once before capturing it, as PyTorch advises."
+            )
+        with _lock:
+            if device not in _checked:
+                _check(device)
+    return _checked[device]
+
+
+def reduce_now(
+    base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce, trusted: bool = False
+) -> Tensor:
+    """With `trusted`, no id is too large, so a GPU need not be waited for."""
+    return (core_for(src.device) or HOST).reduce(base, ids, src, segments, how, trusted)
+
+
+def _check(device: torch.device) -> None:
+    try:
+        from samebits.frameworks.torch.backends.triton import TRITON
+        from samebits.kernels.triton.self_check import find_fault
+
+        fault = find_fault(device)
+    except torch.OutOfMemoryError:
+        # It says nothing of the kernels, and a verdict that depended on free memory would not repeat.
+        raise
+    except Exception as error:
+        is_missing = isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("triton")
+        fault = "Triton is not installed" if is_missing else f"they failed with {type(error).__name__}: {error}"
+    is_cpu = device.type == "cpu"
+    _checked[device] = TRITON if fault is None else HOST if is_cpu else None
+    if fault is not None:
+        instead = (
+            "The CPU's own exact kernels run instead. Triton runs on a CPU only with TRITON_INTERPRET=1."
+            if is_cpu
+            else "PyTorch's own deterministic kernels stay in place, whose bits differ from the CPU's, "
+            "and samebits.ops computes on the CPU."
+        )
+        warnings.warn(
+            f"samebits: the Triton kernels are not used on {device}, because {fault}. {instead}", stacklevel=2
+        )

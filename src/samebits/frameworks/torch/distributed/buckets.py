@@ -1,0 +1,113 @@
+"""The running sums of a few parameters' gradients, and their totals over the ranks."""
+
+import itertools
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch.backends.memory import unwritten
+from samebits.frameworks.torch.distributed.all_reduce import reduce_in_place
+from samebits.frameworks.torch.distributed.ranks import Ranks
+from samebits.frameworks.torch.distributed.running_sums import RunningSums, rounded_sums
+from samebits.frameworks.torch.distributed.sparse import merged
+
+
+class Use(NamedTuple):
+    """What gradients a parameter has had, as numbers that the ranks can add up."""
+
+    dense: int
+    sparse: int
+    sparse_dims: int
+
+
+class Bucket:
+    """Parameters of one type on one device, end to end. It takes no memory until one of them has a gradient."""
+
+    def __init__(self, dtype: torch.dtype, device: torch.device) -> None:
+        self._dtype, self._device = dtype, device
+        self.parameters: list[Tensor] = []
+        # In real numbers, of which a complex one is two.
+        self.bounds = [0]
+        self._sums: RunningSums | None = None
+        self._dense: set[int] = set()
+        # For each parameter with sparse gradients, where they had entries.
+        self._touched: dict[int, Tensor] = {}
+
+    def take(self, parameter: Tensor) -> None:
+        self.parameters.append(parameter)
+        self.bounds.append(self.bounds[-1] + parameter.numel() * (1 + parameter.is_complex()))
+
+    def add(self) -> None:
+        given = [(number, p.grad) for number, p in enumerate(self.parameters) if p.grad is not None]
+        # Neighbours are added together, since a GPU is waited for at each addition.
+        for _, run in itertools.groupby(enumerate(given), lambda pair: pair[1][0] - pair[0]):
+            members = [member for _, member in run]
+            parts = [self._flattened(*member) for member in members]
+            self._sums = self._sums or RunningSums(self.bounds[-1], self._device)
+            self._sums.add(self.bounds[members[0][0]], torch.cat(parts) if len(parts) > 1 else parts[0])
+            for number, _gradient in members:
+                self.parameters[number].grad = None
+
+    def _flattened(self, number: int, gradient: Tensor) -> Tensor:
+        if gradient.is_sparse:
+            entries = merged(gradient._indices(), gradient._values(), gradient.shape)
+            places, leading = tuple(entries._indices()), gradient.shape[: gradient.sparse_dim()]
+            self._touched.setdefault(number, entries._indices().new_zeros(leading, dtype=torch.bool))[places] = True
+            gradient = torch.zeros(gradient.shape, dtype=gradient.dtype, device=self._device)
+            gradient[places] = entries._values()
+        else:
+            self._dense.add(number)
+        return (torch.view_as_real(gradient.resolve_conj()) if gradient.is_complex() else gradient).reshape(-1)
+
+    def uses(self) -> list[Use]:
+        ranks = {number: touched.ndim for number, touched in self._touched.items()}
+        return [Use(int(n in self._dense), int(n in ranks), ranks.get(n, 0)) for n in range(len(self.parameters))]
+
+    def finish(self, ranks: Ranks, uses: list[Use]) -> list[Tensor | None]:
+        if not any(use.dense or use.sparse for use in uses):
+            return [None] * len(uses)
+        flat = _total(ranks, self._sums or RunningSums(self.bounds[-1], self._device), self._dtype.to_real())
+        gradients: list[Tensor | None] = []
+        for number, (parameter, use) in enumerate(zip(self.parameters, uses, strict=True)):
+            if not (use.dense or use.sparse):
+                gradients.append(None)
+                continue
+            gradient = torch.empty_like(parameter, dtype=self._dtype, requires_grad=False)
+            parts = torch.view_as_real(gradient) if gradient.is_complex() else gradient
+            parts.copy_(flat[self.bounds[number] : self.bounds[number + 1]].view(parts.shape))
+            if not use.dense:
+                leading = parameter.shape[: use.sparse_dims // use.sparse]
+                touched = self._touched.get(number, gradient.new_zeros(leading, dtype=torch.bool)).clone()
+                reduce_in_place(ranks, touched)
+                gradient = merged(touched.nonzero().T, gradient[touched], gradient.shape)
+            gradients.append(gradient)
+        return gradients
+
+
+def _total(ranks: Ranks, sums: RunningSums, dtype: torch.dtype) -> Tensor:
+    """Each rank is sent one slice of the others' doubles and spills, rounds its sums, and shares them."""
+    carrier, peers = ranks.carrier(sums.doubles.device), ranks.peers
+    doubles, (at, lost) = sums.doubles.to(carrier), (part.to(carrier) for part in sums.spill())
+    if not peers:
+        return rounded_sums(doubles[None], at, lost, dtype)
+    shares = [ranks.share(len(doubles), rank) for rank in range(ranks.size)]
+    own = shares[ranks.rank]
+    cuts = torch.searchsorted(at, torch.tensor([*(share.start for share in shares), len(doubles)], device=carrier))
+    counts, theirs = cuts.diff(), torch.zeros(ranks.size, dtype=torch.int64, device=carrier)
+    ranks.exchange({peer: [counts[peer]] for peer in peers}, {peer: [theirs[peer]] for peer in peers})
+    theirs[ranks.rank] = counts[ranks.rank]
+
+    lengths, their_lengths = counts.tolist(), theirs.tolist()
+    sends = list(zip((doubles[share] for share in shares), at.split(lengths), lost.split(lengths), strict=True))
+    rows = unwritten((ranks.size, own.stop - own.start), torch.float64, carrier)
+    all_at, all_lost = at.new_zeros(sum(their_lengths)), lost.new_zeros(sum(their_lengths))
+    receives = list(zip(rows, all_at.split(their_lengths), all_lost.split(their_lengths), strict=True))
+    for place, part in zip(receives[ranks.rank], sends[ranks.rank], strict=True):
+        place.copy_(part)
+    ranks.exchange({peer: sends[peer] for peer in peers}, {peer: receives[peer] for peer in peers})
+
+    flat = unwritten((len(doubles),), dtype, carrier)
+    flat[own] = rounded_sums(rows, all_at - own.start, all_lost, dtype)
+    ranks.exchange({peer: [flat[own]] for peer in peers}, {peer: [flat[shares[peer]]] for peer in peers})
+    return flat

@@ -1,0 +1,34 @@
+"""The exact sum of sparse gradients over the ranks. Their entries are few, so every rank gets them all."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch.backends.devices import reduce_now
+from samebits.frameworks.torch.distributed.all_reduce import add_rows
+from samebits.frameworks.torch.distributed.ranks import Ranks
+from samebits.kernels.cpu.primitives import Reduce
+
+
+def merged(indices: Tensor, values: Tensor, shape: torch.Size) -> Tensor:
+    """A coalesced tensor, in which the entries at one place are summed exactly."""
+    places, ids = indices.unique(dim=1, return_inverse=True) if indices.numel() else (indices, indices[0])
+    rows = values.reshape(len(values), math.prod(values.shape[1:]))
+    sums = reduce_now(None, ids, rows, places.shape[1], Reduce("sum"), trusted=True)
+    sums = sums.view(len(sums), *values.shape[1:])
+    return torch.sparse_coo_tensor(places, sums, shape, check_invariants=False, is_coalesced=True)
+
+
+def sparse_mean(ranks: Ranks, tensor: Tensor, divisor: int) -> Tensor:
+    carrier = ranks.carrier(tensor.device)
+    mine = [tensor._indices().T.to(carrier).contiguous(), tensor._values().to(carrier).contiguous()]
+    counts = ranks.gather(torch.tensor([tensor._nnz()], device=carrier))[:, 0].tolist()
+    theirs = {peer: [part.new_zeros(counts[peer], *part.shape[1:]) for part in mine] for peer in ranks.peers}
+    ranks.exchange(dict.fromkeys(ranks.peers, mine), theirs)
+    indices, values = (torch.cat(parts) for parts in zip(mine, *theirs.values(), strict=True))
+    total = merged(indices.T, values, tensor.shape)
+    sums = total._values()
+    sums = (torch.view_as_real(sums) if sums.is_complex() else sums).view(-1)
+    add_rows(sums, sums.new_zeros(0, len(sums)), divisor)
+    return total.to(tensor.device)

@@ -1,0 +1,1 @@
+"""The exact scatters, reductions and selections."""

@@ -1,0 +1,89 @@
+"""The dense gradients of `embedding` and `embedding_bag`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch.backends.cpu import Core
+from samebits.frameworks.torch.backends.memory import unwritten
+from samebits.frameworks.torch.overrides.exact.scatters import FLOATS, INDEX_TYPES
+from samebits.frameworks.torch.overrides.exact.writes import were_indices_checked
+from samebits.kernels.codes import DROP, FRESH, REFUSE
+from samebits.kernels.cpu.rows import BadIndex
+
+_SUM, _MEAN, _MAX = range(3)
+
+
+def _gradient(
+    core: Core,
+    op: str,
+    like: Tensor,
+    rows: int,
+    ids: Tensor,
+    src: Tensor,
+    by_frequency: bool,
+    padding: int,
+    negative: int,
+) -> Tensor:
+    """`src` holds rows as wide as the table's, or single elements whose ids count through the whole table."""
+    grad = unwritten((rows, like.shape[-1]), like.dtype, like.device)
+    dst, reduction = core.view(grad).reshape(-1, src.shape[1]), "mean" if by_frequency else "sum"
+    try:
+        core.reduce_rows(dst, core.view(ids), core.view(src), reduction, FRESH, negative, were_indices_checked())
+    except BadIndex as bad:
+        raise IndexError(f"{op}: indices{bad.position} is {bad.value}, but the table has {rows} rows") from None
+    if 0 <= padding < rows:
+        grad[padding].zero_()
+    return grad
+
+
+def _embedding(core: Core, grad: Tensor, indices: Tensor, rows: int, padding: int, by_frequency: bool) -> Tensor | None:
+    if grad.dtype not in FLOATS | {torch.complex64, torch.complex128} or indices.dtype not in INDEX_TYPES:
+        return None
+    if not grad.ndim or not grad.numel() or grad.numel() != indices.numel() * grad.shape[-1]:
+        return None
+    src = grad.reshape(-1, grad.shape[-1])
+    return _gradient(core, "embedding's gradient", grad, rows, indices, src, by_frequency, padding, REFUSE)
+
+
+def _embedding_bag(
+    core: Core,
+    grad: Tensor,
+    indices: Tensor,
+    bag_of_index: Tensor,
+    bag_sizes: Tensor,
+    winners: Tensor,
+    rows: int,
+    by_frequency: bool,
+    mode: int,
+    weights: Tensor | None,
+    padding: int = -1,
+) -> Tensor | None:
+    if grad.dtype not in FLOATS or not grad.numel() or not indices.numel():
+        return None
+    op, sizes, width = "embedding_bag's gradient", bag_sizes[: len(grad)], grad.shape[1]
+    if mode == _MAX:
+        ids = winners.long() * width + torch.arange(width, device=grad.device)
+        ids.masked_fill_(sizes[:, None] <= 0, -1)
+        return _gradient(core, op, grad, rows, ids, grad.reshape(-1, 1), False, padding, DROP)
+
+    bags = grad
+    if mode == _MEAN:
+        bags = grad.clone(memory_format=torch.contiguous_format)
+        core.divide(core.view(bags), core.view(sizes.clamp(min=1)))
+    # With `include_last_offset`, indices past the last offset belong to no bag.
+    owners = bag_of_index[: len(indices)]
+    src = bags.index_select(0, owners.clamp(max=len(bags) - 1))
+    if weights is not None:
+        core.multiply(core.view(src), core.view(weights[:, None]))
+    return _gradient(
+        core, op, grad, rows, indices.masked_fill(owners >= len(bags), -1), src, by_frequency, padding, DROP
+    )
+
+
+KERNELS: dict[str, Callable[..., Any]] = {
+    "embedding_dense_backward": _embedding,
+    "_embedding_bag_dense_backward": _embedding_bag,
+}

@@ -1,0 +1,114 @@
+"""What the tracer must know about an operator, worked out once from its schema."""
+
+from typing import Any, NamedTuple
+
+import torch
+
+from samebits.frameworks.torch.tracing import collectives
+from samebits.trace.format import OVERWRITES, RANDOM, RECEIVED
+
+COMPUTES, SILENT, ALLOCATES, DISTURBS, COMMUNICATES = range(5)
+
+_ALLOCATING = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+# They compute nothing, and some run in an order that is no part of the result, as a loader's batches arrive.
+_SILENT = {"_unsafe_view", "_local_scalar_dense", "item", "is_nonzero", "is_pinned", "_pin_memory", "pin_memory"}
+_SILENT |= {"record_stream", "is_same_size", "_has_compatible_shallow_copy_type", "unsafe_split", "unsafe_chunk"}
+_SILENT |= {"unsafe_split_with_sizes", "_efficientzerotensor"}
+_RESIZING = {"resize_", "resize_as_", "set_", "_resize_output_"}
+
+# These never read the values of their first argument.
+_FILLING = {"copy_", "fill_", "zero_", "normal_", "uniform_", "bernoulli_", "random_", "exponential_", "cauchy_"}
+_FILLING |= {"geometric_", "log_normal_", "_foreach_copy_", "_foreach_zero_", "new_zeros", "new_ones", "new_full"}
+
+# These move elements without computing on them, so unwritten ones may pass through unharmed.
+_MOVING = {"copy_", "clone", "_to_copy", "cat", "stack", "index", "index_select", "gather", "repeat", "roll", "flip"}
+_MOVING |= {"constant_pad_nd", "where", "masked_fill", "masked_scatter", "index_fill", "slice_scatter", "triu", "tril"}
+_MOVING |= {"select_scatter", "diagonal_scatter", "as_strided_scatter", "lift_fresh_copy", "_foreach_copy", "copy"}
+_OVERWRITING = {"index_put", "_index_put_impl", "_unsafe_index_put", "index_copy", "put", "scatter"}
+_OVERWRITING |= {"max_unpool2d", "max_unpool3d"}
+
+# Outputs that are workspace for the backward pass, and partly unwritten.
+_OPAQUE = {
+    "mkldnn_rnn_layer": {3},
+    "_cudnn_rnn": {3, 4},
+    "miopen_rnn": {3, 4},
+    "cudnn_batch_norm": {3},
+    "_batch_norm_with_update": {3},
+    "_batch_norm_no_update": {3},
+    "_embedding_bag": {1, 2, 3},
+    "_embedding_bag_forward_only": {1, 2, 3},
+    "_ctc_loss": {1},
+    "log_sigmoid_forward": {1},
+    "nll_loss_forward": {1},
+    "nll_loss2d_forward": {1},
+    "_thnn_fused_lstm_cell": {2},
+    "_thnn_fused_gru_cell": {1},
+    "_scaled_dot_product_flash_attention": set(range(1, 9)),
+    "_scaled_dot_product_efficient_attention": set(range(1, 4)),
+    "_scaled_dot_product_cudnn_attention": set(range(1, 9)),
+    "_flash_attention_forward": set(range(1, 5)),
+    "_efficient_attention_forward": set(range(1, 6)),
+}
+# These change their running statistics, though their schemas do not say so.
+_UNDECLARED_WRITES = {"native_batch_norm": (3, 4), "cudnn_batch_norm": (3, 4), "miopen_batch_norm": (3, 4)}
+
+
+class Traits(NamedTuple):
+    name: str
+    role: int = COMPUTES
+    flags: int = 0
+    # The arguments that it writes, each as a position and a name.
+    writes: tuple[tuple[int, str], ...] = ()
+    # The arguments whose values it does not read, by position or name.
+    unread: frozenset[int | str] = frozenset()
+    moves: bool = False
+    opaque: frozenset[int] = frozenset()
+    # Where to find the argument, if any, that makes an overwrite a reduction.
+    accumulate: int | None = None
+
+
+def traits_of(op: Any) -> Traits:
+    schema = getattr(op, "_schema", None)
+    if schema is None:
+        return Traits(f"higher_order.{op.name()}")
+    namespace, _, short = schema.name.partition("::")
+    name, arguments = f"{namespace}.{short}", list(enumerate(schema.arguments))
+    writes = tuple((i, a.name) for i, a in arguments if a.alias_info is not None and a.alias_info.is_write)
+    # The last only wraps a result that is still arriving.
+    if namespace in ("profiler", "prim") or short == "_wrap_tensor_autograd":
+        return Traits(name, SILENT)
+    if namespace in collectives.NAMESPACES or name in collectives.MARKS:
+        return Traits(name, COMPUTES, RECEIVED) if short == "wait_tensor" else Traits(name, COMMUNICATES)
+    if name == "fsdp.all_gather_copy_in":
+        # Its second argument and result are the buffer that the other ranks have yet to fill.
+        return Traits(name, unread=frozenset({1}), opaque=frozenset({1}))
+    if namespace == "fsdp":
+        return Traits(name, writes=writes, unread=frozenset({"out"}))
+    flags = RANDOM if torch.Tag.nondeterministic_seeded in op.tags else 0
+    if namespace != "aten":
+        return Traits(name, COMPUTES, flags, writes)
+
+    if short in _ALLOCATING or short in _RESIZING:
+        return Traits(name, ALLOCATES if short in _ALLOCATING else DISTURBS)
+    if short in _SILENT or op.is_view or torch.Tag.inplace_view in op.tags:
+        return Traits(name, SILENT)
+    unread: set[int | str] = {a.name for i, a in arguments if a.is_out}
+    if short.startswith("rrelu_with_noise"):
+        # The noise is workspace too.
+        writes = tuple(write for write in writes if write[1] != "noise")
+        unread |= {1 + short.endswith("backward")}
+    if short in _FILLING or short.endswith("_like"):
+        unread.add(0)
+    base = short.removesuffix("_")
+    if base in _OVERWRITING and "reduce" not in schema.overload_name:
+        flags |= OVERWRITES
+    return Traits(
+        name,
+        COMPUTES,
+        flags,
+        writes + tuple((i, "") for i in _UNDECLARED_WRITES.get(short, ())),
+        frozenset(unread),
+        bool({short, base} & _MOVING) or base in _OVERWRITING,
+        frozenset(_OPAQUE.get(short, ())),
+        next((i for i, a in arguments if a.name == "accumulate"), None),
+    )

@@ -1,0 +1,87 @@
+"""The trace hash of a tensor of any kind: its type, its shape, and its elements in row-major order."""
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch.backends.cpu import HOST
+from samebits.frameworks.torch.backends.devices import core_for, is_triton_forced
+from samebits.kernels._native import hash_memory
+from samebits.trace import later
+from samebits.trace.hashes import describe
+from samebits.trace.later import Digest
+from samebits.trace.recorder import MASK
+
+_CPU = torch.device("cpu")
+_HAS_CUDA = torch.backends.cuda.is_built()
+_IS_TRITON_FORCED = is_triton_forced()
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether the tensor is a dense block of numbers in memory of its own."""
+    return (
+        type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
+        and tensor.layout is torch.strided
+        and not (tensor.is_meta or tensor.is_quantized or tensor.is_nested or tensor._is_zerotensor())
+    )
+
+
+def plain_parts(tensor: Tensor) -> list[Tensor]:
+    """The plain tensors that hold any other tensor's values. There are none if it has no values, or none yet."""
+    if is_plain(tensor):
+        return [tensor]
+    if hasattr(tensor, "__tensor_flatten__") and type(tensor).__name__ != "AsyncCollectiveTensor":
+        parts = [getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]]
+    elif type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__ or tensor.is_meta:
+        parts = []
+    elif tensor.is_nested:
+        parts = list(tensor.unbind())
+    elif tensor.is_quantized:
+        parts = [tensor.dequantize()]
+    elif tensor.is_mkldnn:
+        parts = [tensor.to_dense()]
+    elif tensor.layout is torch.sparse_coo:
+        parts = [tensor._indices(), tensor._values()]
+    elif tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+        parts = [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
+    elif tensor.layout in (torch.sparse_csc, torch.sparse_bsc):
+        parts = [tensor.ccol_indices(), tensor.row_indices(), tensor.values()]
+    else:
+        parts = []
+    return [plain for part in parts if isinstance(part, Tensor) for plain in plain_parts(part)]
+
+
+def packed(tensor: Tensor, device: torch.device = _CPU) -> Tensor:
+    """A plain tensor's values, contiguous and on a device."""
+    if tensor.is_contiguous() and tensor.device == device and not (tensor.is_conj() or tensor.is_neg()):
+        return tensor
+    return tensor.detach().to(device, memory_format=torch.contiguous_format, copy=True)
+
+
+def is_hashed_on_device(tensor: Tensor) -> bool:
+    """Without the Triton kernels, a device's tensors are copied to the host, which gives the same hashes."""
+    return (_IS_TRITON_FORCED or not tensor.is_cpu) and core_for(tensor.device) not in (None, HOST)
+
+
+def is_capturing() -> bool:
+    """Whether ops are being recorded into a CUDA graph, and so not run."""
+    return _HAS_CUDA and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
+def hash_plain(tensor: Tensor, threads: int) -> Digest:
+    label = describe(tensor.dtype, tensor.shape)[1]
+    # FSDP frees the storage under a live tensor.
+    if not (tensor.data_ptr() and tensor.numel()):
+        return _labelled(hash_memory(0, 0, 1), label)
+    if is_hashed_on_device(tensor):
+        from samebits.frameworks.torch.tracing.device_hashes import hash_later
+
+        return later.defer(_labelled, hash_later(packed(tensor, tensor.device).detach()), label)
+    tensor = packed(tensor)
+    return _labelled(hash_memory(tensor.data_ptr(), tensor.nbytes, threads), label)
+
+
+def _labelled(digest: int, label: int) -> int:
+    return (digest + label) & MASK
+
+
+later.blockers.append(is_capturing)

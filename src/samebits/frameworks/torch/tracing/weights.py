@@ -1,0 +1,62 @@
+"""The weights of a traced run: whether they are finite, and a summary that tells how far two runs have parted.
+
+A weight is any leaf tensor that requires a gradient, so a hand-written update rule counts as well as an optimizer.
+"""
+
+import itertools
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from samebits.base.user_line import Line
+from samebits.frameworks.torch.backends.memory import view
+from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, is_hashed_on_device, packed
+from samebits.kernels._native import all_finite
+from samebits.trace import hashes, later
+from samebits.trace.recorder import Recorder
+
+_FLOAT_CODES = {getattr(torch, name): code for name, code in hashes.FLOAT_CODES.items()}
+_TRUE = hashes.hash_array(np.array(True))
+_numbers = itertools.count()
+
+
+def meet(recorder: Recorder, weight: Tensor, line: Line | None) -> None:
+    notes = weight.untyped_storage().__dict__
+    if "_samebits_weight" not in notes:
+        notes["_samebits_weight"] = next(_numbers)
+        check(recorder, weight, line, whole=False)
+
+
+def check(recorder: Recorder, weight: Tensor, line: Line | None, whole: bool) -> None:
+    """Called whenever a weight is first read, and after each write, so no reference to it need be kept."""
+    notes = weight.untyped_storage().__dict__
+    made = getattr(notes.get("_samebits_unwritten"), "line", None)
+    later.after(_note, _is_finite(weight), recorder, notes["_samebits_weight"], whole, line, made)
+
+
+def _is_finite(weight: Tensor) -> bool | later.Later:
+    values = torch.view_as_real(weight.resolve_conj()) if weight.is_complex() else weight
+    code = _FLOAT_CODES.get(values.dtype)
+    if code is None or not values.data_ptr():
+        return True
+    if is_hashed_on_device(values):
+        # The answer comes back as hashes do.
+        return later.defer(operator.eq, hash_plain(values.detach().isfinite().all(), 1), _TRUE)
+    values = packed(values)
+    return all_finite(values.data_ptr(), values.numel(), code)
+
+
+def _note(is_finite: bool, recorder: Recorder, number: int, whole: bool, line: Line | None, made: Line | None) -> None:
+    if not is_finite:
+        why = f", first at {line[0]}:{line[1]}" if line else ""
+        why = f": one allocated at {made[0]}:{made[1]} was never written" if made else why
+        recorder.not_finite.setdefault(number, f"the weights are not finite{why}")
+    elif whole:
+        recorder.not_finite.pop(number, None)
+
+
+def sketch(weights: Sequence[Tensor]) -> tuple[float, bytes]:
+    return hashes.sketch([view(packed(w)) for w in weights if w.dtype in _FLOAT_CODES and w.data_ptr()])

@@ -1,0 +1,54 @@
+"""`kthvalue` and the medians. Sorting integer keys finds the value, and a kernel finds its first position."""
+
+import torch
+import triton.language as tl
+from torch import Tensor
+
+from samebits.kernels.triton.launch import Extent, Kernel, raw, tiles, tiling
+from samebits.kernels.triton.slots import tile
+
+
+def select(rows: Tensor, op: str, k: int) -> Tensor:
+    """As on the CPU, and the host never waits."""
+    length = rows.shape[-1]
+    positions = torch.full(rows.shape[:-1], length, dtype=torch.int64, device=rows.device)
+    if not positions.numel():
+        return positions
+    keys = _keys(rows.contiguous().view(-1, length))
+    ranks = torch.full((len(keys), 1), k - 1 if op == "kthvalue" else (length - 1) // 2, device=rows.device)
+    if op != "kthvalue" and rows.is_floating_point():
+        nans = (keys == torch.iinfo(keys.dtype).max).sum(1, keepdim=True)
+        ranks = ranks.masked_fill(nans > 0, length - 1) if op == "median" else (length - 1 - nans).clamp(min=0) // 2
+    arguments = {"keys": keys, "wanted": keys.sort().values.gather(1, ranks), "positions": positions, "rows": len(keys)}
+    arguments |= tiling(length)
+    find_first(tiles(len(keys), arguments), arguments)
+    return positions
+
+
+def _keys(rows: Tensor) -> Tensor:
+    """Signed integers in the elements' order, where the zeros are one and NaN is the greatest."""
+    bits = raw(rows)
+    limits = torch.iinfo(bits.dtype)
+    if not rows.is_floating_point():
+        return bits if rows.dtype.is_signed else bits ^ limits.min
+    size = bits & limits.max
+    return torch.where(bits < 0, -size, size).masked_fill_(rows.isnan(), limits.max)
+
+
+@Kernel
+def find_first(
+    keys: tl.tensor,
+    wanted: tl.tensor,
+    positions: tl.tensor,
+    rows: tl.int64,
+    width: "Extent",
+    LINES: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:
+    """The programs along one row meet only in an atomic minimum, which is the same in any order."""
+    row, column = tile(width, LINES, COLUMNS)
+    live = (row < rows)[:, None] & (column < width)[None, :]
+    key = tl.load(keys + row[:, None] * width + column[None, :], mask=live, other=0)
+    is_equal = live & (key == tl.load(wanted + row, mask=row < rows, other=0)[:, None])
+    first = tl.min(tl.where(is_equal, column[None, :], width), 1)
+    tl.atomic_min(positions + row, first, mask=first < width, sem="relaxed")

@@ -1,0 +1,1 @@
+"""Running a target in fresh processes, and leaving none of them behind."""

@@ -1,0 +1,1 @@
+"""Where something that may differ between runs enters a process."""
