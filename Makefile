@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-NATIVE := CMakeLists.txt pyproject.toml $(shell find native -name '*.[ch]pp')
+SOURCES := $(shell find native -name '*.[ch]pp')
+NATIVE := CMakeLists.txt pyproject.toml $(SOURCES)
 
 .PHONY: install demo test test-all test-old lint bench gpu status
 
@@ -40,6 +41,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(SOURCES)
 
 bench: install
 	$(BIN)/python -m benchmarks $(ONLY)

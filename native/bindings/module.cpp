@@ -4,11 +4,11 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/array.hpp"
+#include "bindings/xla.hpp"
 #include "hash/hash.hpp"
 #include "scatter/offsets.hpp"
 #include "scatter/scatter.hpp"
 #include "scatter/select.hpp"
-#include "bindings/xla.hpp"
 
 namespace samebits {
 namespace {
@@ -37,19 +37,22 @@ Index row_width(const Array& rows, Type type) {
     return rows.shape(1);
 }
 
-Index row_stride(const Array& rows, Index width) { return rows.contiguous() ? width * rows.itemsize() : rows.stride(0); }
+Index row_stride(const Array& rows, Index width) {
+    return rows.contiguous() ? width * rows.itemsize() : rows.stride(0);
+}
 
 Scatter job_of(const Array& dst, const Array& ids, const Array& src, Type type, int start, int negative, int threads) {
     Index width = row_width(dst, type);
     require(row_width(src, type) == width && ids.contiguous() && ids.size() == src.shape(0), "one id for each row");
     require(Start(start) != Start::fresh || dst.contiguous(), "a contiguous fresh destination");
-    return {type, dst.data(), dst.shape(0), row_stride(dst, width), src.data(), src.shape(0), row_stride(src, width), width,
-            ids_of(ids), Negative(negative), Start(start), usable_threads(threads)};
+    return {type,        dst.data(),         dst.shape(0),           row_stride(dst, width),
+            src.data(),  src.shape(0),       row_stride(src, width), width,
+            ids_of(ids), Negative(negative), Start(start),           usable_threads(threads)};
 }
 
 // Returns the position of the first id out of range, or -1.
-Index scatter_rows(nb::handle dst, nb::handle ids, nb::handle src, int type, int reduction, int start, int negative, int threads,
-                   nb::bytes empty, int strategy) {
+Index scatter_rows(nb::handle dst, nb::handle ids, nb::handle src, int type, int reduction, int start, int negative,
+                   int threads, nb::bytes empty, int strategy) {
     Scatter job = job_of(Array(dst), Array(ids), Array(src), Type(type), start, negative, threads);
     require(!empty.size() || Index(empty.size()) == size_of(job.type), "one element for empty rows");
     const char* filler = empty.size() ? empty.c_str() : nullptr;
@@ -66,7 +69,8 @@ bool combine(nb::handle out_array, const std::vector<Index>& steps, nb::list ind
              const std::vector<Index>& index_steps, bool wrap, int threads) {
     Array out(out_array);
     require(out.contiguous() && out.rank() > 0 && Index(steps.size()) == out.rank(), "one step for each axis");
-    require(limits.size() == indices.size() && index_steps.size() == indices.size(), "a limit and a step for each index");
+    require(limits.size() == indices.size() && index_steps.size() == indices.size(),
+            "a limit and a step for each index");
     std::vector<Index> shape;
     for (int axis = 0; axis < out.rank(); ++axis) shape.push_back(out.shape(axis));
     std::vector<IndexTerm> terms;
@@ -81,7 +85,9 @@ bool combine(nb::handle out_array, const std::vector<Index>& steps, nb::list ind
         terms.push_back(std::move(term));
     }
     int bytes = ids_of(out).bytes;
-    return without_gil(out.size(), [&] { return combine_indices(out.data(), bytes, shape, steps, terms, wrap, usable_threads(threads)); });
+    return without_gil(out.size(), [&] {
+        return combine_indices(out.data(), bytes, shape, steps, terms, wrap, usable_threads(threads));
+    });
 }
 
 void others(nb::handle out_array, nb::handle ids, nb::handle src, int type, int threads) {
@@ -98,7 +104,8 @@ void select_rows(nb::handle out_array, nb::handle rows_array, int type, Index k,
     require(rows.contiguous() && 0 <= k && k < length, "contiguous rows longer than k");
     require(out.contiguous() && ids_of(out).bytes == 8 && out.size() == rows.shape(0), "one position for each row");
     without_gil(rows.size(), [&] {
-        select(Type(type), rows.data(), out.size(), length, k, Nans(nans), reinterpret_cast<Index*>(out.data()), usable_threads(threads));
+        select(Type(type), rows.data(), out.size(), length, k, Nans(nans), reinterpret_cast<Index*>(out.data()),
+               usable_threads(threads));
     });
 }
 
@@ -108,12 +115,14 @@ nb::object in_ieee_mode(nb::callable function) {
 }
 
 std::uint64_t hash_memory(std::uintptr_t address, Index bytes, int threads) {
-    return without_gil(bytes / 64, [&] { return hash_bytes(reinterpret_cast<const char*>(address), bytes, usable_threads(threads)); });
+    return without_gil(
+        bytes / 64, [&] { return hash_bytes(reinterpret_cast<const char*>(address), bytes, usable_threads(threads)); });
 }
 
 bool all_finite(std::uintptr_t address, Index count, int type) {
     require(is_float(Type(type)), "a real floating type");
-    return without_gil(count / 16, [&] { return loops().of[type].all_finite(reinterpret_cast<const char*>(address), count); });
+    return without_gil(count / 16,
+                       [&] { return loops().of[type].all_finite(reinterpret_cast<const char*>(address), count); });
 }
 
 std::vector<const Loops*> available_loops() {

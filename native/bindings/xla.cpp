@@ -11,20 +11,64 @@ namespace samebits {
 namespace {
 
 // The leading fields of the interface's structures, which are stable from its version 0.1 on.
-struct Header { std::size_t size; const struct Extension* extension; };
-struct Version { Header header; int major, minor; };
-struct Metadata { std::size_t size; Version version; std::uint32_t traits; };
-struct Extension { std::size_t size; int type; const Extension* next; Metadata* metadata; };
-struct Buffer { Header header; int type; char* data; Index rank; const Index* shape; };
-struct Buffers { Header header; Index count; const int* kinds; const Buffer* const* buffers; };
-struct Failure { Header header; const char* message; int code; };
-struct Api { Header header; Version version; const void* internal; void* (*make_error)(Failure*); };
-struct Call { Header header; const Api* api; void* context; int stage; Buffers arguments, results; };
+struct Header {
+    std::size_t size;
+    const struct Extension* extension;
+};
+struct Version {
+    Header header;
+    int major, minor;
+};
+struct Metadata {
+    std::size_t size;
+    Version version;
+    std::uint32_t traits;
+};
+struct Extension {
+    std::size_t size;
+    int type;
+    const Extension* next;
+    Metadata* metadata;
+};
+struct Buffer {
+    Header header;
+    int type;
+    char* data;
+    Index rank;
+    const Index* shape;
+};
+struct Buffers {
+    Header header;
+    Index count;
+    const int* kinds;
+    const Buffer* const* buffers;
+};
+struct Failure {
+    Header header;
+    const char* message;
+    int code;
+};
+struct Api {
+    Header header;
+    Version version;
+    const void* internal;
+    void* (*make_error)(Failure*);
+};
+struct Call {
+    Header header;
+    const Api* api;
+    void* context;
+    int stage;
+    Buffers arguments, results;
+};
 
 constexpr int metadata_extension = 1, execute_stage = 3, resource_exhausted = 8, internal_error = 13;
 
 // The first argument, as samebits/arrays/jax_kernels.py fills it.
-struct Request { std::int32_t type, reduction, start, threads, id_bytes, has_empty; char empty[8]; };
+struct Request {
+    std::int32_t type, reduction, start, threads, id_bytes, has_empty;
+    char empty[8];
+};
 constexpr int others = -1;
 
 template <class Id> std::vector<Index> without_strays(const Scatter& job) {
@@ -39,16 +83,29 @@ void run(const Buffer* const* arguments, const Buffer& out) {
     std::memcpy(&request, arguments[0]->data, sizeof request);
     const Buffer& src = *arguments[2];
     Index width = src.shape[1], stride = width * size_of(Type(request.type));
-    Scatter job{Type(request.type), out.data, out.shape[0], stride, src.data, src.shape[0], stride, width,
-                {arguments[1]->data, request.id_bytes}, Negative::drop, Start(request.start), usable_threads(request.threads)};
+    Scatter job{Type(request.type),
+                out.data,
+                out.shape[0],
+                stride,
+                src.data,
+                src.shape[0],
+                stride,
+                width,
+                {arguments[1]->data, request.id_bytes},
+                Negative::drop,
+                Start(request.start),
+                usable_threads(request.threads)};
     if (!job.segments || !width) return;
     if (request.reduction == others) {
         std::memset(out.data, 0, job.rows * stride);
         job.segments = INT64_MAX;
         return multiply_others(job);
     }
-    if (job.start != Start::fresh && arguments[3]->data != out.data) std::memcpy(out.data, arguments[3]->data, job.segments * stride);
-    auto reduce = [&] { scatter(job, Reduction(request.reduction), request.has_empty ? request.empty : nullptr, Strategy::automatic); };
+    if (job.start != Start::fresh && arguments[3]->data != out.data)
+        std::memcpy(out.data, arguments[3]->data, job.segments * stride);
+    auto reduce = [&] {
+        scatter(job, Reduction(request.reduction), request.has_empty ? request.empty : nullptr, Strategy::automatic);
+    };
     try {
         reduce();
     } catch (BadIndex) {

@@ -4,8 +4,8 @@
 // Mixing is a bijection, so a change within one word always shows; the sum lets blocks go in any order.
 #pragma once
 
-#include "simd/loops.hpp"
 #include "runtime/parallel.hpp"
+#include "simd/loops.hpp"
 
 namespace samebits {
 
@@ -16,7 +16,8 @@ inline std::uint64_t hash_bytes(const char* data, Index bytes, int threads) {
     if (rest) __builtin_memcpy(&tail[extra++], data + 8 * words, rest);
     tail[extra++] = bytes;
     std::atomic<std::uint64_t> total{hash_words(reinterpret_cast<const char*>(tail), words, words + extra)};
-    parallel_ranges(words, 4, threads, [&](Index first, Index last) { total += hash_words(data + 8 * first, first, last); });
+    parallel_ranges(words, 4, threads,
+                    [&](Index first, Index last) { total += hash_words(data + 8 * first, first, last); });
     return total;
 }
 

@@ -11,10 +11,22 @@ namespace samebits {
 namespace {
 
 template <class T> struct Format;
-template <> struct Format<Half> { using Bits = std::uint16_t; static constexpr int digits = 11, bias = 15; };
-template <> struct Format<BFloat> { using Bits = std::uint16_t; static constexpr int digits = 8, bias = 127; };
-template <> struct Format<float> { using Bits = std::uint32_t; static constexpr int digits = 24, bias = 127; };
-template <> struct Format<double> { using Bits = std::uint64_t; static constexpr int digits = 53, bias = 1023; };
+template <> struct Format<Half> {
+    using Bits = std::uint16_t;
+    static constexpr int digits = 11, bias = 15;
+};
+template <> struct Format<BFloat> {
+    using Bits = std::uint16_t;
+    static constexpr int digits = 8, bias = 127;
+};
+template <> struct Format<float> {
+    using Bits = std::uint32_t;
+    static constexpr int digits = 24, bias = 127;
+};
+template <> struct Format<double> {
+    using Bits = std::uint64_t;
+    static constexpr int digits = 53, bias = 1023;
+};
 
 template <class T> using Bits = typename Format<T>::Bits;
 template <class T> constexpr Bits<T> sign_bit = Bits<T>(1) << (8 * sizeof(T) - 1);

@@ -70,7 +70,8 @@ void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] Index byt
 }
 
 void* take_scratch(Index bytes) {
-    void* memory = bytes < least_large ? std::aligned_alloc(line, (bytes / line + 1) * line) : take_large(ceil_div(bytes, huge_page));
+    void* memory = bytes < least_large ? std::aligned_alloc(line, (bytes / line + 1) * line)
+                                       : take_large(ceil_div(bytes, huge_page));
     if (!memory) throw std::bad_alloc();
     if (Index now = in_use += bytes; now > peak) peak = now;
     return memory;

@@ -7,8 +7,12 @@ namespace samebits {
 
 using Index = std::int64_t;
 
-struct Half { std::uint16_t bits; };
-struct BFloat { std::uint16_t bits; };
+struct Half {
+    std::uint16_t bits;
+};
+struct BFloat {
+    std::uint16_t bits;
+};
 
 // The floating types come first: they index the tables of vector loops.
 enum class Type { f16, bf16, f32, f64, c64, c128, boolean, i8, i16, i32, i64, u8, u16, u32, u64 };
@@ -46,6 +50,8 @@ struct Scatter {
 };
 
 // Thrown before anything is written.
-struct BadIndex { Index position; };
+struct BadIndex {
+    Index position;
+};
 
 }  // namespace samebits

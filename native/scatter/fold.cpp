@@ -8,7 +8,9 @@
 namespace samebits {
 namespace {
 
-struct Element16 { std::uint64_t parts[2]; };
+struct Element16 {
+    std::uint64_t parts[2];
+};
 
 template <class Visit> void with_element(Type type, Visit visit) {
     switch (size_of(type)) {
@@ -30,7 +32,8 @@ template <class E, class Combine> void fold_rows(const Scatter& job, const Slots
         const Index dst_stride = job.dst_stride, src_stride = job.src_stride, width = job.width;
         auto one = [=](char* to, const char* from) { write<E>(to, combine(read<E>(to), read<E>(from))); };
         if (width == 1)
-            return each_row(slots, 0, job.rows, [=](Index row, Index slot) { one(dst + slot * dst_stride, src + row * src_stride); });
+            return each_row(slots, 0, job.rows,
+                            [=](Index row, Index slot) { one(dst + slot * dst_stride, src + row * src_stride); });
 
         Index first = share(slots.count, part, threads), last = share(slots.count, part + 1, threads);
         constexpr Index batch = 512, ahead = 16;
@@ -56,7 +59,8 @@ template <class E, class Combine> void fold_rows(const Scatter& job, const Slots
     });
 }
 
-template <class E, class Combine> void fold_from(const Scatter& job, const Slots& slots, E identity, const char* empty, Combine combine) {
+template <class E, class Combine>
+void fold_from(const Scatter& job, const Slots& slots, E identity, const char* empty, Combine combine) {
     auto start = reinterpret_cast<const char*>(&identity);
     if (job.start == Start::fresh) fill_rows(job, 0, job.segments, empty ? empty : start);
     if (job.start == Start::reset || (job.start == Start::fresh && empty && std::memcmp(empty, start, sizeof(E))))
@@ -69,7 +73,8 @@ template <class T> void fold_integers(const Scatter& job, const Slots& slots, Re
     using Wrapping = std::common_type_t<std::make_unsigned_t<T>, unsigned>;
     auto run = [&](T identity, auto combine) { fold_from<T>(job, slots, identity, empty, combine); };
     if (job.type == Type::boolean) {
-        if (reduction == Reduction::sum || reduction == Reduction::max) return run(0, [](T a, T b) { return T((a | b) != 0); });
+        if (reduction == Reduction::sum || reduction == Reduction::max)
+            return run(0, [](T a, T b) { return T((a | b) != 0); });
         return run(1, [](T a, T b) { return T((a != 0) & (b != 0)); });
     }
     switch (reduction) {
@@ -112,8 +117,10 @@ void fill_rows(const Scatter& job, Index first, Index last, const char* value) {
         char* dst = job.dst + first * job.dst_stride;
         parallel_ranges((last - first) * job.width, 1, job.threads, [dst, value, &zeros](Index begin, Index end) {
             E filler = read<E>(value);
-            if (!std::memcmp(value, zeros, sizeof(E))) std::memset(dst + begin * sizeof(E), 0, (end - begin) * sizeof(E));
-            else for (Index i = begin; i < end; ++i) write(dst + i * sizeof(E), filler);
+            if (!std::memcmp(value, zeros, sizeof(E)))
+                std::memset(dst + begin * sizeof(E), 0, (end - begin) * sizeof(E));
+            else
+                for (Index i = begin; i < end; ++i) write(dst + i * sizeof(E), filler);
         });
     });
 }

@@ -2,8 +2,8 @@
 // group's rows stream past. Each destination row belongs to one group, so writes cannot collide.
 #pragma once
 
-#include "simd/loops.hpp"
 #include "scatter/certify.hpp"
+#include "simd/loops.hpp"
 
 namespace samebits {
 namespace {
@@ -66,7 +66,8 @@ constexpr double error_per_doubt(Index terms) { return double(terms * terms) * 0
 // Calls visit(packs, column, count) for tiles that cover the columns. `packs` is a compile-time
 // constant, and `count` is the number of columns in each pack.
 template <int Packs, class Visit> ALWAYS_INLINE void each_tile(Index column, Index end, Visit visit) {
-    for (; column + Packs * pack <= end; column += Packs * pack) visit(std::integral_constant<int, Packs>{}, column, pack);
+    for (; column + Packs * pack <= end; column += Packs * pack)
+        visit(std::integral_constant<int, Packs>{}, column, pack);
     if constexpr (Packs > 1) each_tile<Packs / 2>(column, end, visit);
     else if (column < end) visit(std::integral_constant<int, 1>{}, column, int(end - column));
 }
@@ -89,7 +90,8 @@ template <class T> struct GroupSum {
         });
     }
 
-    template <int Packs> static ALWAYS_INLINE void add_rows(PackSum<T>* sums, const Rows& run, Index column, int count) {
+    template <int Packs>
+    static ALWAYS_INLINE void add_rows(PackSum<T>* sums, const Rows& run, Index column, int count) {
         run.each<Packs * pack * sizeof(T)>(column * sizeof(T), [&](const char* row) __attribute__((always_inline)) {
 #pragma GCC unroll 4
             for (int k = 0; k < Packs; ++k) sums[k].add(row + k * pack * sizeof(T), count);
@@ -118,7 +120,9 @@ template <class T> struct GroupSum {
                     Index at = column + k * pack + half * lanes;
                     Doubles sum = sums[k].sum[half];
                     if (exact) put(at, count - half * lanes, {round_exact<T>(sum), ~0u});
-                    else put(at, count - half * lanes, round_within<T>(sum, half_of(doubt, half) * error_per_doubt(terms)));
+                    else
+                        put(at, count - half * lanes,
+                            round_within<T>(sum, half_of(doubt, half) * error_per_doubt(terms)));
                 }
             }
         });
@@ -126,21 +130,23 @@ template <class T> struct GroupSum {
 
     static ALWAYS_INLINE void add_run(Running* totals, const Rows& run, Index first, Index last) {
         if constexpr (std::is_same_v<T, double>) {
-            each_tile<tile_packs / 2>(first, last, [&](auto packs, Index column, int count) __attribute__((always_inline)) {
-                constexpr int Vectors = 2 * decltype(packs)::value;
-                Running* stored = totals + (column - first) / lanes;
-                Running sums[Vectors];
+            each_tile<tile_packs / 2>(first, last,
+                                      [&](auto packs, Index column, int count) __attribute__((always_inline)) {
+                                          constexpr int Vectors = 2 * decltype(packs)::value;
+                                          Running* stored = totals + (column - first) / lanes;
+                                          Running sums[Vectors];
 #pragma GCC unroll 4
-                for (int k = 0; k < Vectors; ++k) sums[k] = stored[k];
-                run.each<Vectors * sizeof(Doubles)>(column * sizeof(T), [&](const char* row) __attribute__((always_inline)) {
+                                          for (int k = 0; k < Vectors; ++k) sums[k] = stored[k];
+                                          run.each<Vectors * sizeof(Doubles)>(
+                                              column * sizeof(T), [&](const char* row) __attribute__((always_inline)) {
 #pragma GCC unroll 4
-                    for (int k = 0; k < Vectors; ++k)
-                        if (int here = smaller(count - k % 2 * lanes, lanes); here > 0)
-                            sums[k].add(read_doubles<T>(row + k * sizeof(Doubles), here));
-                });
+                                                  for (int k = 0; k < Vectors; ++k)
+                                                      if (int here = smaller(count - k % 2 * lanes, lanes); here > 0)
+                                                          sums[k].add(read_doubles<T>(row + k * sizeof(Doubles), here));
+                                              });
 #pragma GCC unroll 4
-                for (int k = 0; k < Vectors; ++k) stored[k] = sums[k];
-            });
+                                          for (int k = 0; k < Vectors; ++k) stored[k] = sums[k];
+                                      });
         } else {
             Index terms = run.end - run.begin;
             each_tile<tile_packs>(first, last, [&](auto packs, Index column, int count) __attribute__((always_inline)) {
@@ -179,7 +185,9 @@ template <class T> struct GroupSum {
 
 template <class T> void sum_groups(const Scatter& job, Placement place, GroupsView groups, Index first, Index last) {
     bool keep = job.start == Start::keep;
-    auto row_of = [&](Index slot) { return job.dst + (place.targets ? place.targets[slot] : place.base + slot) * job.dst_stride; };
+    auto row_of = [&](Index slot) {
+        return job.dst + (place.targets ? place.targets[slot] : place.base + slot) * job.dst_stride;
+    };
     for (Index slot = first; slot < last; ++slot) {
         Rows rows{job.src, job.src_stride, groups.order, groups.starts[slot], groups.starts[slot + 1]};
         if (rows.begin == rows.end) {
@@ -187,7 +195,8 @@ template <class T> void sum_groups(const Scatter& job, Placement place, GroupsVi
             continue;
         }
         if (Index next = slot + 4; keep && next < last && groups.starts[next] < groups.starts[next + 1])
-            for (Index line = 0; line < smaller<Index>(job.width * sizeof(T), 256); line += 64) __builtin_prefetch(row_of(next) + line, 1);
+            for (Index line = 0; line < smaller<Index>(job.width * sizeof(T), 256); line += 64)
+                __builtin_prefetch(row_of(next) + line, 1);
         GroupSum<T> group{job, rows, row_of(slot), keep};
         if constexpr (std::is_same_v<T, double>) group.sum_in_runs();
         else if (rows.end - rows.begin > run_rows) group.sum_in_runs();

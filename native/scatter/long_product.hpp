@@ -41,7 +41,8 @@ struct Specials {
 };
 
 // Multiplies, keeping the leading `size` limbs, and gives the two ends of where the true product lies.
-inline void bound_product(const std::vector<Scaled>& factors, std::uint64_t* limbs, Index size, Scaled& low, Scaled& high) {
+inline void bound_product(const std::vector<Scaled>& factors, std::uint64_t* limbs, Index size, Scaled& low,
+                          Scaled& high) {
     for (Index i = 0; i < size; ++i) limbs[i] = i == size - 1 ? 1ull << 63 : 0;
     Index exponent = -63;
     std::uint64_t cuts = 0;
@@ -54,7 +55,8 @@ inline void bound_product(const std::vector<Scaled>& factors, std::uint64_t* lim
         }
         limbs[size - 1] = std::uint64_t(carry >> 64);
         std::uint64_t shift = !(limbs[size - 1] >> 63);
-        for (Index i = size - 1; i >= 0; --i) limbs[i] = limbs[i] << shift | ((i ? limbs[i - 1] : dropped) >> 63 & shift);
+        for (Index i = size - 1; i >= 0; --i)
+            limbs[i] = limbs[i] << shift | ((i ? limbs[i - 1] : dropped) >> 63 & shift);
         exponent += factor.exponent + 64 - Index(shift);
         cuts += dropped << shift != 0;
     }
@@ -74,7 +76,8 @@ template <class Round> auto rounded_product(const std::vector<Scaled>& factors, 
     std::uint64_t two[2];
     Scaled low, high;
     bound_product(factors, two, 2, low, high);
-    for (Index size = 4; round(low) != round(high); size *= 2) bound_product(factors, std::vector<std::uint64_t>(size).data(), size, low, high);
+    for (Index size = 4; round(low) != round(high); size *= 2)
+        bound_product(factors, std::vector<std::uint64_t>(size).data(), size, low, high);
     return round(low);
 }
 

@@ -12,8 +12,9 @@ Index dot(const std::vector<Index>& a, const std::vector<Index>& b) {
 }
 
 // Unsigned, since the offset of an index out of range may overflow before it is refused.
-template <class Out> bool combine_range(Out* out, Index begin, Index end, const std::vector<Index>& shape,
-                                        const std::vector<Index>& steps, const std::vector<IndexTerm>& terms, bool wrap) {
+template <class Out>
+bool combine_range(Out* out, Index begin, Index end, const std::vector<Index>& shape, const std::vector<Index>& steps,
+                   const std::vector<IndexTerm>& terms, bool wrap) {
     const int last = int(shape.size()) - 1;
     std::vector<Index> position(shape.size());
     for (Index axis = last, rest = begin; axis >= 0; rest /= shape[axis--]) position[axis] = rest % shape[axis];
@@ -37,7 +38,8 @@ template <class Out> bool combine_range(Out* out, Index begin, Index end, const 
         }
         begin += count;
         position[last] += count;
-        for (int axis = last; axis > 0 && position[axis] == shape[axis]; --axis) position[axis] = 0, ++position[axis - 1];
+        for (int axis = last; axis > 0 && position[axis] == shape[axis]; --axis)
+            position[axis] = 0, ++position[axis - 1];
     }
     return !(outside >> 63);
 }

@@ -1,6 +1,6 @@
 // Exact sums in a fixed-point number that spans every double.
-#include "simd/loops.hpp"
 #include "runtime/scalar.hpp"
+#include "simd/loops.hpp"
 
 namespace samebits {
 namespace {

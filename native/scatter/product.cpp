@@ -96,7 +96,8 @@ template <class T> struct Group {
     Bits<T> exact_product(Index column, std::vector<Scaled>& factors) const {
         Specials specials = split(column, factors);
         if (specials.any()) return specials.product<T>();
-        return rounded_product(factors, [&](Scaled x) { return round_once<T>(specials.negative, x.mantissa, x.exponent); });
+        return rounded_product(factors,
+                               [&](Scaled x) { return round_once<T>(specials.negative, x.mantissa, x.exponent); });
     }
 
     // Narrow factors are multiplied as doubles, with the exponent set aside before it can overflow.
@@ -138,12 +139,14 @@ template <class T> void multiply(const Scatter& job) {
         std::vector<Scaled> factors;
         for (Index slot = first; slot < last; ++slot) {
             char* out = job.dst + slots.segment(slot) * job.dst_stride;
-            Group<T> group{job, groups.view().order, groups.starts[slot], groups.starts[slot + 1], job.start == Start::keep ? out : nullptr};
+            Group<T> group{job, groups.view().order, groups.starts[slot], groups.starts[slot + 1],
+                           job.start == Start::keep ? out : nullptr};
             if (group.begin == group.end) continue;
             if constexpr (std::is_same_v<T, double>)
                 for (Index c = 0; c < job.width; ++c) write(out + c * sizeof(T), group.exact_product(c, factors));
             else
-                for (Index c = 0; c < job.width; c += group.panel) group.multiply_narrow(c, smaller(group.panel, job.width - c), out, factors);
+                for (Index c = 0; c < job.width; c += group.panel)
+                    group.multiply_narrow(c, smaller(group.panel, job.width - c), out, factors);
         }
     });
 }
@@ -162,7 +165,8 @@ template <class T> void leave_out_real(const Group<T>& group, Index column, char
         Scaled own = others.count(x, -1) ? scaled_of(x) : Scaled{1ull << 63, -63};
         Scaled rest = scaled_of(mantissa / double(own.mantissa));
         write(out + (group.source(i) * group.job.width + column) * sizeof(T),
-              others.any() ? others.product<T>() : round_once<T>(others.negative, rest.mantissa, rest.exponent + exponent - own.exponent));
+              others.any() ? others.product<T>()
+                           : round_once<T>(others.negative, rest.mantissa, rest.exponent + exponent - own.exponent));
     }
 }
 
@@ -173,7 +177,8 @@ template <class T> void leave_out_complex(const Group<T>& group, Index column, c
     auto factor = [&](Index i) { return read<C>(group.row(i) + column * sizeof(C)); };
     C before{1, 0}, after{1, 0};
     for (Index i = 0; i < group.size(); before = before.times(factor(i++))) write(place(i), before);
-    for (Index i = group.size() - 1; i >= 0; after = after.times(factor(i--))) write(place(i), read<C>(place(i)).times(after));
+    for (Index i = group.size() - 1; i >= 0; after = after.times(factor(i--)))
+        write(place(i), read<C>(place(i)).times(after));
 }
 
 template <class T, class LeaveOut> void each_column(const Scatter& job, LeaveOut leave_out) {

@@ -10,14 +10,17 @@ namespace {
 
 // `key` maps an element to an integer with the same order. With `Floating`, NaN is the largest key.
 template <class E, bool Floating, class ToKey>
-void select_by_key(const char* rows, Index count, Index length, Index k, Nans nans, Index* positions, int threads, ToKey key) {
+void select_by_key(const char* rows, Index count, Index length, Index k, Nans nans, Index* positions, int threads,
+                   ToKey key) {
     using Key = decltype(key(E{}));
     constexpr Key nan = Key(~Key{});
     parallel_ranges(count, 4 * length, threads, [&](Index first, Index last) {
         Scratch<Key> scratch(length);
         Key* keys = scratch.data();
         for (Index r = first; r < last; ++r) {
-            auto key_at = [&, row = rows + r * length * sizeof(E)](Index i) { return key(read<E>(row + i * sizeof(E))); };
+            auto key_at = [&, row = rows + r * length * sizeof(E)](Index i) {
+                return key(read<E>(row + i * sizeof(E)));
+            };
             for (Index i = 0; i < length; ++i) keys[i] = key_at(i);
             Index missing = Floating && nans != Nans::last ? std::count(keys, keys + length, nan) : 0;
             Key wanted = nan;

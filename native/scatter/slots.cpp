@@ -114,7 +114,8 @@ Slots check_ids(const Scatter& job) {
     Index least = job.negative == Negative::drop ? INT64_MIN : job.negative == Negative::wrap ? -job.segments : 0;
     if (range.low < least || range.high >= job.segments) {
         with_ids(job.ids, [&](auto* id) {
-            throw BadIndex{std::find_if(id, id + job.rows, [&](Index i) { return i < least || i >= job.segments; }) - id};
+            throw BadIndex{std::find_if(id, id + job.rows, [&](Index i) { return i < least || i >= job.segments; }) -
+                           id};
         });
     }
     if (range.low < 0 && job.negative == Negative::wrap) {

@@ -1,9 +1,9 @@
 // From the caller's ids to slots: checked, dense numbers for the destination rows that may be hit.
 #pragma once
 
-#include "simd/loops.hpp"
 #include "runtime/parallel.hpp"
 #include "runtime/scratch.hpp"
+#include "simd/loops.hpp"
 
 namespace samebits {
 

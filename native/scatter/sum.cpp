@@ -29,8 +29,9 @@ bool spans_many_exponents(const Scatter& job) {
 
 // Fetching a narrower row out of order wastes most of a cache line, though less than keeping a large table's errors.
 bool has_wide_rows(const Scatter& job) {
-    return job.width >= 12 || (job.width >= 5 && job.type == Type::f32 && smaller(job.rows, job.segments) * job.width > 3 * cached_entries &&
-                               spans_many_exponents(job));
+    return job.width >= 12 ||
+           (job.width >= 5 && job.type == Type::f32 &&
+            smaller(job.rows, job.segments) * job.width > 3 * cached_entries && spans_many_exponents(job));
 }
 
 int table_count(const Scatter& job, Index slots) {
@@ -55,14 +56,16 @@ bool sum_by_table(const Scatter& job, const Slots& slots, bool unchecked) {
     std::vector<std::optional<Table>> tables(count);
     std::atomic<bool> refused{false};
     auto stream = [&](Index begin, Index end) {
-        return Stream{job.src + begin * job.src_stride, job.src_stride, end - begin, ids_from(slots.ids, begin), slots.place.base};
+        return Stream{job.src + begin * job.src_stride, job.src_stride, end - begin, ids_from(slots.ids, begin),
+                      slots.place.base};
     };
     parallel(tasks, count, [&](Index task, int worker) {
         if (refused) return;
         if (!tables[worker]) tables[worker].emplace(job, slots.count).clear(slots.count);
         Stream rows = stream(share(job.rows, task, tasks), share(job.rows, task + 1, tasks));
         if (tables[worker]->add(rows) || !unchecked) return;
-        if (job.negative != Negative::drop || loops().id_range(rows.ids, rows.rows).high >= job.segments) refused = true;
+        if (job.negative != Negative::drop || loops().id_range(rows.ids, rows.rows).high >= job.segments)
+            refused = true;
     });
     if (refused) return false;
 
@@ -82,7 +85,11 @@ bool sum_by_table(const Scatter& job, const Slots& slots, bool unchecked) {
 class Buckets {
 public:
     Buckets(const Scatter& job, const Slots& slots, int shift)
-        : job_(job), slots_(slots), shift_(shift), count_(ceil_div(slots.count, Index(1) << shift)), starts_(count_ + 1) {
+        : job_(job),
+          slots_(slots),
+          shift_(shift),
+          count_(ceil_div(slots.count, Index(1) << shift)),
+          starts_(count_ + 1) {
         if (slots.sorted) find_in_place();
         else deal();
     }
@@ -92,13 +99,15 @@ public:
     Stream stream(Index bucket) const {
         Index begin = starts_[bucket], rows = starts_[bucket + 1] - begin, bytes = row_bytes(job_);
         if (!slots_.sorted) return {values_.data() + begin * bytes, bytes, rows, {ids_.data() + begin, 2}, 0};
-        return {job_.src + begin * job_.src_stride, job_.src_stride, rows, ids_from(slots_.ids, begin), slots_.place.base + (bucket << shift_)};
+        return {job_.src + begin * job_.src_stride, job_.src_stride, rows, ids_from(slots_.ids, begin),
+                slots_.place.base + (bucket << shift_)};
     }
 
 private:
     void find_in_place() {
         with_ids(slots_.ids, [&](auto* id) {
-            for (Index b = 0; b <= count_; ++b) starts_[b] = std::lower_bound(id, id + job_.rows, slots_.place.base + (b << shift_)) - id;
+            for (Index b = 0; b <= count_; ++b)
+                starts_[b] = std::lower_bound(id, id + job_.rows, slots_.place.base + (b << shift_)) - id;
         });
     }
 
@@ -138,8 +147,8 @@ private:
 
     template <Index Bytes> void copy_rows(Index begin, Index end, Index* next) const {
         each_row(slots_, begin, end,
-                 [next, any = row_bytes(job_), shift = shift_, values = values_.data(), ids = ids_.data(), src = job_.src,
-                  stride = job_.src_stride](Index row, Index slot) {
+                 [next, any = row_bytes(job_), shift = shift_, values = values_.data(), ids = ids_.data(),
+                  src = job_.src, stride = job_.src_stride](Index row, Index slot) {
                      Index at = next[slot >> shift]++, bytes = Bytes ? Bytes : any;
                      __builtin_prefetch(values + at * bytes + 128, 1);
                      ids[at] = std::int16_t(slot & ((1 << shift) - 1));
@@ -160,7 +169,9 @@ void sum_by_buckets(const Scatter& job, const Slots& slots) {
     int threads = threads_for((job.rows + slots.count) * job.width, job.threads);
     // As large as the cache allows, and larger if there would be too many to write to at once.
     int shift = 0;
-    while (shift < 15 && ((job.width << shift) < bucket_entries || slots.count >> shift > 256) && slots.count >> shift > 2 * threads) ++shift;
+    while (shift < 15 && ((job.width << shift) < bucket_entries || slots.count >> shift > 256) &&
+           slots.count >> shift > 2 * threads)
+        ++shift;
     Buckets buckets(job, slots, shift);
     std::vector<std::optional<Table>> tables(threads);
     parallel(buckets.count(), threads, [&](Index bucket, int worker) {
@@ -180,7 +191,8 @@ void sum_by_buckets(const Scatter& job, const Slots& slots) {
 void sum_by_groups(const Scatter& job, const Slots& slots) {
     Groups groups = group_rows(job, slots);
     auto sum_groups = loops().of[int(job.type)].sum_groups;
-    parallel_groups(job, slots, groups, [&](Index first, Index last) { sum_groups(job, slots.place, groups.view(), first, last); });
+    parallel_groups(job, slots, groups,
+                    [&](Index first, Index last) { sum_groups(job, slots.place, groups.view(), first, last); });
 }
 
 }  // namespace
@@ -189,7 +201,8 @@ void sum_floats(const Scatter& given, Strategy strategy) {
     Scatter job = given;
     // A table writes nothing until the end, so it can check the ids on its one pass over them.
     if (strategy == Strategy::automatic && job.start != Start::reset && job.segments && job.segments <= job.rows &&
-        suits_table(job, job.segments) && sum_by_table(job, Slots{job.ids, {0, nullptr}, job.segments, false, {}, {}}, true))
+        suits_table(job, job.segments) &&
+        sum_by_table(job, Slots{job.ids, {0, nullptr}, job.segments, false, {}, {}}, true))
         return;
 
     Slots slots = check_ids(job);
@@ -207,7 +220,9 @@ void sum_floats(const Scatter& given, Strategy strategy) {
     if (!slots.count) return;
 
     if (strategy == Strategy::automatic)
-        strategy = suits_table(job, slots.count) ? Strategy::table : has_wide_rows(job) ? Strategy::groups : Strategy::buckets;
+        strategy = suits_table(job, slots.count) ? Strategy::table
+                   : has_wide_rows(job)          ? Strategy::groups
+                                                 : Strategy::buckets;
     if (strategy == Strategy::table) sum_by_table(job, slots, false);
     else if (strategy == Strategy::buckets) sum_by_buckets(job, slots);
     else sum_by_groups(job, slots);

@@ -12,7 +12,8 @@ constexpr Index block_elements = 1024;
 // Calls visit(entry, error) for each nonzero error that find_errors left in the block.
 template <class Visit> void each_error(const Block& block, Visit visit) {
     for (Index i = 0, count = block.rows * block.width; i < count; ++i)
-        if (read<std::uint64_t>(block.before + i) << 1) visit(block.slots[i / block.width] * block.width + i % block.width, block.before[i]);
+        if (read<std::uint64_t>(block.before + i) << 1)
+            visit(block.slots[i / block.width] * block.width + i % block.width, block.before[i]);
 }
 
 template <class Copy> void with_size(Index size, Copy copy) {
@@ -53,8 +54,10 @@ bool Table::add(const Stream& stream) {
     for (Index row = 0; row < stream.rows; row += block_rows_) {
         Index left = stream.rows - row, rows = smaller(block_rows_, left);
         Ids later = ids_from(stream.ids, smaller(row + block_elements, stream.rows - rows));
-        Block block{stream.src + row * stream.stride, rows, stream.stride, job_.width, slots, before_.data(), later, large};
-        all_inside &= set.to_slots(ids_from(stream.ids, row), smaller(rows + (large ? 2 * lookahead : 0), left), stream.base, slots_, slots);
+        Block block{
+            stream.src + row * stream.stride, rows, stream.stride, job_.width, slots, before_.data(), later, large};
+        all_inside &= set.to_slots(ids_from(stream.ids, row), smaller(rows + (large ? 2 * lookahead : 0), left),
+                                   stream.base, slots_, slots);
         of.add_block(block, hi_.data());
         if (!may_have_rounded()) continue;
         keep_errors(block, of.find_errors(block));
@@ -156,7 +159,8 @@ void TableRounder::finish(const Stream& stream, int threads) {
         for (Index entry = first; entry < last; ++entry) {
             if (!unsure_[entry]) continue;
             Index slot = entry / job_.width, begin = slot ? ends[slot - 1] : 0;
-            if (begin < ends[slot]) sum_one_element(rows, order.data(), begin, ends[slot], entry % job_.width, address(entry));
+            if (begin < ends[slot])
+                sum_one_element(rows, order.data(), begin, ends[slot], entry % job_.width, address(entry));
         }
     });
 }

@@ -1,8 +1,8 @@
 // Sums into a table of doubles, with the rows in the order given. Only one thread adds to a table.
 #pragma once
 
-#include "simd/loops.hpp"
 #include "scatter/certify.hpp"
+#include "simd/loops.hpp"
 
 namespace samebits {
 namespace {
@@ -24,7 +24,8 @@ template <int N> using Piece = std::conditional_t<N == 1, double, Vector<double,
 
 template <class T, int N> ALWAYS_INLINE Piece<N> read_piece(const char* at) {
     if constexpr (N > 1) return read_doubles<T, N>(at);
-    else if constexpr (std::is_same_v<T, Half>) return to_floats<T, 2>(Vector<std::uint16_t, 2>{read<std::uint16_t>(at)})[0];
+    else if constexpr (std::is_same_v<T, Half>)
+        return to_floats<T, 2>(Vector<std::uint16_t, 2>{read<std::uint16_t>(at)})[0];
     else return widen(read<T>(at));
 }
 
@@ -32,7 +33,8 @@ constexpr Index stream_ahead = 8192;
 
 // `Width` is 0 when it is only known at run time.
 template <class T, int Width, bool Prefetch> void add_rows(const Block& block, double* hi) {
-    const Index width = Width ? Width : block.width, rows = block.rows, stride = block.stride, id_bytes = block.later_ids.bytes;
+    const Index width = Width ? Width : block.width, rows = block.rows, stride = block.stride,
+                id_bytes = block.later_ids.bytes;
     const std::uint32_t* slots = block.slots;
     const char *src = block.src, *later_ids = static_cast<const char*>(block.later_ids.data);
     double* before = block.before;
@@ -93,14 +95,16 @@ template <class T> Index find_errors(const Block& block) {
     Index runs = adjacent ? 1 : block.rows, length = adjacent ? block.rows * block.width : block.width, rest = 0;
     Mask found{};
     for (Index run = 0; run < runs; ++run) {
-        each_piece(0, length, [&, src = block.src + run * block.stride, before = block.before + run * length](auto n, Index c) {
-            constexpr int N = decltype(n)::value;
-            auto old = read<Piece<N>>(before + c), x = read_piece<T, N>(src + c * sizeof(T));
-            auto error = rounding_error(old, x, old + x);
-            write(before + c, error);
-            if constexpr (N == lanes) found -= error != 0;
-            else for (int i = 0; i < N; ++i) rest += before[c + i] != 0;
-        });
+        each_piece(0, length,
+                   [&, src = block.src + run * block.stride, before = block.before + run * length](auto n, Index c) {
+                       constexpr int N = decltype(n)::value;
+                       auto old = read<Piece<N>>(before + c), x = read_piece<T, N>(src + c * sizeof(T));
+                       auto error = rounding_error(old, x, old + x);
+                       write(before + c, error);
+                       if constexpr (N == lanes) found -= error != 0;
+                       else
+                           for (int i = 0; i < N; ++i) rest += before[c + i] != 0;
+                   });
     }
     for (int lane = 0; lane < lanes; ++lane) rest += found[lane];
     return rest;
@@ -108,7 +112,8 @@ template <class T> Index find_errors(const Block& block) {
 
 // Tables start at -0, which no addition but that of -0 leaves in place. Such an entry changes nothing
 // in the destination, unless that holds a NaN, which it would make the one quiet NaN.
-template <class T> int round_page(const TableView* tables, int table_count, Index page, int count, bool keep, char* out, int* unsure) {
+template <class T>
+int round_page(const TableView* tables, int table_count, Index page, int count, bool keep, char* out, int* unsure) {
     bool plain = !std::is_same_v<T, double> && !keep && table_count == 1 && !tables[0].spilled[page];
     int found = 0;
     for (int i = 0; i < count; i += lanes) {

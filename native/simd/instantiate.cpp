@@ -1,18 +1,20 @@
 // Compiled once for each instruction set. Nothing here may have external linkage but the table
 // itself, or the linker could hand AVX-512 code to a CPU that lacks it: so no standard containers.
 #include "scatter/group_loops.hpp"
-#include "simd/scan_loops.hpp"
 #include "scatter/table_loops.hpp"
+#include "simd/scan_loops.hpp"
 
 namespace samebits {
 namespace {
 
-template <class T> constexpr FloatLoops float_loops{sum_groups<T>, add_block<T>, find_errors<T>, round_page<T>, all_finite<T>};
+template <class T>
+constexpr FloatLoops float_loops{sum_groups<T>, add_block<T>, find_errors<T>, round_page<T>, all_finite<T>};
 
 }  // namespace
 
 const Loops LOOPS_TABLE{
-    LOOPS_NAME, {float_loops<Half>, float_loops<BFloat>, float_loops<float>, float_loops<double>}, id_range, to_slots, hash_words,
+    LOOPS_NAME, {float_loops<Half>, float_loops<BFloat>, float_loops<float>, float_loops<double>}, id_range, to_slots,
+    hash_words,
 };
 
 }  // namespace samebits

@@ -20,7 +20,9 @@ constexpr int lanes = 4;
 constexpr int lanes = 2;
 #endif
 
-template <class T, int N> struct VectorOf { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
+template <class T, int N> struct VectorOf {
+    typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
 template <class T, int N = lanes> using Vector = typename VectorOf<T, N>::type;
 
 using Doubles = Vector<double>;
@@ -40,7 +42,8 @@ template <class M> ALWAYS_INLINE unsigned lanes_of(M mask) {
     constexpr int count = sizeof mask / sizeof mask[0];
     [[maybe_unused]] constexpr bool wide = sizeof mask[0] == 8;
 #if defined(__AVX512F__)
-    if constexpr (sizeof mask == 64) return wide ? _mm512_movepi64_mask(__m512i(mask)) : _mm512_movepi32_mask(__m512i(mask));
+    if constexpr (sizeof mask == 64)
+        return wide ? _mm512_movepi64_mask(__m512i(mask)) : _mm512_movepi32_mask(__m512i(mask));
 #endif
 #if defined(__AVX2__)
     if constexpr (sizeof mask == 32) return wide ? _mm256_movemask_pd(__m256d(mask)) : _mm256_movemask_ps(__m256(mask));
@@ -69,8 +72,10 @@ template <class V> ALWAYS_INLINE V read_front(const char* at, int bytes) {
 #elif defined(__AVX2__)
     if (bytes % 4 == 0) {
         auto words = reinterpret_cast<const int*>(at);
-        if constexpr (sizeof(V) == 32) return V(_mm256_maskload_epi32(words, __m256i(Vector<int, 8>{0, 4, 8, 12, 16, 20, 24, 28} < bytes)));
-        if constexpr (sizeof(V) == 16) return V(_mm_maskload_epi32(words, __m128i(Vector<int, 4>{0, 4, 8, 12} < bytes)));
+        if constexpr (sizeof(V) == 32)
+            return V(_mm256_maskload_epi32(words, __m256i(Vector<int, 8>{0, 4, 8, 12, 16, 20, 24, 28} < bytes)));
+        if constexpr (sizeof(V) == 16)
+            return V(_mm_maskload_epi32(words, __m128i(Vector<int, 4>{0, 4, 8, 12} < bytes)));
     }
 #endif
     V value{};
@@ -93,7 +98,8 @@ template <class V> ALWAYS_INLINE void write_lanes(char* at, V value, unsigned ch
     if constexpr (size == 2) return _mm_mask_storeu_epi16(at, chosen, __m128i(value));
 #elif defined(__AVX2__)
     if constexpr (size == 4)
-        return _mm_maskstore_epi32(reinterpret_cast<int*>(at), __m128i((Vector<unsigned, 4>{1, 2, 4, 8} & chosen) != 0), __m128i(value));
+        return _mm_maskstore_epi32(reinterpret_cast<int*>(at), __m128i((Vector<unsigned, 4>{1, 2, 4, 8} & chosen) != 0),
+                                   __m128i(value));
 #endif
     for_each_lane(chosen, [&](int i) { write(at + i * size, value[i]); });
 }

@@ -1,8 +1,8 @@
 // Single passes over ids and over raw memory.
 #pragma once
 
-#include "simd/loops.hpp"
 #include "simd/lanes.hpp"
+#include "simd/loops.hpp"
 
 namespace samebits {
 namespace {
@@ -36,7 +36,8 @@ bool to_slots(Ids ids, Index count, Index base, Index span, std::uint32_t* slots
 
 template <class T> bool all_finite(const char* data, Index count) {
     Bits<T> top = 0;
-    for (Index i = 0; i < count; ++i) top = larger<Bits<T>>(top, read<Bits<T>>(data + i * sizeof(T)) & infinity_bits<T>);
+    for (Index i = 0; i < count; ++i)
+        top = larger<Bits<T>>(top, read<Bits<T>>(data + i * sizeof(T)) & infinity_bits<T>);
     return top != infinity_bits<T>;
 }
 
