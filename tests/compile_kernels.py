@@ -14,7 +14,7 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
 
 from samebits.kernels import triton as device
-from samebits.kernels.codes import DROP, KEEP, TYPE_NAMES
+from samebits.kernels.codes import TYPE_NAMES, Negative, Start
 from samebits.kernels.triton.hashing import add_hash
 from samebits.kernels.triton.launch import OPTIONS, Kernel
 from samebits.kernels.triton.others import product_of_others
@@ -49,7 +49,7 @@ def compile_only(kernel, programs, values):
 def reduce(type_name, reduction, rows, width, segments):
     dtype = getattr(torch, type_name)
     dst, src = torch.zeros(segments, width, dtype=dtype), torch.zeros(rows, width, dtype=dtype)
-    reduce_rows(dst, torch.zeros(rows, dtype=torch.int64), src, reduction, KEEP, DROP, trusted=True)
+    reduce_rows(dst, torch.zeros(rows, dtype=torch.int64), src, reduction, Start.KEEP, Negative.DROP, trusted=True)
 
 
 def each_kernel_once():

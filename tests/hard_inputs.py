@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from samebits.arrays import adapter_of
+from samebits.arrays.lookup import adapter_of
 from samebits.kernels.codes import DTYPES
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]

@@ -17,9 +17,9 @@ class TensorFlow:
     def __call__(self, function, *arrays):
         import tensorflow as tf
 
-        from samebits.frameworks.tensorflow.arrays.adapter import TENSORFLOW
+        from samebits.frameworks.tensorflow.arrays.adapter import ADAPTER
 
-        arrays = [TENSORFLOW.from_numpy(x).tensor for x in arrays]
+        arrays = [ADAPTER.from_numpy(x).tensor for x in arrays]
         if self.how != "eager":
             shapes = [[None] * x.ndim if self.how == "dynamic" else x.shape for x in arrays]
             signature = [tf.TensorSpec(shape, x.dtype) for shape, x in zip(shapes, arrays, strict=True)]

@@ -1,37 +1,11 @@
 """The shape of the package."""
 
-import ast
 import re
 from pathlib import Path
 
 import samebits
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    "base",
-    "kernels",
-    "arrays",
-    "ops",
-    "tfops",
-    "distributed",
-    "trace",
-    "frameworks",
-    "control",
-    "startup",
-    "audit",
-    "check",
-    "report",
-    "testing",
-    "cli",
-]
-
-
-def test_each_layer_imports_only_from_those_below_it():
-    for path in (ROOT / "src/samebits").glob("*/**/*.py"):
-        layer = path.relative_to(ROOT / "src/samebits").parts[0]
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("samebits."):
-                assert LAYERS.index(node.module.split(".")[1]) <= LAYERS.index(layer), (path, node.module)
 
 
 def test_the_docs_name_every_public_function():

@@ -3,10 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from samebits import _former_modules, arrays
 from samebits.base.errors import NondeterministicError
 from samebits.determinism.derived_seeds import derive_seed
 from samebits.determinism.generator_states import get_rng_state, set_rng_state
 from samebits.determinism.switch import deterministic, disable_determinism, enable_determinism, is_enabled, patch
+from samebits.frameworks import loader as _loader
 from samebits.trace.marks import ignore, watch
 
 if TYPE_CHECKING:
@@ -33,6 +35,9 @@ __all__ = [
     "tfops",
     "watch",
 ]
+
+arrays.framework_adapter = _loader.adapter_for
+_former_modules.install()
 
 
 def __getattr__(name: str) -> object:

@@ -7,11 +7,11 @@ import pytest
 
 from samebits.check.result import Cause, Divergence, Result, StepDistance
 from samebits.report import as_html, terminal
-from samebits.trace.format import BACKWARD
+from samebits.trace.format import OpFlag
 from samebits.trace.reader import Op, Site
 
 SITE = Site("/project/train.py", 15, "vectors = self.items[ids]")
-OP = Op("aten.index_put", 0xAA, 0x11, 2, SITE, None, "float32[60, 32]", BACKWARD, 2, 0)
+OP = Op("aten.index_put", 0xAA, 0x11, 2, SITE, None, "float32[60, 32]", OpFlag.BACKWARD, 2, 0)
 RESULT = Result(
     "diverged",
     "train.py",

@@ -10,7 +10,7 @@ from hard_inputs import as_numpy, assert_same_bytes, hard_values
 from scipy import special, stats
 
 from samebits import ops, tfops
-from samebits.arrays import adapter_of
+from samebits.arrays.lookup import adapter_of
 from samebits.audit.callers.caller import FRAMEWORKS, caller_for
 from samebits.frameworks.jax.arrays.graph_ops import with_64_bits
 from samebits.kernels.codes import DTYPES, TYPE_NAMES

@@ -6,7 +6,7 @@ from typing import Any
 
 from samebits.arrays.dense import Dense
 from samebits.kernels.codes import Buffer
-from samebits.kernels.cpu.primitives import Reduce
+from samebits.kernels.reductions import Reduce
 
 Array = Any
 

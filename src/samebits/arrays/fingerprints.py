@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from samebits.arrays import adapter_of
 from samebits.arrays.keras_objects import plain, weights_of
+from samebits.arrays.lookup import adapter_of
 from samebits.kernels.codes import Buffer
 
 _CHUNK_BYTES = 1 << 24

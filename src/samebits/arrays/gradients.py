@@ -3,7 +3,7 @@ differentiated again, and do not depend on the order of the rows or on the threa
 """
 
 from samebits.arrays.adapter import Adapter, Array
-from samebits.kernels.cpu.primitives import Reduce
+from samebits.kernels.reductions import Reduce
 
 SUM = Reduce("sum")
 

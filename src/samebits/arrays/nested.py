@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from samebits.arrays import adapter_of
 from samebits.arrays.keras_objects import plain, weights_of
+from samebits.arrays.lookup import adapter_of
 from samebits.arrays.numpy.adapter import NUMPY
 
 _DEEPEST = 12

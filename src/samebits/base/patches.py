@@ -1,19 +1,30 @@
-"""Changes to the process that can be undone. Every flag, variable and hook is set through `Patches`."""
+"""Changes to the process that can be undone. Every flag, variable and hook is set through `Patches`.
+
+Other libraries patch the same things, and may do so on top of ours. Undoing therefore puts back only what is still as
+we left it. A wrapper that has been covered stays where it is, and from then on only calls what it wraps.
+"""
 
 import functools
-import importlib.util
 import inspect
 import os
 import sys
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
+from collections.abc import Callable
+from contextlib import suppress
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
+from samebits.base.imports import WATCHER
+
+_Item = TypeVar("_Item")
 _MISSING = object()
+
+# It is called as `wrapper(original, /, *args, **kwargs)`, and may get any keyword.
+Wrapper = Callable[..., Any]
 
 
 class Patches:
+    """A list of changes, which `undo` takes back from the last to the first."""
+
     def __init__(self) -> None:
         self._undo: list[Callable[[], object]] = []
 
@@ -24,69 +35,151 @@ class Patches:
         while self._undo:
             self._undo.pop()()
 
-    def attribute(self, owner: Any, name: str, value: object) -> None:
-        before = getattr(owner, name, _MISSING)
+    def attribute(self, owner: object, name: str, value: object) -> None:
+        """Set an attribute. A method that a class only inherited is inherited again afterwards."""
+        before = vars(owner).get(name, _MISSING) if isinstance(owner, type) else getattr(owner, name, _MISSING)
         setattr(owner, name, value)
-        self.on_undo(lambda: delattr(owner, name) if before is _MISSING else setattr(owner, name, before))
 
-    def wrap(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-        """Replace a function or method by `wrapper(original, /, *args, **kwargs)`, which may get any keyword."""
-        original = getattr(owner, name)
+        def put_back() -> None:
+            if getattr(owner, name, _MISSING) is not value:
+                return
+            if before is _MISSING:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, _without_undone_wrappers(before))
 
-        @functools.wraps(original)
+        self.on_undo(put_back)
+
+    def wrap(self, owner: object, name: str, wrapper: Wrapper) -> None:
+        """Send each call of a function or method to `wrapper`."""
+        route = self._route(getattr(owner, name), wrapper)
+
+        @functools.wraps(route.original)
         def replacement(*args: Any, **kwargs: Any) -> Any:
-            return wrapper(original, *args, **kwargs)
+            return route.wrapper(route.original, *args, **kwargs)
 
+        route.replacement = replacement
+        replacement._samebits_route = route  # type: ignore[attr-defined]
         self.attribute(owner, name, replacement)
 
-    def stand_in(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    def stand_in(self, owner: ModuleType, name: str, wrapper: Wrapper) -> None:
         """Like `wrap`, for a built-in function or a bound method."""
-        self.attribute(owner, name, StandIn(getattr(owner, name), wrapper, owner.__name__, name))
+        route = self._route(getattr(owner, name), wrapper)
+        route.replacement = StandIn(route, owner.__name__, name)
+        self.attribute(owner, name, route.replacement)
 
-    def redirect(self, function: Any, wrapper: Callable[..., Any]) -> None:
+    def redirect(self, function: Any, wrapper: Wrapper) -> None:
         """Like `wrap`, for a Python function with many aliases: it stays the same object, with other code."""
         if function.__closure__:
             raise AttributeError(f"{function.__name__} is not the plain function that was expected")
-        original = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
-        original.__kwdefaults__ = function.__kwdefaults__
+        code, keywords = function.__code__, function.__kwdefaults__
+        original = FunctionType(code, function.__globals__, None, function.__defaults__)
+        original.__kwdefaults__ = keywords
+        route = self._route(original, wrapper)
         self.attribute(function, "__signature__", inspect.signature(function))
-        self.attribute(
-            function, "__kwdefaults__", {**(original.__kwdefaults__ or {}), "_to": functools.partial(wrapper, original)}
-        )
-        self.attribute(function, "__code__", _redirected.__code__)
+        function.__kwdefaults__ = ours = {**(keywords or {}), "_route": route}
+        function.__code__ = _redirected.__code__
 
-    def append(self, items: list[Any], item: object) -> None:
+        def put_back() -> None:
+            if function.__code__ is _redirected.__code__ and function.__kwdefaults__ is ours:
+                function.__code__, function.__kwdefaults__ = code, keywords
+
+        self.on_undo(put_back)
+
+    def append(self, items: list[_Item], item: _Item) -> None:
+        def remove() -> None:
+            with suppress(ValueError):
+                items.remove(item)
+
         items.append(item)
-        self.on_undo(lambda: items.remove(item))
+        self.on_undo(remove)
 
     def variable(self, name: str, value: str) -> None:
+        """Set an environment variable."""
         before = os.environ.get(name)
         os.environ[name] = value
-        self.on_undo(lambda: os.environ.pop(name, None) if before is None else os.environ.update({name: before}))
+        self.on_undo(lambda: _set_variable(name, before) if os.environ.get(name) == value else None)
+
+    def add_flags(self, name: str, flags: list[str]) -> None:
+        """Add flags to an environment variable that holds several, with spaces between them."""
+        before = os.environ.get(name)
+        os.environ[name] = ours = " ".join([before, *flags] if before else flags)
+
+        def remove() -> None:
+            if (now := os.environ.get(name)) == ours:
+                _set_variable(name, before)
+            elif now is not None:
+                words = now.split(" ")
+                for flag in set(flags) & set(words):
+                    words.remove(flag)
+                os.environ[name] = " ".join(words)
+
+        self.on_undo(remove)
 
     def on_import(self, name: str, action: Callable[[ModuleType], object]) -> bool:
         """Call `action` on a module now if it is imported, else as soon as it is. Returns whether that was now."""
         if sys.modules.get(name) is not None:
             action(sys.modules[name])
             return True
-        _WATCHER.add(name, action)
-        self.on_undo(lambda: _WATCHER.remove(name, action))
+        WATCHER.add(name, action)
+        self.on_undo(lambda: WATCHER.remove(name, action))
         return False
 
+    def _route(self, original: Callable[..., Any], wrapper: Wrapper) -> "_Route":
+        route = _Route(original, wrapper)
+        self.on_undo(lambda: setattr(route, "wrapper", _pass_on))
+        return route
 
-def _redirected(*args: Any, _to: Callable[..., Any], **kwargs: Any) -> Any:
-    return _to(*args, **kwargs)
+
+class _Route:
+    """Where the calls of one replaced function go."""
+
+    __slots__ = ("original", "replacement", "wrapper")
+
+    def __init__(self, original: Callable[..., Any], wrapper: Wrapper) -> None:
+        self.original, self.wrapper = original, wrapper
+        self.replacement: object = None
+
+
+def _pass_on(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return original(*args, **kwargs)
+
+
+def _without_undone_wrappers(value: object) -> object:
+    while type(value) in (FunctionType, StandIn):
+        # `functools.wraps` copies the attribute to another library's wrapper.
+        route = vars(value).get("_samebits_route")
+        if route is None or route.replacement is not value or route.wrapper is not _pass_on:
+            break
+        value = route.original
+    return value
+
+
+def _set_variable(name: str, value: str | None) -> None:
+    if value is None:
+        del os.environ[name]
+    else:
+        os.environ[name] = value
+
+
+def unpatched(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function inside any wrappers, such as those by which a traced run notes the user's own calls."""
+    return inspect.unwrap(function, stop=inspect.ismethod)  # type: ignore[no-any-return]
+
+
+def _redirected(*args: Any, _route: _Route, **kwargs: Any) -> Any:
+    return _route.wrapper(_route.original, *args, **kwargs)
 
 
 class StandIn:
     """Passes for a built-in function: it does not bind as a method, equals the original, and pickles by name."""
 
-    def __init__(self, original: Any, wrapper: Callable[..., Any], module: str, name: str) -> None:
-        self.__wrapped__, self._wrapper, self._name = original, wrapper, name
-        self.__doc__, self.__module__ = original.__doc__, module
+    def __init__(self, route: _Route, module: str, name: str) -> None:
+        self.__wrapped__, self._samebits_route, self._name = route.original, route, name
+        self.__doc__, self.__module__ = route.original.__doc__, module
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._wrapper(self.__wrapped__, *args, **kwargs)
+        return self._samebits_route.wrapper(self.__wrapped__, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__wrapped__, name)
@@ -102,56 +195,3 @@ class StandIn:
 
     def __reduce__(self) -> str:
         return self._name
-
-
-class _ImportWatcher:
-    """A finder that lets the others find a module, and runs the waiting actions after the module's own code."""
-
-    def __init__(self) -> None:
-        self._actions: dict[str, list[Callable[[ModuleType], object]]] = {}
-        self._finding: set[str] = set()
-
-    def add(self, name: str, action: Callable[[ModuleType], object]) -> None:
-        self._actions.setdefault(name, []).append(action)
-        if self not in sys.meta_path:
-            sys.meta_path.insert(0, self)
-
-    def remove(self, name: str, action: Callable[[ModuleType], object]) -> None:
-        if action in self._actions.get(name, ()):
-            self._actions[name].remove(action)
-        if not any(self._actions.values()) and self in sys.meta_path:
-            sys.meta_path.remove(self)
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if not self._actions.get(name) or name in self._finding:
-            return None
-        self._finding.add(name)
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            self._finding.discard(name)
-        if spec is not None and spec.loader is not None:
-            spec.loader = _LoadThen(spec.loader, self._run)  # type: ignore[assignment]
-        return spec
-
-    def _run(self, name: str, module: ModuleType) -> None:
-        waiting = self._actions.get(name, [])
-        while waiting:
-            waiting.pop(0)(module)
-
-
-class _LoadThen:
-    def __init__(self, loader: Any, then: Callable[[str, ModuleType], None]) -> None:
-        self._loader, self._then = loader, then
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: ModuleType) -> None:
-        assert module.__spec__ is not None
-        module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        self._then(module.__spec__.name, module)
-
-
-_WATCHER = _ImportWatcher()

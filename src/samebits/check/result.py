@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from samebits.trace.format import OBSERVED, RECEIVED
+from samebits.trace.format import OpFlag
 from samebits.trace.reader import Op, Site
 
 EXIT_CODES = {"identical": 0, "diverged": 1, "inconclusive": 2}
@@ -28,12 +28,14 @@ class Divergence:
     @property
     def was_received(self) -> bool:
         """Whether it came from another rank, all before it being equal."""
-        return bool(self.first and self.second and self.first.flags & self.second.flags & RECEIVED)
+        return bool(self.first and self.second and self.first.flags & self.second.flags & OpFlag.RECEIVED)
 
     @property
     def op(self) -> Op:
         """Where one run goes on and the other only shows its results, the one that goes on."""
-        goes_on = self.first and self.second and self.first.flags & OBSERVED > self.second.flags & OBSERVED
+        goes_on = (
+            self.first and self.second and self.first.flags & OpFlag.OBSERVED > self.second.flags & OpFlag.OBSERVED
+        )
         op = self.second if goes_on else self.first or self.second
         assert op is not None
         return op

@@ -10,7 +10,7 @@ from samebits.check import machines
 from samebits.check.compare import compare
 from samebits.check.result import Result, StepDistance
 from samebits.launch import environment
-from samebits.trace.format import OBSERVED, STEP_OP, UNWRITTEN
+from samebits.trace.format import STEP_OP, OpFlag
 from samebits.trace.reader import Step, Trace
 
 _MOST_POINTS = 400
@@ -70,7 +70,7 @@ def doubt(trace: Trace, label: str) -> str | None:
     untraced = sorted({name for process in processes for name in process.facts.get("untraced", ())})
     if not untraced and not any(stream.length for stream in streams):
         return f"nothing was observed: the target ran no op of a framework, and saved or left no NumPy array. {_WATCH}"
-    if untraced and not any(name == STEP_OP or name.startswith("watch(") for name in trace.op_names(OBSERVED)):
+    if untraced and not any(name == STEP_OP or name.startswith("watch(") for name in trace.op_names(OpFlag.OBSERVED)):
         return f"the target uses {' and '.join(untraced)}, whose ops cannot be traced. {_WATCH}"
     for process in processes:
         for why in process.facts.get("not_finite", ()):
@@ -83,7 +83,7 @@ def _doubt_of_both(first: Trace, second: Trace, uneven: bool) -> str | None:
         return "the runs agree as far as both go, but one trace is cut short, as by a smaller --steps"
     if (
         first.about.get("poison") == second.about.get("poison")
-        and first.has_flag(UNWRITTEN)
+        and first.has_flag(OpFlag.UNINITIALIZED)
         and first.about.get("key") != second.about.get("key")
     ):
         return "an op reads memory that was never written, which held the same in both runs by chance. Record again"
@@ -91,7 +91,7 @@ def _doubt_of_both(first: Trace, second: Trace, uneven: bool) -> str | None:
 
 
 def _what_was_compared(trace: Trace) -> list[str]:
-    observed, found = trace.op_names(OBSERVED), []
+    observed, found = trace.op_names(OpFlag.OBSERVED), []
     prefixes = {name.partition(".")[0] for name in set(trace.op_names()) - set(observed)}
     frameworks = sorted({{"tf": "TensorFlow", "jax": "JAX"}.get(prefix, "PyTorch") for prefix in prefixes})
     found += [f"the results of every {' and '.join(frameworks)} op"] * bool(frameworks)

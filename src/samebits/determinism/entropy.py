@@ -7,17 +7,21 @@ import hashlib
 import os
 import random
 import sys
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from types import FrameType, ModuleType
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from samebits.base.patches import Patches
 from samebits.base.user_line import caller_outside, is_standard_library
 from samebits.determinism import seeding
+from samebits.frameworks.loader import FRAMEWORKS
+from samebits.frameworks.protocols import Seeding
 from samebits.processes import lineage
+
+_Entry = TypeVar("_Entry")
 
 
 def derive(*keys: object) -> int:
@@ -29,7 +33,7 @@ class Source(Protocol):
     def fresh_seed(self, what: str, caller: FrameType | None) -> int:
         """A seed for a generator that was given none. With no caller, it is a global one, in a new process or task."""
 
-    def order(self, names: list[Any], caller: FrameType | None) -> list[int]:
+    def order(self, names: Sequence[str | bytes], caller: FrameType | None) -> list[int]:
         """The positions of a directory's entries, in the order that the script is to see them."""
 
 
@@ -54,7 +58,7 @@ class Seeded:
         made[key] += 1
         return derive(*key, made[key])
 
-    def order(self, names: list[Any], caller: FrameType | None) -> list[int]:
+    def order(self, names: Sequence[str | bytes], caller: FrameType | None) -> list[int]:
         return sorted(range(len(names)), key=names.__getitem__)
 
 
@@ -91,8 +95,9 @@ def install(patches: Patches) -> None:
     patches.wrap(random.Random, "seed", _seed_random)
     patches.attribute(random, "seed", random._inst.seed)
     patches.on_import("numpy.random", lambda module: patches.stand_in(module.bit_generator, "randbits", _numpy_entropy))
-    patches.on_import("torch", lambda module: _hook_torch(patches, module))
-    patches.on_import("tensorflow", lambda module: _hook_tensorflow(patches, module))
+    for framework in FRAMEWORKS:
+        if framework.seeding:
+            patches.on_import(framework.name, partial(_redirect_framework, patches, framework.seeding))
     patches.stand_in(os, "listdir", _listdir)
     patches.stand_in(os, "scandir", _scandir)
 
@@ -128,29 +133,20 @@ def _numpy_entropy(randbits: Callable[[int], int], bits: int) -> int:
     return randbits(bits) if seed is None else seed
 
 
-def _hook_torch(patches: Patches, torch: ModuleType) -> None:
-    def reseed(original: Callable[[], int]) -> int:
-        seed = _fresh_seed("torch.seed")
-        return original() if seed is None else int(torch.manual_seed(seed % 2**64).initial_seed())
-
-    patches.wrap(torch, "seed", reseed)
-    patches.attribute(torch.random, "seed", torch.seed)
+def _redirect_framework(patches: Patches, generators: Seeding, _: ModuleType) -> None:
+    generators.load().redirect_entropy(patches, _ForFrameworks())
 
 
-def _hook_tensorflow(patches: Patches, tf: ModuleType) -> None:
-    try:
-        from samebits.frameworks.tensorflow import entropy
-
-        entropy.install(patches, _fresh_seed, _arranged)
-    except (ImportError, AttributeError) as error:
-        warnings.warn(
-            f"samebits: TensorFlow's unseeded generators and listings stay as they are ({error})", stacklevel=2
-        )
-
-
-def _arranged(entries: list[Any], names: list[Any]) -> list[Any]:
+def _arranged(entries: list[_Entry], names: Sequence[str | bytes]) -> list[_Entry]:
     now = source()
     return entries if now is None else [entries[i] for i in now.order(names, caller_outside())]
+
+
+class _ForFrameworks:
+    """Fills in `protocols.Entropy`."""
+
+    fresh_seed = staticmethod(_fresh_seed)
+    arranged = staticmethod(_arranged)
 
 
 def _listdir(listdir: Callable[..., list[Any]], /, *args: Any, **kwargs: Any) -> list[Any]:

@@ -5,10 +5,11 @@ import random
 import sys
 import warnings
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 from samebits.determinism import entropy
+from samebits.frameworks.loader import FRAMEWORKS
+from samebits.frameworks.protocols import Generators
 from samebits.trace.marks import ignore
 
 FORMAT = 1
@@ -44,17 +45,13 @@ def _set_numpy(state: dict[str, Any]) -> None:
     module.set_state(state)
 
 
-def _of_framework(name: str, adapter: str) -> _Part:
-    def call(function: str, *args: Any) -> Any:
-        return getattr(importlib.import_module(f"samebits.frameworks.{adapter}"), function)(*args)
-
-    return _Part(name, partial(call, "get_generators"), partial(call, "set_generators"))
+def _of_framework(name: str, load: Callable[[], Generators]) -> _Part:
+    return _Part(name, lambda: load().get_state(), lambda state: load().set_state(state))
 
 
+# States are set in this order, since setting a framework's may draw from those below it.
 _PARTS = {
-    "keras": _of_framework("keras", "keras.generators"),
-    "tensorflow": _of_framework("tensorflow", "tensorflow.generators"),
-    "torch": _of_framework("torch", "torch.generators"),
+    **{f.name: _of_framework(f.name, f.seeding.load) for f in reversed(FRAMEWORKS) if f.seeding},
     "numpy": _Part("numpy.random", _get_numpy, _set_numpy),
     "python": _Part("random", _get_python, lambda state: random.setstate((state[0], tuple(state[1]), state[2]))),
     "derived": _Part(__name__, entropy.get_counts, entropy.set_counts),

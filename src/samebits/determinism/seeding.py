@@ -1,62 +1,63 @@
 """Seeding the global generators, now or when their modules are imported."""
 
-import inspect
 import operator
 import pickle
-import random  # noqa: F401  (so that it is seeded at once)
+import random
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from samebits.base.patches import Patches
+from samebits.base.patches import Patches, unpatched
+from samebits.frameworks.loader import FRAMEWORKS
+from samebits.frameworks.protocols import Seeding
+
+_Seed = int | list[int]
 
 
 class _Generator(NamedTuple):
-    # The user's call that does the same, what it takes for one of our seeds, and how it is made.
+    """A global generator, under the name of the module that holds it."""
+
+    # The user's own call that seeds it, and what that call takes for one of our seeds.
     call: str
-    argument: Callable[[int], Any]
-    seed: Callable[[ModuleType, Any], object]
-    # What tells whether it was touched.
-    state: Callable[[ModuleType], object] | None = None
+    argument: Callable[[int], _Seed]
+    seed: Callable[[Any], object]
+    # What tells whether it was touched, or None if nothing does.
+    state: Callable[[], object]
+    # Whether it begins from the system's entropy. If not, it has no seed until it is given one.
+    seeds_itself: bool = True
 
 
-def _words(seed: int) -> int | list[int]:
+def _numpy_words(seed: int) -> _Seed:
     return seed if seed < 2**32 else [seed % 2**32, (seed >> 32) % 2**32]
 
 
-def _calling(name: str) -> Callable[[ModuleType, Any], object]:
-    """A traced run's hooks are for the user's seeds."""
-    return lambda module, seed: inspect.unwrap(getattr(module, name), stop=inspect.ismethod)(seed)
+def _seed_module(name: str, seed: _Seed) -> None:
+    unpatched(sys.modules[name].seed)(seed)
 
 
-def _seed_tensorflow(tf: ModuleType, seed: int) -> None:
-    _calling("set_seed")(tf.random, seed)
-    generators = sys.modules.get("tensorflow.python.ops.stateful_random_ops")
-    if (shared := getattr(generators, "global_generator", None)) is not None:
-        shared.reset_from_seed(seed)
-
-
-def _seed_keras(module: ModuleType, seed: int) -> None:
-    from samebits.frameworks.keras import tracing as keras
-
-    keras.seed(module, seed)
+def _of_framework(seeding: Seeding) -> _Generator:
+    return _Generator(
+        seeding.call,
+        lambda seed: seed % (1 << seeding.bits),
+        lambda seed: seeding.load().seed(seed),
+        lambda: seeding.load().current_seed(),
+        seeding.seeds_itself,
+    )
 
 
 _GENERATORS = {
-    "random": _Generator("random.seed", lambda seed: seed, _calling("seed"), lambda module: module.getstate()),
+    "random": _Generator("random.seed", lambda seed: seed, partial(_seed_module, "random"), lambda: random.getstate()),
     "numpy.random": _Generator(
-        "numpy.random.seed", _words, _calling("seed"), lambda module: pickle.dumps(module.get_state(legacy=False))
+        "numpy.random.seed",
+        _numpy_words,
+        partial(_seed_module, "numpy.random"),
+        lambda: pickle.dumps(sys.modules["numpy.random"].get_state(legacy=False)),
     ),
-    "torch": _Generator(
-        "torch.manual_seed", lambda seed: seed % 2**64, _calling("manual_seed"), lambda module: module.initial_seed()
-    ),
-    "tensorflow": _Generator("tf.random.set_seed", lambda seed: seed % 2**63, _seed_tensorflow),
-    "keras": _Generator("keras.utils.set_random_seed", lambda seed: seed % 2**32, _seed_keras),
+    **{framework.name: _of_framework(framework.seeding) for framework in FRAMEWORKS if framework.seeding},
 }
-# These begin from the system's entropy. The others have no seed until they are given one, and act otherwise then.
-SELF_SEEDING = ("random", "numpy.random", "torch")
+SELF_SEEDING = tuple(name for name, generator in _GENERATORS.items() if generator.seeds_itself)
 _KEPT = object()
 _ours: dict[str, object] = {}
 
@@ -88,10 +89,11 @@ def _seed_imported(what: str, seeds: Callable[[str], int], _: ModuleType) -> Non
 
 
 def seed_generator(what: str, seed: int) -> None:
-    generator, module = _GENERATORS[what], sys.modules[what]
-    generator.seed(module, generator.argument(seed))
-    if generator.state and _ours.get(what) is not _KEPT:
-        _ours[what] = generator.state(module)
+    """Seed one global generator, whose module is imported."""
+    generator = _GENERATORS[what]
+    generator.seed(generator.argument(seed))
+    if _ours.get(what) is not _KEPT and (state := generator.state()) is not None:
+        _ours[what] = state
 
 
 def describe(what: str, seed: int) -> str:
@@ -106,8 +108,7 @@ def forget_seeds() -> None:
 def left_to_us() -> list[str]:
     """The generators that we seeded in this process, and that nothing had touched when this was first asked."""
     for what, state in list(_ours.items()):
-        read = _GENERATORS[what].state
-        if state is _KEPT or (read and state == read(sys.modules[what])):
+        if state is _KEPT or state == _GENERATORS[what].state():
             _ours[what] = _KEPT
         else:
             del _ours[what]

@@ -1,6 +1,5 @@
 """`enable_determinism` and its companions."""
 
-import importlib
 import inspect
 import itertools
 import os
@@ -19,6 +18,8 @@ from samebits.base import settings as process
 from samebits.base.patches import Patches
 from samebits.base.settings import Settings, plain_name
 from samebits.determinism import entropy, seeding
+from samebits.frameworks.loader import FRAMEWORKS
+from samebits.frameworks.protocols import Determinism
 from samebits.processes import lineage, plan
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -26,14 +27,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # The first value is set unless the user has chosen another of them.
 _VARIABLES = {"CUBLAS_WORKSPACE_CONFIG": (":4096:8", ":16:8"), "HOROVOD_FUSION_THRESHOLD": ("0",)}
 _VARIABLES |= {"TF_DETERMINISTIC_OPS": ("1",), "TF_CUDNN_DETERMINISTIC": ("1",)}
-_EXACT = "exact CPU kernels. A GPU keeps the framework's deterministic kernels"
-# Each has a module `settings` in samebits.frameworks, with `install`, `apply` and `too_late`.
-_FRAMEWORKS = {
-    "torch": "PyTorch's deterministic switch, deterministic cuDNN and oneDNN without autotuning, exact kernels, "
-    "and exact gradient averages in DistributedDataParallel",
-    "tensorflow": f"TensorFlow's op determinism, ordered tf.data, and {_EXACT}",
-    "jax": f"for JAX, XLA's deterministic flags, and {_EXACT}",
-}
+_SWITCHES = {framework.name: framework.switch for framework in FRAMEWORKS if framework.switch}
 _WITH_A_SEED = (
     "a stream of its own for each generator made without a seed, and for `random` after a fork",
     "directory listings in sorted order",
@@ -77,8 +71,10 @@ class _Switch:
         self.lock = threading.RLock()
         self.requests: list[_Request] = []
         self.patches = Patches()
-        # The settings modules of the frameworks that are on, with what each cannot be given.
-        self.frameworks: dict[Any, list[str]] = {}
+        # The latest seeds, where they wait for a framework's import.
+        self.waiting_seeds = Patches()
+        # The frameworks that are on, with what each cannot be given.
+        self.frameworks: dict[Determinism, list[str]] = {}
         # What this process's children get while no seed is set: a traced run's plan, if any.
         self.base_plan: plan.Plan | None = None
 
@@ -91,8 +87,8 @@ class _Switch:
             applied = [f"{name}={os.environ[name]}" for name in _VARIABLES]
             waiting: list[str] = []
             late: list[str] = []
-            for name, text in _FRAMEWORKS.items():
-                (waiting if sys.modules.get(name) is None else applied).append(text)
+            for name, switch in _SWITCHES.items():
+                (waiting if sys.modules.get(name) is None else applied).append(switch.summary)
             late += [text for framework in self.frameworks for text in framework.too_late(unset)]
             if "HOROVOD_FUSION_THRESHOLD" in unset and "horovod" in sys.modules:
                 late.append("HOROVOD_FUSION_THRESHOLD=0, if hvd.init() has been called")
@@ -100,7 +96,8 @@ class _Switch:
                 lineage.restart_counts()
                 assert request.source is not None
                 seeds = _seeds(request.source, lineage.process_name())
-                for what, is_done in seeding.seed_global_generators(seeds, self.patches).items():
+                self.waiting_seeds.undo()
+                for what, is_done in seeding.seed_global_generators(seeds, self.waiting_seeds).items():
                     (applied if is_done else waiting).append(seeding.describe(what, seed))
                 applied += _WITH_A_SEED
                 late.append("generators that were made, and children that were started, before this call")
@@ -116,6 +113,7 @@ class _Switch:
         entropy.fixed = source = requests[-1].source if requests else None
         plan.for_children = self.base_plan
         if not requests:
+            self.waiting_seeds.undo()
             self.patches.undo()
             return
         try:
@@ -130,14 +128,14 @@ class _Switch:
                     self.patches.variable(name, good[0])
             for framework in self.frameworks:
                 framework.apply(requests[-1].settings)
-            for name in () if was_on else _FRAMEWORKS:
+            for name in () if was_on else _SWITCHES:
                 self.patches.on_import(name, partial(self._start, name, environment))
         except BaseException:
             self.settle([])
             raise
 
     def _start(self, name: str, environment: dict[str, str], _: ModuleType) -> None:
-        framework = importlib.import_module(f"samebits.frameworks.{name}.determinism")
+        framework = _SWITCHES[name].load()
         self.frameworks[framework] = lost = framework.install(self.patches, environment)
         self.patches.on_undo(partial(self.frameworks.pop, framework))
         framework.apply(self.requests[-1].settings)
@@ -165,7 +163,7 @@ def start_with(inherited: plan.Plan) -> None:
         return
     source = entropy.Seeded(seed)
     _SWITCH.settle([_Request(_settings_from(**inherited.options), False, source)])  # type: ignore[arg-type]
-    seeding.seed_global_generators(_seeds(source, "main"), _SWITCH.patches)
+    seeding.seed_global_generators(_seeds(source, "main"), _SWITCH.waiting_seeds)
 
 
 def _seeds(source: entropy.Seeded, process: str) -> Callable[[str], int]:

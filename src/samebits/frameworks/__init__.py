@@ -1,1 +1,1 @@
-"""What samebits does inside each framework: settings, kernel overrides and tracing hooks."""
+"""One home for each framework. Other layers reach them through `loader`, as the Protocols of `protocols`."""

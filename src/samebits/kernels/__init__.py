@@ -1,1 +1,1 @@
-"""Buffers in, buffers out. Every function here takes NumPy arrays, which may be views of a framework's memory."""
+"""Buffers in, buffers out: the exact kernels for the CPU and for Triton, and their slow reference."""

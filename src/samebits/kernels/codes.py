@@ -1,24 +1,14 @@
 """The element types, and the integers that stand for native/runtime/types.hpp's enumerations."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from enum import IntEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from samebits.base.memo import Memo
+
 Buffer = NDArray[Any]
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
-
-
-class Memo(dict[_Key, _Value]):
-    """A table that is filled as it is read."""
-
-    def __init__(self, find: Callable[[_Key], _Value]) -> None:
-        self._find = find
-
-    def __missing__(self, key: _Key) -> _Value:
-        return self.setdefault(key, self._find(key))
 
 
 def _dtype(name: str) -> np.dtype[Any]:
@@ -42,11 +32,25 @@ TYPES: dict[np.dtype[Any], int] = Memo(lambda dtype: TYPE_NAMES.index(str(dtype)
 REDUCTIONS = {"sum": 0, "prod": 1, "min": 2, "max": 3, "overwrite": 4}
 STRATEGIES = {"automatic": 0, "table": 1, "buckets": 2, "groups": 3}
 
-# How a destination row starts: unwritten, from its old value, or from the identity if it is hit.
-FRESH, KEEP, RESET = range(3)
 
-# What a negative id means.
-REFUSE, DROP, WRAP = range(3)
+class Start(IntEnum):
+    """What a destination row holds before its source rows are reduced into it."""
+
+    # Nothing yet: every row is written, whether or not an id hits it.
+    FRESH = 0
+    # Its old value, which counts as a contribution.
+    KEEP = 1
+    # The reduction's identity if an id hits it. The other rows keep their bits.
+    RESET = 2
+
+
+class Negative(IntEnum):
+    """What a negative id means."""
+
+    REFUSE = 0
+    DROP = 1
+    # It counts from the end.
+    WRAP = 2
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:

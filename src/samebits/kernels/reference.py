@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from samebits.kernels.codes import FRESH, KEEP, Buffer, is_float
+from samebits.kernels.codes import Buffer, Start, is_float
 
 
 class Number(NamedTuple):
@@ -93,10 +93,10 @@ def reduce_rows(dst: Buffer, ids: Buffer, src: Buffer, reduction: str, start: in
     out_values, src_values = out.view(whole), src.copy().view(whole)
     for segment in range(len(dst)):
         rows = src_values[ids == segment]
-        if len(rows) == 0 and start != FRESH:
+        if len(rows) == 0 and start != Start.FRESH:
             continue
         for column in range(dst.shape[1]):
-            old = [int(out_values[segment, column])] if start == KEEP else []
+            old = [int(out_values[segment, column])] if start == Start.KEEP else []
             terms = old + rows[:, column].tolist()
             if is_float(dst.dtype):
                 out_values[segment, column] = _reduce_floats(terms, Format(dst.dtype), reduction, start)
@@ -108,7 +108,7 @@ def reduce_rows(dst: Buffer, ids: Buffer, src: Buffer, reduction: str, start: in
 def _reduce_floats(bits: list[int], form: Format, reduction: str, start: int) -> int:
     numbers = [form.decode(b) for b in bits]
     if reduction == "sum":
-        return form.encode(exact_sum(numbers if start == KEEP else [ZERO, *numbers]))
+        return form.encode(exact_sum(numbers if start == Start.KEEP else [ZERO, *numbers]))
     return form.encode(exact_product(numbers) if reduction == "prod" else extreme(numbers, reduction == "max"))
 
 

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from samebits.arrays import adapter_of
 from samebits.arrays.adapter import Adapter, Array
 from samebits.arrays.keras_objects import plain
+from samebits.arrays.lookup import adapter_of
 from samebits.kernels.codes import DTYPES, TYPE_NAMES
 from samebits.kernels.cpu.arithmetic import cast
 

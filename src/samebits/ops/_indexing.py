@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from samebits.arrays.adapter import Array
-from samebits.kernels.cpu.primitives import Reduce
+from samebits.kernels.reductions import Reduce
 from samebits.kernels.repeats import repeats_refused
 from samebits.ops._arguments import Arguments, clash, differ, public
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from samebits.arrays.adapter import Array
 from samebits.kernels.codes import TYPE_NAMES
-from samebits.kernels.cpu.primitives import Reduce
+from samebits.kernels.reductions import Reduce
 from samebits.ops._arguments import Arguments, differ, public
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from samebits.base.patches import Patches
 from samebits.base.user_line import Line, caller_outside, is_users, line_outside_imports, main_file
-from samebits.recording import source_lines, uninitialized
+from samebits.frameworks.loader import FRAMEWORKS
+from samebits.recording import source_lines, tracers, uninitialized
 from samebits.trace.marks import observe
 from samebits.trace.recorder import Stream, current, note
 
@@ -27,7 +28,8 @@ def hook_saves(patches: Patches) -> None:
         patches.stand_in(module, "load", _load)
 
     patches.on_import("numpy", hook_numpy)
-    for module, name in (("pickle", "dump"), ("joblib", "dump"), ("torch", "save")):
+    of_frameworks = [(f.name, f.save_function) for f in FRAMEWORKS if f.save_function]
+    for module, name in (("pickle", "dump"), ("joblib", "dump"), *of_frameworks):
         patches.on_import(module, partial(hook_pickler, name))
 
 
@@ -95,11 +97,9 @@ def observe_all(stream: Stream, found: _Found, line: Line | None, is_result: boo
     """The script did not ask for this, so an array that cannot be read is no error."""
     for what, array in found:
         try:
-            if (torch := sys.modules.get("torch")) and torch.is_tensor(array):
-                from samebits.frameworks.torch.tracing.hooks import observe_tensor
-
-                observe_tensor(stream, what, array, line)
-            elif _is_numpy(array) and array.dtype.char in "gG":
+            if any(tracer.observe(stream, what, array, line) for tracer in tracers.installed()):
+                continue
+            if _is_numpy(array) and array.dtype.char in "gG":
                 observe(stream, what, array.astype(complex if array.dtype.char == "G" else float), line, is_result)
             else:
                 observe(stream, what, array, line, is_result)

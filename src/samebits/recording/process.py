@@ -9,7 +9,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from types import ModuleType
 from typing import Any
 
@@ -20,7 +20,7 @@ from samebits.processes.plan import Plan
 from samebits.recording import outputs
 from samebits.recording.experiments import pins, probes
 from samebits.recording.sources.hooks import Sources
-from samebits.recording.tracers import Tracers
+from samebits.recording.tracers import ThreadTracing, Tracers
 from samebits.trace.recorder import Recorder, Stream, current
 
 _SECONDS_TO_UNWIND = 5
@@ -31,7 +31,6 @@ class Recording:
         self._plan, self._patches, self._exit = plan, patches, os._exit
         self._recorder = recorder = Recorder(path, lineage.process_name(), plan.poison, plan.sketches)
         self._thread = threading.local()
-        self._has_torch = False
         self._tracers = Tracers(recorder, patches, self._start_in_threads)
         recorder.after_step = self._after_step
         self._pending = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(self._trace_main_thread)
@@ -50,7 +49,6 @@ class Recording:
         lineage.around_task.append(lambda: current.stream.task() if current.stream else nullcontext())
         lineage.on_start.append(self._note_unreachable)
 
-        patches.on_import("torch", self._start_torch)
         self._tracers.start()
         Sources(plan, patches)
         outputs.hook_saves(patches)
@@ -59,19 +57,13 @@ class Recording:
 
     def _open_stream(self) -> None:
         self._thread.stream = current.stream = Stream(self._recorder, lineage.thread_name(), lineage.is_daemon())
-        self._thread.exits = ExitStack()
-        self._thread.has_torch = False
+        self._thread.exits = ThreadTracing(self._thread.stream)
         self._trace_thread()
 
     def _trace_thread(self) -> None:
         if not hasattr(self._thread, "stream"):
             return
         self._tracers.enter(self._thread.exits)
-        if self._has_torch and not self._thread.has_torch:
-            from samebits.frameworks.torch.tracing.tracer import Tracer
-
-            self._thread.has_torch = True
-            self._thread.exits.enter_context(Tracer(self._thread.stream))
 
     def _run_thread(self, run: Callable[..., None], thread: Any) -> None:
         work = thread.run
@@ -93,18 +85,8 @@ class Recording:
         else:
             self._open_stream()
 
-    def _start_torch(self, _: ModuleType) -> None:
-        from samebits.frameworks.torch.tracing import hooks
-
-        hooks.install(self._patches)
-        self._recorder.describers.append(lambda: {"environment": hooks.settings()})
-        self._has_torch = True
-        self._start_in_threads("torch")
-
     def _start_in_threads(self, framework: str) -> None:
         self._trace_thread()
-        if framework == "jax":
-            return
         # A hook belongs to one thread, and only the main one can be made to take it from here.
         here, main = threading.current_thread(), threading.main_thread()
         if here is not main:

@@ -1,7 +1,5 @@
 """Starts each framework's tracer when the framework is imported, and keeps account of any that does not work."""
 
-import importlib
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -9,65 +7,72 @@ from types import ModuleType
 from typing import Any
 
 from samebits.base.patches import Patches
-from samebits.trace.recorder import Recorder
+from samebits.frameworks.loader import FRAMEWORKS
+from samebits.frameworks.protocols import Tracer
+from samebits.trace.recorder import Recorder, Stream
 
-# Each has a module `tracer` with `install`, `tracing_thread`, `has_run`, `sees_calls` and `settings`.
-_COMPILING = ("tensorflow", "jax")
-_installed: set[str] = set()
+# The tracers whose hooks are in the process. A trace taken inside a traced run shares them.
+_installed: dict[str, Tracer] = {}
+
+
+def installed() -> list[Tracer]:
+    return list(_installed.values())
+
+
+class ThreadTracing(ExitStack):
+    """The tracers that one thread has entered. Closing it leaves them."""
+
+    def __init__(self, stream: Stream) -> None:
+        super().__init__()
+        self.stream = stream
+        self.entered: set[str] = set()
 
 
 class Tracers:
-    """For TensorFlow, JAX and Keras. `on_start` is called when threads have a new tracer to enter."""
+    """The tracers of one trace. `on_start` gets a framework's name when threads have a new tracer to enter."""
 
     def __init__(self, recorder: Recorder, patches: Patches, on_start: Callable[[str], None]) -> None:
         self._recorder, self._patches, self._on_start = recorder, patches, on_start
-        self._started: dict[str, Any] = {}
+        self._started: dict[str, Tracer] = {}
         self._verified: set[str] = set()
         recorder.saw = self._verify
         recorder.describers.append(self._describe)
 
     def start(self) -> None:
-        for name in _COMPILING:
-            self._patches.on_import(name, partial(self._start, name))
-        for name in ("keras", "tf_keras"):
-            self._patches.on_import(name, self._start_keras)
+        """Start each tracer now, or as soon as its framework is imported."""
+        for framework in FRAMEWORKS:
+            if framework.tracer:
+                self._patches.on_import(framework.name, partial(self._start, framework.name, framework.tracer))
 
-    def enter(self, exits: ExitStack) -> None:
-        for tracer in self._started.values():
-            exits.enter_context(tracer.tracing_thread())
+    def enter(self, thread: ThreadTracing) -> None:
+        """Trace the calling thread with each tracer that it has not entered yet."""
+        for name, tracer in list(self._started.items()):
+            if name not in thread.entered:
+                thread.entered.add(name)
+                thread.enter_context(tracer.tracing_thread(thread.stream))
 
     def finish(self) -> None:
-        """A hook that is never called would pass for a framework that is never used, and one may be lost midway."""
+        """Test the hooks once more, since one that was lost midway would pass for a framework that is not used."""
         for name, tracer in self._started.items():
-            if tracer.has_run() and self._recorder.name == "main":
+            if tracer.is_in_use() and self._recorder.name == "main":
                 self._verified.discard(name)
                 self._verify(name)
 
-    def _once(self, name: str, install: Callable[[], None]) -> None:
-        """A trace taken inside a traced run shares the hooks."""
-        if name not in _installed:
-            install()
-            _installed.add(name)
-            self._patches.on_undo(partial(_installed.discard, name))
-
-    def _start(self, name: str, module: ModuleType) -> None:
+    def _start(self, name: str, load: Callable[[], Tracer], _: ModuleType) -> None:
         try:
-            tracer = importlib.import_module(f"samebits.frameworks.{name}.tracing" + ".tracer" * (name != "jax"))
-            self._once(name, partial(tracer.install, self._patches))
-            tracer.has_run()
+            tracer = load()
+            if name not in _installed:
+                self._recorder.unseen.update(tracer.install(self._patches))
+                _installed[name] = tracer
+                self._patches.on_undo(partial(_installed.pop, name))
+            # A version that cannot answer this is found out now, and not as the run ends.
+            tracer.is_in_use()
             self._started[name] = tracer
-            self._on_start(name)
+            if tracer.is_per_thread:
+                self._on_start(name)
         except (ImportError, AttributeError, ValueError):
             self._started.pop(name, None)
             self._recorder.untraced.add(name)
-
-    def _start_keras(self, keras: ModuleType) -> None:
-        from samebits.frameworks.keras.tracing import install_tracing
-
-        try:
-            self._once(keras.__name__, partial(install_tracing, self._patches, keras))
-        except AttributeError:
-            self._recorder.unseen.add("the steps of Keras's optimizers, which this version of Keras hides")
 
     def _verify(self, name: str) -> None:
         if name in self._verified or name not in self._started:
@@ -77,7 +82,7 @@ class Tracers:
             self._recorder.untraced.add(name)
 
     def _describe(self) -> dict[str, Any]:
-        found = {"keras": version} if (version := getattr(sys.modules.get("keras"), "__version__", None)) else {}
-        for tracer in self._started.values():
+        found: dict[str, object] = {}
+        for tracer in list(self._started.values()):
             found |= tracer.settings()
         return {"environment": found}

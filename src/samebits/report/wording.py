@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from samebits.check.result import Divergence, Result
-from samebits.trace.format import BACKWARD, OBSERVED
+from samebits.trace.format import OpFlag
 from samebits.trace.reader import Op, Site
 
 _RUN = "`samebits run` or samebits.enable_determinism(seed)."
@@ -78,7 +78,7 @@ def what_differs(divergence: Divergence) -> str:
         return f"only one run goes on to {divergence.op.name}"
     if a.name != b.name:
         return "the runs take different paths"
-    return f"{a.name}, in the backward pass of this line" if a.flags & BACKWARD else a.name
+    return f"{a.name}, in the backward pass of this line" if a.flags & OpFlag.BACKWARD else a.name
 
 
 def variation(result: Result) -> str | None:
@@ -100,7 +100,7 @@ def aligned_rows(result: Result, divergence: Divergence) -> list[Row]:
     def row(label: str, op: Op | None) -> Row:
         if op is None:
             return Row(label, "(ended)", "", "", "", "", "")
-        inputs, threads = ("", "") if op.flags & OBSERVED else (f"{op.inputs:016x}"[-8:], str(op.threads or ""))
+        inputs, threads = ("", "") if op.flags & OpFlag.OBSERVED else (f"{op.inputs:016x}"[-8:], str(op.threads or ""))
         line = place(result, op.site) if op.site else ""
         return Row(label, op.name, op.shape, inputs, f"{op.outputs:016x}"[-8:], threads, line)
 

@@ -14,7 +14,7 @@ from samebits.check import verdict
 from samebits.check.causes.evidence import Evidence
 from samebits.check.result import Cause
 from samebits.recording import outputs
-from samebits.recording.tracers import Tracers
+from samebits.recording.tracers import ThreadTracing, Tracers
 from samebits.report import terminal
 from samebits.trace import format, marks
 from samebits.trace.marks import observe
@@ -34,18 +34,9 @@ class Repeats(ExitStack):
         path, poison = os.path.join(self._folder, f"{number}.trace"), number and 1 + (number - 1) % 15
         format.create(path, command=self._name, folder=os.getcwd(), poison=poison)
         stream, patches = Stream(Recorder(path, "main", poison), "main", daemon=False), Patches()
-        with ExitStack() as exits:
+        with ThreadTracing(stream) as exits:
             exits.callback(patches.undo)
             patches.attribute(current, "stream", stream)
-
-            def trace_torch(_: object) -> None:
-                from samebits.frameworks.torch.tracing import hooks
-                from samebits.frameworks.torch.tracing.tracer import Tracer
-
-                hooks.install(patches)
-                exits.enter_context(Tracer(stream))
-
-            patches.on_import("torch", trace_torch)
             tracers: Tracers = Tracers(stream.recorder, patches, lambda _: tracers.enter(exits))
             tracers.start()
             outputs.hook_saves(patches)
@@ -80,7 +71,7 @@ class Repeats(ExitStack):
             result = verdict.judge(first, latest, ("run 1", f"run {len(self._paths)}"))
             if found := result.divergence:
                 result.cause = Evidence(first, latest, found).without_reruns()
-                if found.first and found.second and found.first.flags & found.second.flags & format.RANDOM:
+                if found.first and found.second and found.first.flags & found.second.flags & format.OpFlag.RANDOM:
                     result.cause = Cause("unseeded-rng", found.op.site, "The generator is not seeded anew in each run.")
         return None if result.verdict == "identical" else f"{self._name}: {terminal.render(result)}"
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from samebits.arrays import adapter_of
 from samebits.arrays.adapter import Array
-from samebits.kernels.cpu.primitives import MEMORY
+from samebits.arrays.lookup import adapter_of
+from samebits.kernels.reductions import MEMORY
 from samebits.ops._arguments import Arguments, clash
 
 _PYTHON = bool, int, float, complex, list, tuple

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from samebits.arrays import adapter_of
 from samebits.arrays.adapter import Array
+from samebits.arrays.lookup import adapter_of
 from samebits.kernels.codes import Buffer
 from samebits.kernels.cpu.arithmetic import in_ieee_mode
 from samebits.ops._arguments import public

@@ -4,7 +4,7 @@ import math
 
 from samebits.arrays.adapter import Adapter, Array
 from samebits.arrays.numpy.adapter import NUMPY
-from samebits.kernels.cpu.primitives import Reduce
+from samebits.kernels.reductions import Reduce
 from samebits.ops._arguments import differ, public
 from samebits.tfops._arguments import Call
 from samebits.tfops._lookup import look_up

@@ -4,21 +4,78 @@ import json
 import sqlite3
 import time
 from contextlib import closing
+from enum import Enum, IntFlag
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"sbit", "big")
 HASH = "splitmix64-sum"
 
-# An op's flags.
-RANDOM = 1  # it draws random numbers
-UNSEEDED = 2  # from a generator that was never seeded
-UNWRITTEN = 4  # it reads memory that was never written
-OVERWRITES = 8  # it writes at indices that may repeat
-UNVERIFIED = 16  # an input was too large to hash, so `inputs` may hide a difference
-BACKWARD = 32
-OBSERVED = 64  # no op, but a value seen: watched, saved, left over, or the weights after a step
-SENT = 128  # a collective, whose hash is of what this rank gave it
-RECEIVED = 256  # what came from other ranks, as it was when an op first read it
+
+class OpFlag(IntFlag):
+    """What is known of an op besides its hashes. The numbers are stored."""
+
+    NONE = 0
+    # It draws random numbers.
+    RANDOM = 1
+    # It draws them from a generator that was never seeded.
+    UNSEEDED = 2
+    # It reads memory that was never written.
+    UNINITIALIZED = 4
+    # It writes at indices that may repeat.
+    OVERWRITES = 8
+    # An input was too large to hash, so the hash of its inputs may hide a difference.
+    UNVERIFIED = 16
+    # It is part of a backward pass.
+    BACKWARD = 32
+    # It is no op, but a value that was seen: watched, saved, left over, or the weights after a step.
+    OBSERVED = 64
+    # It is a collective, and its hash is of what this rank gave it.
+    SENT = 128
+    # It is what came from other ranks, as it was when an op first read it.
+    RECEIVED = 256
+
+
+class ReadingKind(str, Enum):
+    """A way in which something that may differ between runs enters a process. The values are stored."""
+
+    # A generator got no seed.
+    RNG = "rng"
+    # A generator got this seed.
+    SEED = "seed"
+    # A thread first drew from a global generator.
+    DRAW = "draw"
+    # That draw was Keras's, for a seed of its own.
+    KERAS = "keras"
+    # The user's code read this time.
+    CLOCK = "clock"
+    # A directory's entries came in this order.
+    LISTING = "listing"
+    # The user's code made an `np.empty` array.
+    MEMORY = "memory"
+    # The user's code loaded a saved array or a checkpoint.
+    LOAD = "load"
+    # The user's code asked for what cannot be replayed, such as `os.getpid` or `os.urandom`.
+    SYSTEM = "system"
+    # A thread or a process was started.
+    WORKER = "worker"
+    # The user's code took from a queue.
+    QUEUE = "queue"
+    # A result arrived that was this one in the order of submission.
+    ORDER = "order"
+    # A stage of `tf.data` runs in parallel, and has state or gives up its order.
+    PIPELINE = "pipeline"
+    # A graph was given an op that is known to race.
+    KERNEL = "kernel"
+    # A file was read that an earlier run of this check wrote.
+    FILE = "file"
+    # In an experiment, the user's code hashed an object that hashes by its address.
+    ADDRESS = "address"
+    # In an experiment, a chosen line changed the script's variables in this way.
+    PROBE = "probe"
+
+    def __str__(self) -> str:
+        return self.value
+
 
 RECEIPT_OP = "data from other ranks"
 STEP_OP = "optimizer.step"

@@ -16,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 
 from samebits.base.user_line import Line
 from samebits.trace import later
-from samebits.trace.format import OBSERVED, STEP_OP, TASK_OP, connect, failure_marker
+from samebits.trace.format import STEP_OP, TASK_OP, OpFlag, connect, failure_marker
 from samebits.trace.later import Digest
 
 _BATCH_ROWS = 4096
@@ -74,7 +74,7 @@ class Stream:
         outputs: Digest,
         line: Line | None,
         shape: str = "",
-        flags: int = OBSERVED,
+        flags: int = OpFlag.OBSERVED,
         inputs: Digest = 0,
         origin: Line | None = None,
         threads: int = 0,
@@ -113,7 +113,7 @@ class Stream:
         if self.recorder.ending:
             self.recorder.after_step(self)
             return
-        self.add(STEP_OP, weights, line, "weights", OBSERVED | flags, origin=origin)
+        self.add(STEP_OP, weights, line, "weights", OpFlag.OBSERVED | flags, origin=origin)
         self.recorder.pending["steps"].append((self.id, self.step, weights, *(sketch or (None, None))))
         self.step += 1
         self.recorder.trains = True
@@ -277,6 +277,10 @@ class _Current(threading.local):
 # Each may know a stream that the calling thread works for, as a GPU's backward thread works for its caller's.
 lenders: list[Callable[[], Stream | None]] = []
 
+
+# The seeds that stand in for the system's entropy in global generators that the user never seeded, as the
+# generator's name and the seed's low 64 bits.
+stand_in_seeds: set[tuple[str, int]] = set()
 
 # The calling thread's stream, in a traced run.
 current = _Current()

@@ -7,7 +7,7 @@ from modes import MODES
 
 from samebits import ops
 from samebits.kernels import reference
-from samebits.kernels.codes import FRESH, KEEP
+from samebits.kernels.codes import Start
 
 every_mode = pytest.mark.parametrize("mode", MODES.values(), ids=MODES)
 
@@ -35,8 +35,8 @@ def test_hard_sums_equal_the_reference(mode, type_name):
         return ops.unsorted_segment_sum(src, dropping, 24), ops.index_add(base, 0, ids, src)
 
     fresh, kept = mode(sums, base, src, ids, dropping)
-    assert_same_bytes(fresh, reference.reduce_rows(base[:24], dropping, src, "sum", FRESH))
-    assert_same_bytes(kept, reference.reduce_rows(base, ids, src, "sum", KEEP))
+    assert_same_bytes(fresh, reference.reduce_rows(base[:24], dropping, src, "sum", Start.FRESH))
+    assert_same_bytes(kept, reference.reduce_rows(base, ids, src, "sum", Start.KEEP))
 
 
 @pytest.mark.parametrize("name", [name for name in MODES if name in ("tensorflow-xla", "jax-export")])

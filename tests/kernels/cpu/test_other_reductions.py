@@ -3,14 +3,14 @@ import pytest
 from hard_inputs import FLOATS, KINDS, assert_same_bytes, hard_values
 
 from samebits.kernels import reference
-from samebits.kernels.codes import DROP, DTYPES, FRESH, KEEP, RESET, TYPE_NAMES
+from samebits.kernels.codes import DTYPES, TYPE_NAMES, Negative, Start
 from samebits.kernels.cpu.rows import product_of_others, reduce_rows
 from samebits.kernels.cpu.selection import select
 
 
 def reduced(dst, ids, src, reduction, start, threads=1):
     out = dst.copy()
-    reduce_rows(out, ids, src, reduction, start, DROP, threads)
+    reduce_rows(out, ids, src, reduction, start, Negative.DROP, threads)
     return out
 
 
@@ -23,7 +23,7 @@ def test_the_reference_bytes_in_any_order_on_any_threads(type_name, reduction, e
             src = hard_values(rng, kind, (rows, width), type_name)
             dst = hard_values(rng, kind, (segments, width), type_name)
             ids = rng.integers(-1, segments, rows)
-            for start in (FRESH, KEEP, RESET):
+            for start in (Start.FRESH, Start.KEEP, Start.RESET):
                 expected = reference.reduce_rows(dst, ids, src, reduction, start)
                 for order, threads in [(rng.permutation(rows), 1), (rng.permutation(rows), 3), (np.argsort(ids), 8)]:
                     assert_same_bytes(reduced(dst, ids[order], src[order], reduction, start, threads), expected, kind)
@@ -34,10 +34,10 @@ def test_long_products_near_one_are_exact(type_name):
     rng = np.random.default_rng(1)
     src, ids = np.exp(0.02 * rng.standard_normal((1500, 2))).astype(DTYPES[type_name]), rng.integers(0, 3, 1500)
     dst = np.ones((3, 2), src.dtype)
-    expected = reference.reduce_rows(dst, ids, src, "prod", FRESH)
+    expected = reference.reduce_rows(dst, ids, src, "prod", Start.FRESH)
     assert np.isfinite(expected.astype(float)).all()
     assert (expected != 0).all()
-    assert_same_bytes(reduced(dst, ids, src, "prod", FRESH), expected)
+    assert_same_bytes(reduced(dst, ids, src, "prod", Start.FRESH), expected)
 
 
 def test_products_that_only_their_last_digits_decide():
@@ -53,7 +53,9 @@ def test_products_that_only_their_last_digits_decide():
         ([2.0**127] * 40 + [2.0**-127] * 40, np.float32),
     ]:
         src, ids, dst = np.array(factors, dtype)[:, None], np.zeros(len(factors), int), np.ones((1, 1), dtype)
-        assert_same_bytes(reduced(dst, ids, src, "prod", FRESH), reference.reduce_rows(dst, ids, src, "prod", FRESH))
+        assert_same_bytes(
+            reduced(dst, ids, src, "prod", Start.FRESH), reference.reduce_rows(dst, ids, src, "prod", Start.FRESH)
+        )
 
 
 def test_complex_products_go_in_index_order():
@@ -62,7 +64,7 @@ def test_complex_products_go_in_index_order():
     real, imag = src[0, 0].real, src[0, 0].imag
     for x in src[1:, 0]:
         real, imag = real * x.real - imag * x.imag, real * x.imag + imag * x.real
-    out = reduced(src[:2], np.zeros(40, int), src, "prod", FRESH)
+    out = reduced(src[:2], np.zeros(40, int), src, "prod", Start.FRESH)
     assert_same_bytes(out, np.array([[complex(real, imag)], [1]], np.complex64))
 
 
@@ -73,12 +75,12 @@ def test_a_mean_is_the_exact_sum_and_one_division(type_name, reduction):
     for kind, segments in [("wide", 5), ("not-finite", 40), ("subnormal", 900)]:
         src, dst = hard_values(rng, kind, (50, 2), type_name), hard_values(rng, kind, (segments, 2), type_name)
         ids = rng.integers(-1, segments, 50)
-        for start in (FRESH, KEEP, RESET):
+        for start in (Start.FRESH, Start.KEEP, Start.RESET):
             expected = reference.reduce_rows(dst, ids, src, "sum", start)
             parts = expected.view(np.float32) if type_name == "complex64" else expected
             wide = np.float64 if type_name == "float64" else np.float32
             for segment in set(ids[ids >= 0]):
-                count = wide((ids == segment).sum() + (start == KEEP))
+                count = wide((ids == segment).sum() + (start == Start.KEEP))
                 parts[segment] = parts[segment].astype(wide) / (np.sqrt(count) if reduction == "sqrt_n" else count)
             assert_same_bytes(reduced(dst, ids, src, reduction, start), expected, kind)
 
@@ -91,7 +93,7 @@ def test_the_last_write_wins_on_any_threads(width, eager_threads):
     for row, segment in zip(src, ids, strict=True):
         expected[segment] = row
     for threads in (1, 2, 5, 8):
-        assert_same_bytes(reduced(dst, ids, src, "overwrite", KEEP, threads), expected)
+        assert_same_bytes(reduced(dst, ids, src, "overwrite", Start.KEEP, threads), expected)
 
 
 def test_the_product_of_the_others_neither_overflows_nor_minds_zeros():

@@ -14,7 +14,7 @@ from hard_inputs import FLOATS, assert_same_bytes, hard_values
 
 from samebits import ops
 from samebits.kernels import _native, reference
-from samebits.kernels.codes import DROP, KEEP, STRATEGIES
+from samebits.kernels.codes import STRATEGIES, Negative, Start
 from samebits.kernels.cpu.rows import reduce_rows
 
 RNG = np.random.default_rng(0)
@@ -38,7 +38,7 @@ def test_the_gil_is_released():
     sys.setswitchinterval(1000)
     try:
         go.set()
-        released = any(reduce_rows(out, IDS, DATA, "sum", KEEP, DROP) or ran for _ in range(5000))
+        released = any(reduce_rows(out, IDS, DATA, "sum", Start.KEEP, Negative.DROP) or ran for _ in range(5000))
     finally:
         sys.setswitchinterval(interval)
     other.join()
@@ -72,14 +72,14 @@ def test_the_callers_float_mode_is_ignored_and_left_as_found(type_name, mode, ea
             hard_values(rng, kind, (6, 5), type_name),
             IDS[:40] % 6,
         )
-        expected = reference.reduce_rows(dst, ids, src, reduction, KEEP)
+        expected = reference.reduce_rows(dst, ids, src, reduction, Start.KEEP)
         for _ in instruction_sets():
             for threads, strategy in enumerate(STRATEGIES.values(), 1):
                 out = dst.copy()
                 torch.set_flush_denormal(True)
                 libm.fesetround(mode)
                 try:
-                    reduce_rows(out, ids, src, reduction, KEEP, DROP, threads, b"", strategy)
+                    reduce_rows(out, ids, src, reduction, Start.KEEP, Negative.DROP, threads, b"", strategy)
                     after = float(np.float32(2.0**-126) / np.float32(2)), float(np.float32(1) / np.float32(-3))
                     reference_after = 0.0, -0.3333333432674408 if mode == 0x400 else -0.3333333134651184
                 finally:
@@ -105,7 +105,7 @@ def test_more_than_two_billion_elements(strategy):
     rows = 2**21 + 5
     data, out = np.zeros((rows, 1024), np.float16), np.zeros((3, 1024), np.float16)
     data[0, 0], data[-1, -1], data[-4, -1] = 1, 2, 4
-    reduce_rows(out, np.arange(rows) % 3, data, "sum", KEEP, DROP, 2, b"", strategy)
+    reduce_rows(out, np.arange(rows) % 3, data, "sum", Start.KEEP, Negative.DROP, 2, b"", strategy)
     assert (out[0, 0], out[(rows - 1) % 3, -1], out.sum()) == (1, 6, 7)
 
 
@@ -114,7 +114,7 @@ def test_more_than_two_billion_rows_and_segments():
     ids, data, out = np.zeros(count, np.int32), np.zeros(count, np.float32), np.zeros(count, np.float32)
     ids[-1], data[-2:] = 1, (3, 5)
     assert ops.unsorted_segment_sum(data, ids, 2).tolist() == [3, 5]
-    reduce_rows(out, np.array([count - 1, 0, count - 1]), np.float32([1, 2, 4]), "sum", KEEP, DROP)
+    reduce_rows(out, np.array([count - 1, 0, count - 1]), np.float32([1, 2, 4]), "sum", Start.KEEP, Negative.DROP)
     assert (out[0], out[-1]) == (2, 5)
 
 

@@ -10,7 +10,7 @@ from hard_inputs import FLOATS, KINDS, assert_same_bytes, hard_values
 
 from samebits.frameworks.torch.backends.memory import tensor_from
 from samebits.kernels import _native, reference
-from samebits.kernels.codes import DROP, DTYPES, FRESH, KEEP, REFUSE, RESET, TYPE_NAMES, WRAP
+from samebits.kernels.codes import DTYPES, TYPE_NAMES, Negative, Start
 from samebits.kernels.cpu import rows, selection
 from samebits.kernels.triton import launch
 from samebits.kernels.triton import rows as device_rows
@@ -25,7 +25,7 @@ WHOLES = [name for name in TYPE_NAMES if "int" in name or name == "bool"]
 
 @pytest.fixture
 def reduced(target):
-    def call(dst, ids, src, reduction, start, negative=DROP, **more):
+    def call(dst, ids, src, reduction, start, negative=Negative.DROP, **more):
         dst, ids, src = (tensor_from(x).to(target) for x in (dst, ids, src))
         reduce_rows(dst, ids, src, reduction, start, negative, **more)
         return dst
@@ -46,7 +46,7 @@ def hard_counts(monkeypatch):
     return counts
 
 
-def on_cpu(dst, ids, src, reduction, start, negative=DROP):
+def on_cpu(dst, ids, src, reduction, start, negative=Negative.DROP):
     out = dst.copy()
     rows.reduce_rows(out, ids, src, reduction, start, negative)
     return out
@@ -65,7 +65,7 @@ def every_kind(rng, type_name, count, width, segments):
 
 
 # Rows, width and segments of each kind: the table and the tree, each with ids as slots and with hashed ones.
-ROUTES = [(20, 1, 4, KEEP), (3, 2, 7, RESET), (6, 9, 2, FRESH), (2, 16, 5, KEEP)]
+ROUTES = [(20, 1, 4, Start.KEEP), (3, 2, 7, Start.RESET), (6, 9, 2, Start.FRESH), (2, 16, 5, Start.KEEP)]
 
 
 @pytest.mark.parametrize("reduction", ["sum", "prod", "min", "max"])
@@ -86,7 +86,7 @@ def test_the_reference_bytes_in_several_orders(type_name, reduction, reduced):
 def test_the_cpus_bytes_on_many_more_inputs(type_name, reduction, reduced):
     rng = generator(type_name, reduction, "more")
     for shape in [(400, 1, 60), (300, 3, 2), (60, 17, 9), (20, 1, 300), (90, 8, 1)]:
-        for start in (KEEP,) if reduction == "overwrite" else (FRESH, KEEP, RESET):
+        for start in (Start.KEEP,) if reduction == "overwrite" else (Start.FRESH, Start.KEEP, Start.RESET):
             dst, ids, src = every_kind(rng, type_name, *shape)
             assert_same_bytes(reduced(dst, ids, src, reduction, start), on_cpu(dst, ids, src, reduction, start), shape)
 
@@ -102,7 +102,7 @@ def test_a_hot_segment_among_cold_ones_over_many_programs(type_name, reduction, 
     if reduction == "prod":
         src = np.exp(0.02 * rng.standard_normal(src.shape))
     ids = np.where(rng.random(count) < 0.9, 3, rng.integers(0, 8, count))
-    assert_same_bytes(reduced(dst, ids, src, reduction, KEEP), on_cpu(dst, ids, src, reduction, KEEP))
+    assert_same_bytes(reduced(dst, ids, src, reduction, Start.KEEP), on_cpu(dst, ids, src, reduction, Start.KEEP))
 
 
 @pytest.mark.parametrize("trusted", [False, True])
@@ -116,13 +116,13 @@ def test_sums_that_two_doubles_cannot_hold(type_name, width, trusted, reduced, h
     src = np.zeros((len(ids), width), DTYPES[type_name])
     src[:, -1] = np.concatenate(terms)
     dst = np.zeros((len(terms), width), src.dtype)
-    actual = reduced(dst, ids, src, "sum", FRESH, trusted=trusted)
-    assert_same_bytes(actual, reference.reduce_rows(dst, ids, src, "sum", FRESH))
+    actual = reduced(dst, ids, src, "sum", Start.FRESH, trusted=trusted)
+    assert_same_bytes(actual, reference.reduce_rows(dst, ids, src, "sum", Start.FRESH))
     # On a GPU, the order is chance.
     assert any(hard_counts) or actual.is_cuda
 
 
-@pytest.mark.parametrize("start", [FRESH, KEEP])
+@pytest.mark.parametrize("start", [Start.FRESH, Start.KEEP])
 def test_products_that_only_their_last_digits_decide(start, reduced, hard_counts):
     def just_under_a_power(n):
         return [2**n - 1, 2**n + 1, 2**n + 2 ** (n // 2 + 1) + 1, 2**n - 2 ** (n // 2 + 1) + 1]
@@ -153,7 +153,7 @@ def test_products_that_only_their_last_digits_decide(start, reduced, hard_counts
 )
 def test_means_and_complex_numbers_get_the_cpus_bytes(type_name, reduction, reduced):
     rng = generator(type_name, reduction)
-    for *shape, start in [(8, 2, 3, KEEP), (2, 1, 5, FRESH)]:
+    for *shape, start in [(8, 2, 3, Start.KEEP), (2, 1, 5, Start.FRESH)]:
         dst, ids, src = every_kind(rng, type_name, *shape)
         assert_same_bytes(reduced(dst, ids, src, reduction, start), on_cpu(dst, ids, src, reduction, start), shape)
 
@@ -167,19 +167,20 @@ def test_the_last_write_wins(type_name, reduced, monkeypatch):
         ids, expected = rng.integers(-min(segments, 30), 4, count), dst.copy()
         for row, segment in zip(src, ids, strict=True):
             expected[segment] = row
-        assert_same_bytes(reduced(dst, ids, src, "overwrite", KEEP, WRAP), expected)
+        assert_same_bytes(reduced(dst, ids, src, "overwrite", Start.KEEP, Negative.WRAP), expected)
 
 
 @pytest.mark.parametrize(("reduction", "width"), [("sum", 1), ("sum", 8), ("overwrite", 2), ("mean", 1), ("prod", 1)])
 @pytest.mark.parametrize(
-    ("negative", "bad", "segments"), [(REFUSE, -1, 8), (DROP, 8, 8), (WRAP, -901, 900), (DROP, 2**32, 900)]
+    ("negative", "bad", "segments"),
+    [(Negative.REFUSE, -1, 8), (Negative.DROP, 8, 8), (Negative.WRAP, -901, 900), (Negative.DROP, 2**32, 900)],
 )
 def test_a_bad_id_is_found_before_anything_is_written(reduction, width, negative, bad, segments, target):
     ids = torch.arange(100, device=target) % 8
     ids[90] = ids[95] = bad
     dst = torch.full((segments, width), 7, dtype=torch.complex64 if reduction == "prod" else None, device=target)
     with pytest.raises(rows.BadIndex) as caught:
-        reduce_rows(dst, ids, dst.new_full((100, width), 2), reduction, KEEP, negative)
+        reduce_rows(dst, ids, dst.new_full((100, width), 2), reduction, Start.KEEP, negative)
     assert (caught.value.position, caught.value.value) == ("[90]", bad)
     assert (dst == 7).all()
 
@@ -189,9 +190,9 @@ def test_strided_rows_leave_the_memory_between_them_alone(width, target):
     rng = generator(width)
     whole, src = hard_values(rng, "not-finite", (40, 30), "float32"), hard_values(rng, "wide", (50, 60), "float32")
     ids, expected, part = rng.integers(-20, 20, 30), whole.copy(), np.s_[::2, 3 : 3 + width]
-    expected[part] = reference.reduce_rows(whole[part], ids % 20, src.T[::2, :width], "sum", KEEP)
+    expected[part] = reference.reduce_rows(whole[part], ids % 20, src.T[::2, :width], "sum", Start.KEEP)
     whole, ids, src = (tensor_from(x).to(target) for x in (whole, ids, src))
-    reduce_rows(whole[part], ids, src.T[::2, :width], "sum", KEEP, WRAP)
+    reduce_rows(whole[part], ids, src.T[::2, :width], "sum", Start.KEEP, Negative.WRAP)
     assert_same_bytes(whole, expected)
 
 

@@ -11,7 +11,7 @@ from samebits.arrays.graph.float_bits import Format, divided, multiplied
 from samebits.arrays.graph.graph_ops import Toolkit
 from samebits.kernels.codes import DTYPES
 from samebits.kernels.cpu.arithmetic import cast
-from samebits.kernels.cpu.primitives import Reduce
+from samebits.kernels.reductions import Reduce
 
 # Takes what `reduce_rows` takes, for a sum, product, min, max or overwrite with no `alpha`.
 Core = Callable[[Toolkit, Array | None, Array, Array, int, Reduce], Array]

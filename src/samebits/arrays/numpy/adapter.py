@@ -10,7 +10,7 @@ from samebits.arrays.numpy.dense import NumPyDense
 from samebits.kernels.codes import DTYPES, NAMES, Buffer
 from samebits.kernels.cpu import primitives
 from samebits.kernels.cpu.arithmetic import cast
-from samebits.kernels.cpu.primitives import Reduce
+from samebits.kernels.reductions import Reduce, check_fits
 
 
 class NumPyAdapter(Adapter):
@@ -48,7 +48,7 @@ class NumPyAdapter(Adapter):
         return bool(array.shape[axis] == 1 or array.strides[axis] == 0)
 
     def reduce_rows(self, base: Buffer | None, ids: Buffer, src: Buffer, segments: int, how: Reduce) -> Buffer:
-        primitives.check_fits(segments, src.shape[1] * src.itemsize, how)
+        check_fits(segments, src.shape[1] * src.itemsize, how)
         out = np.empty((segments, src.shape[1]), src.dtype)
         primitives.reduce_into(out, base, ids, src, how, 0)
         return out

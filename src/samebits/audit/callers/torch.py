@@ -7,6 +7,7 @@ import torch
 
 from samebits.audit.callers.caller import Caller, Function, NoSuchDevice, Program
 from samebits.base.errors import NondeterministicError
+from samebits.frameworks.torch import internals
 from samebits.kernels.codes import Buffer
 
 
@@ -30,11 +31,11 @@ class TorchCaller(Caller):
             torch.are_deterministic_algorithms_enabled(),
             torch.is_deterministic_algorithms_warn_only_enabled(),
         )
-        torch._C._set_deterministic_algorithms(True, warn_only=False)
+        internals.set_deterministic_switch(True, warn_only=False)
         try:
             yield
         finally:
-            torch._C._set_deterministic_algorithms(was_on, warn_only=warns)
+            internals.set_deterministic_switch(was_on, warn_only=warns)
 
     def is_refusal(self, error: Exception) -> bool:
         return isinstance(error, NondeterministicError) or "use_deterministic_algorithms" in str(error)

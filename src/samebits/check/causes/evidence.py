@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from samebits.check.compare import family_of
 from samebits.check.result import Cause, Divergence
-from samebits.trace.format import OBSERVED, OVERWRITES, RANDOM, UNSEEDED, UNVERIFIED, UNWRITTEN
+from samebits.trace.format import OpFlag
 from samebits.trace.reader import Reading, Trace
 
 _KNOWN_RACES = {"aten.index_put", "aten.index_put_", "aten._index_put_impl_", "aten.put", "aten.put_"}
@@ -115,17 +115,21 @@ class Evidence:
         if self.divergence.was_received:
             evidence = "The ranks in these traces agreed until this arrived, so the difference began elsewhere."
             return Cause("unknown", None, evidence)
-        if a.flags & b.flags & UNWRITTEN:
+        if a.flags & b.flags & OpFlag.UNINITIALIZED:
             return Cause(
                 "uninitialized-memory", a.origin, "Memory allocated at this line is read before it is written."
             )
-        if a.flags & UNSEEDED:
+        if a.flags & OpFlag.UNSEEDED:
             return Cause("unseeded-rng", a.site, "This line draws from PyTorch's generator before it is seeded.")
-        if a.inputs != b.inputs or a.flags & OBSERVED or (a.flags & UNVERIFIED and a.name not in _KNOWN_RACES):
+        if (
+            a.inputs != b.inputs
+            or a.flags & OpFlag.OBSERVED
+            or (a.flags & OpFlag.UNVERIFIED and a.name not in _KNOWN_RACES)
+        ):
             return None
-        if a.flags & RANDOM:
+        if a.flags & OpFlag.RANDOM:
             return None
-        if a.flags & OVERWRITES:
+        if a.flags & OpFlag.OVERWRITES:
             return Cause(
                 "duplicate-indices", a.site, "Several values are written to one place, and any of them may stay."
             )
@@ -148,7 +152,7 @@ class Evidence:
     def has_equal_inputs(self) -> bool:
         """As far as they can be seen."""
         a, b = self.divergence.first, self.divergence.second
-        return bool(a and b and (a.name, a.inputs) == (b.name, b.inputs) and not a.flags & OBSERVED)
+        return bool(a and b and (a.name, a.inputs) == (b.name, b.inputs) and not a.flags & OpFlag.OBSERVED)
 
     def from_seeds(self) -> Cause | None:
         """A seed that differs between the runs, and that no replayed source accounts for."""

@@ -26,7 +26,7 @@ def install(patches: Patches, environment: Mapping[str, str]) -> list[str]:
     if theirs.strip() and not theirs.lstrip().startswith("-"):
         lost.append(f"XLA_FLAGS names a file, so add {' '.join(added)} to that")
     elif added:
-        patches.variable("XLA_FLAGS", " ".join([*theirs.split(" ") * bool(theirs), *added]))
+        patches.add_flags("XLA_FLAGS", added)
         if _has_started():
             patches.append(_late, f"XLA_FLAGS={' '.join(added)}, which only a GPU needs: JAX has started")
     if not any(map(is_known, _FLAGS)):

@@ -14,7 +14,7 @@ from samebits.arrays.adapter import Array
 from samebits.base.patches import Patches
 from samebits.frameworks.jax.arrays import kernels
 from samebits.kernels.codes import TYPE_NAMES
-from samebits.kernels.cpu.primitives import Reduce
+from samebits.kernels.reductions import Reduce
 
 _SCATTERS = {"add": Reduce("sum"), "sub": Reduce("sum", alpha=-1), "mul": Reduce("prod")}
 _INEXACT = {name for name in TYPE_NAMES if "float" in name or "complex" in name}

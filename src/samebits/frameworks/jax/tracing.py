@@ -14,8 +14,9 @@ from jax._src.interpreters import pxla
 
 from samebits.base.patches import Patches
 from samebits.base.user_line import Line, is_users_file, user_line
+from samebits.frameworks.protocols import SourceWatcher
 from samebits.kernels.codes import NAMES, Buffer
-from samebits.trace.format import BACKWARD, UNVERIFIED
+from samebits.trace.format import OpFlag
 from samebits.trace.hashes import FLOAT_CODES, chained, describe, hash_array, is_finite
 from samebits.trace.marks import end_step, ignore
 from samebits.trace.recorder import Stream, current
@@ -34,11 +35,12 @@ class _Thread(threading.local):
     calls = 0
 
 
+is_per_thread = False
 _thread = _Thread()
 _programs: weakref.WeakKeyDictionary[Any, _Program] = weakref.WeakKeyDictionary()
 
 
-def install(patches: Patches) -> None:
+def install(patches: Patches) -> list[str]:
     # Without these, JAX calls a program from C++ after its first call.
     patches.wrap(pjit, "_get_fastpath_data", lambda *args, **kwargs: None)
     patches.wrap(pxla.MeshExecutable, "create_cpp_call", lambda *args, **kwargs: None)
@@ -47,6 +49,7 @@ def install(patches: Patches) -> None:
     jax.clear_caches()
     for library in ("optax", "equinox"):
         patches.on_import(library, partial(_hook_updates, patches))
+    return []
 
 
 def _hook_updates(patches: Patches, library: Any) -> None:
@@ -69,11 +72,11 @@ def update(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 @contextmanager
-def tracing_thread() -> Iterator[None]:
+def tracing_thread(stream: Stream) -> Iterator[None]:
     yield
 
 
-def has_run() -> bool:
+def is_in_use() -> bool:
     return bool(xla_bridge._backends)
 
 
@@ -84,6 +87,15 @@ def sees_calls() -> bool:
         for _ in range(3):
             x = negate(x)
     return _thread.calls >= before + 3
+
+
+def watch_sources(patches: Patches, watcher: SourceWatcher) -> None:
+    """JAX has no global generator, and nothing that depends on timing."""
+
+
+def observe(stream: Stream, what: str, value: object, line: Line | None) -> bool:
+    """An array's fingerprint will do."""
+    return False
 
 
 def _call(original: Callable[..., Any], program: Any, *args: Any) -> Any:
@@ -104,7 +116,12 @@ def _call(original: Callable[..., Any], program: Any, *args: Any) -> Any:
     # A program's constants are inputs that cannot be seen.
     # What a call hands to callbacks is not seen, so its inputs stand in if it has no results.
     stream.add(
-        f"jax.{name}", chained(map(hash_array, results)) if results else inputs, line, shape, flags | UNVERIFIED, inputs
+        f"jax.{name}",
+        chained(map(hash_array, results)) if results else inputs,
+        line,
+        shape,
+        flags | OpFlag.UNVERIFIED,
+        inputs,
     )
     stream.recorder.saw("jax")
     if program.has_host_callbacks:
@@ -153,7 +170,7 @@ def _line() -> tuple[Line | None, int]:
     if source.traceback is not None and "transpose(" in str(source.name_stack):
         for frame in source.traceback.frames:
             if is_users_file(frame.file_name):
-                return (frame.file_name, frame.line_num), BACKWARD
+                return (frame.file_name, frame.line_num), OpFlag.BACKWARD
     return user_line(), 0
 
 

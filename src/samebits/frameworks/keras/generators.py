@@ -6,10 +6,31 @@ from typing import Any
 
 import keras
 
+from samebits.base.patches import Patches
+from samebits.frameworks.protocols import Entropy
+
 _STATE = "keras.src.backend.common.global_state"
 
 
-def get_generators() -> dict[str, Any]:
+def seed(number: int) -> None:
+    """Keras's own part of `set_random_seed`. Its seeds come from Python's `random`, but for the state set here."""
+    if state := sys.modules.get(f"{keras.__name__}.src.backend.common.global_state"):
+        state.set_global_attribute("global_seed_generator", None)
+        state.set_global_attribute("global_random_seed", number)
+    for name in ("backend", "src.backend"):
+        if local := getattr(sys.modules.get(f"{keras.__name__}.{name}"), "_SEED_GENERATOR", None):
+            local.generator = None
+
+
+def current_seed() -> None:
+    """Keras's generators are not told apart by their seed."""
+
+
+def redirect_entropy(patches: Patches, entropy: Entropy) -> None:
+    """Keras takes its seeds from Python's `random`, which is seeded already."""
+
+
+def get_state() -> dict[str, Any]:
     if _STATE not in sys.modules:
         seeds = getattr(_older_state(), "generator", None)
         return {"seeds": seeds and list(seeds.getstate()[1])}
@@ -18,7 +39,7 @@ def get_generators() -> dict[str, Any]:
     return {"seed": get("global_random_seed"), "generator": shared and shared.state.numpy().tolist()}
 
 
-def set_generators(state: dict[str, Any]) -> None:
+def set_state(state: dict[str, Any]) -> None:
     if _STATE not in sys.modules:
         seeds = _older_state().generator = state["seeds"] and random.Random(0)
         if seeds:

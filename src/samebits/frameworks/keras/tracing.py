@@ -1,31 +1,57 @@
-"""Keras on any back end: its generator, its optimizers' steps, and its progress bar."""
+"""Records the steps of Keras's optimizers. The back end's tracer records its ops."""
 
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from types import ModuleType
 from typing import Any
 
 from samebits.base.patches import Patches
-from samebits.base.user_line import user_line
+from samebits.base.user_line import Line, user_line
+from samebits.frameworks.protocols import SourceWatcher
 from samebits.trace.marks import end_step, ignore, ignoring
-from samebits.trace.recorder import current
+from samebits.trace.recorder import Stream, current
 
 _inside = threading.local()
 
 
-def seed(keras: ModuleType, number: int) -> None:
-    """Keras's own part of `set_random_seed`. Its seeds come from Python's `random`, but for the state set here."""
-    if state := sys.modules.get(f"{keras.__name__}.src.backend.common.global_state"):
-        state.set_global_attribute("global_seed_generator", None)
-        state.set_global_attribute("global_random_seed", number)
-    for name in ("backend", "src.backend"):
-        if local := getattr(sys.modules.get(f"{keras.__name__}.{name}"), "_SEED_GENERATOR", None):
-            local.generator = None
+class KerasTracer:
+    """Fills in `protocols.Tracer` for `keras` or for `tf_keras`."""
+
+    is_per_thread = False
+
+    def __init__(self, keras: ModuleType) -> None:
+        self._keras = keras
+
+    def install(self, patches: Patches) -> list[str]:
+        try:
+            _hook_optimizers(patches, self._keras)
+        except AttributeError:
+            return ["the steps of Keras's optimizers, which this version of Keras hides"]
+        return []
+
+    def tracing_thread(self, stream: Stream) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def is_in_use(self) -> bool:
+        return False
+
+    def sees_calls(self) -> bool:
+        return True
+
+    def settings(self) -> dict[str, object]:
+        version = getattr(self._keras, "__version__", None)
+        return {"keras": version} if version and self._keras.__name__ == "keras" else {}
+
+    def watch_sources(self, patches: Patches, watcher: SourceWatcher) -> None:
+        """Keras's seeds come from Python's `random`, which is watched already."""
+
+    def observe(self, stream: Stream, what: str, value: object, line: Line | None) -> bool:
+        return False
 
 
-def install_tracing(patches: Patches, keras: ModuleType) -> None:
+def _hook_optimizers(patches: Patches, keras: ModuleType) -> None:
     def find(modules: tuple[str, ...], name: str) -> set[Any]:
         paths = (f"{keras.__name__}{inner}.{module}" for module in modules for inner in ("", ".src"))
         return {kind for path in paths if (kind := getattr(sys.modules.get(path), name, None))}
@@ -80,8 +106,8 @@ def _step_of_pairs(
 
 
 def _stepped(optimizer: Any, weights: Any, is_outermost: bool) -> None:
-    from samebits.arrays import adapter_of
     from samebits.arrays.keras_objects import plain
+    from samebits.arrays.lookup import adapter_of
 
     stream, counter = current.stream, plain(getattr(optimizer, "_iterations", None))
     if stream is None or counter is None:

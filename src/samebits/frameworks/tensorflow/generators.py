@@ -1,13 +1,38 @@
 """TensorFlow's global generators as plain data: the stream of seeds for eager ops, and the global `Generator`."""
 
+import warnings
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.ops import stateful_random_ops
 
+from samebits.base.patches import Patches, unpatched
+from samebits.frameworks.protocols import Entropy
 
-def get_generators() -> dict[str, Any]:
+
+def seed(number: int) -> None:
+    unpatched(tf.random.set_seed)(number)
+    if (shared := getattr(stateful_random_ops, "global_generator", None)) is not None:
+        shared.reset_from_seed(number)
+
+
+def current_seed() -> None:
+    """TensorFlow's generators are not told apart by their seed."""
+
+
+def redirect_entropy(patches: Patches, entropy: Entropy) -> None:
+    try:
+        from samebits.frameworks.tensorflow.entropy import install
+
+        install(patches, entropy.fresh_seed, entropy.arranged)
+    except (ImportError, AttributeError) as error:
+        warnings.warn(
+            f"samebits: TensorFlow's unseeded generators and listings stay as they are ({error})", stacklevel=2
+        )
+
+
+def get_state() -> dict[str, Any]:
     eager, shared = context.context(), stateful_random_ops.global_generator
     return {
         "seed": None if eager._seed is None else int(eager._seed),
@@ -16,7 +41,7 @@ def get_generators() -> dict[str, Any]:
     }
 
 
-def set_generators(state: dict[str, Any]) -> None:
+def set_state(state: dict[str, Any]) -> None:
     tf.random.set_seed(state["seed"])
     if state["seed"] is not None:
         context.context()._rng.setstate((3, tuple(state["op seeds"]), None))

@@ -1,1 +1,59 @@
-"""PyTorch. Nothing here is imported before the user imports torch."""
+"""PyTorch. The other modules here import it, so they are loaded only once the user has."""
+
+import sys
+from typing import TYPE_CHECKING
+
+from samebits.frameworks.protocols import Arrays, Determinism, Framework, Generators, Seeding, Switch, Tracer
+
+if TYPE_CHECKING:
+    from samebits.arrays.adapter import Adapter
+
+
+def is_tensor(value: object) -> bool:
+    """Whether this is a tensor, without importing PyTorch."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def _is_tensor_type(kind: type) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and issubclass(kind, torch.Tensor)
+
+
+def load_adapter() -> "Adapter":
+    from samebits.frameworks.torch.arrays.adapter import ADAPTER
+
+    return ADAPTER
+
+
+def _load_determinism() -> Determinism:
+    from samebits.frameworks.torch import determinism
+
+    return determinism
+
+
+def _load_generators() -> Generators:
+    from samebits.frameworks.torch import generators
+
+    return generators
+
+
+def _load_tracer() -> Tracer:
+    from samebits.frameworks.torch.tracing import hooks
+
+    return hooks
+
+
+TORCH = Framework(
+    "torch",
+    Arrays(_is_tensor_type, load_adapter),
+    Switch(
+        "PyTorch's deterministic switch, deterministic cuDNN and oneDNN without autotuning, exact kernels, "
+        "and exact gradient averages in DistributedDataParallel",
+        _load_determinism,
+    ),
+    Seeding("torch.manual_seed", 64, _load_generators, seeds_itself=True),
+    _load_tracer,
+    save_function="save",
+    hashed_by_address=("Tensor", "nn.Module"),
+)

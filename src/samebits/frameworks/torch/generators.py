@@ -1,20 +1,41 @@
-"""PyTorch's global generators as plain data."""
+"""PyTorch's global generators: seeding them, and their state as plain data."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from samebits.base.patches import Patches, unpatched
+from samebits.frameworks.protocols import Entropy
 
-def get_generators() -> dict[str, Any]:
-    """Asking for the GPUs' would start CUDA."""
+
+def seed(number: int) -> None:
+    unpatched(torch.manual_seed)(number)
+
+
+def current_seed() -> int:
+    return torch.initial_seed()
+
+
+def redirect_entropy(patches: Patches, entropy: Entropy) -> None:
+    def reseed(original: Callable[[], int]) -> int:
+        number = entropy.fresh_seed("torch.seed")
+        return original() if number is None else torch.manual_seed(number % 2**64).initial_seed()
+
+    patches.wrap(torch, "seed", reseed)
+    patches.attribute(torch.random, "seed", torch.seed)
+
+
+def get_state() -> dict[str, Any]:
+    # Asking for the GPUs' would start CUDA.
     gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
     current = torch.cuda.current_device() if gpus else 0
     return {"cpu": _text(torch.get_rng_state()), "cuda": list(map(_text, gpus)), "current": current}
 
 
-def set_generators(state: dict[str, Any]) -> None:
+def set_state(state: dict[str, Any]) -> None:
     gpus = list(map(_tensor, state["cuda"]))
     torch.set_rng_state(_tensor(state["cpu"]))
     visible = torch.cuda.device_count() if gpus else 0

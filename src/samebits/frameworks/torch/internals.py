@@ -1,26 +1,176 @@
-"""Keeping `torch.compile` out of our hooks."""
+"""Every private name of PyTorch's that samebits uses, so that a new release of PyTorch breaks this file alone.
 
+Most are plain aliases: they are called once or more for each op, and `torch.compile` knows some by identity.
+"""
+
+import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar
 
+import torch
+from torch import Tensor, _compile
 from torch._C._dynamo import eval_frame
+from torch.autograd import forward_ad
+from torch.utils import _python_dispatch
 
 from samebits.base.patches import Patches
 
+if TYPE_CHECKING or torch.distributed.is_available():
+    GradBucket = torch._C._distributed_c10d.GradBucket
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
+
+# --- The dispatcher
+
+Operator = torch._ops.OpOverload
+Schema = torch._C.FunctionSchema
+all_op_names = torch._C._dispatch_get_all_op_names
+has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+set_key_excluded = torch._C._dispatch_tls_set_dispatch_key_excluded
+without_torch_function = torch._C.DisableTorchFunction
+without_autocast = torch._C._DisableAutocast
+
+
+def schema_of(op: object) -> Schema | None:
+    """An operator's schema. A higher-order operator has none."""
+    return getattr(op, "_schema", None)
+
+
+def schemas_named(name: str) -> list[Schema]:
+    """The schemas of every overload of an operator such as "aten::index_add"."""
+    return torch._C._jit_get_schemas_for_operator(name)
+
+
+def unregister(library: torch.library.Library) -> None:
+    """Take back every kernel that was registered through `library`."""
+    library._destroy()
+
+
+def without_warning(pattern: str, call: Callable[[], _Result]) -> _Result:
+    """Run `call`, and drop the warnings from PyTorch's C++ that match `pattern`.
+
+    PyTorch holds its warnings back until a binding returns, so the call is made through one that does no more.
+    """
+
+    def attempt() -> _Result | Exception:
+        try:
+            return call()
+        except Exception as error:
+            return error
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", pattern)
+        result: _Result | Exception = torch._C._disabled_torch_function_impl(attempt, (), (), {})
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+# --- Dispatch modes
+
+DispatchMode = _python_dispatch.TorchDispatchMode
+dispatch_modes = _python_dispatch._get_current_dispatch_mode_stack
+count_dispatch_modes = torch._C._len_torch_dispatch_stack
+without_dispatch_modes = _python_dispatch._disable_current_modes
+_COMPILER_MODES = tuple(torch._C._TorchDispatchModeKey.__members__.values())
+
+
+def is_compiler_mode_active() -> bool:
+    """Whether fake tensors, functionalization or a graph's tracing is on."""
+    return bool(count_dispatch_modes()) and any(map(torch._C._get_dispatch_mode, _COMPILER_MODES))
+
+
+# --- Tensors
+
+is_zero_tensor = Tensor._is_zerotensor
+has_storage = torch._C._has_storage
+# These three do not ask that a sparse tensor be coalesced.
+sparse_indices = Tensor._indices
+sparse_values = Tensor._values
+sparse_count = Tensor._nnz
+# Tells the compiler that a condition on symbolic sizes holds.
+assume: Callable[[bool], None] = torch._check
+
+
+def version_of(tensor: Tensor) -> int:
+    """How many times the tensor has been written in place."""
+    return tensor._version
+
+
+def raw_cuda_stream(device: int) -> int:
+    """The handle of a GPU's current stream."""
+    return torch._C._cuda_getCurrentRawStream(device)
+
+
+# --- Autograd and function transforms
+
+current_autograd_node = torch._C._current_autograd_node
+count_autograd_nodes = torch._C._autograd._get_sequence_nr
+is_in_func_transform = torch._C._are_functorch_transforms_active
+is_func_wrapper = torch._C._functorch.is_functorch_wrapped_tensor
+jit_tracing_state = torch._C._get_tracing_state
+
+
+def number_of_node(node: torch.autograd.graph.Node) -> int:
+    """What `count_autograd_nodes` gave just before this node was made."""
+    return node._sequence_nr()
+
+
+def is_in_backward_pass() -> bool:
+    return torch._C._current_graph_task_id() != -1
+
+
+def is_in_forward_mode() -> bool:
+    return forward_ad._current_level >= 0
+
+
+# --- Flags. The public setters import the compiler, which takes seconds, or refuse once `torch.testing` is imported.
+
+fills_uninitialized_memory = torch._C._get_deterministic_fill_uninitialized_memory
+
+
+def set_deterministic_switch(on: bool, warn_only: bool) -> None:
+    torch._C._set_deterministic_algorithms(on, warn_only=warn_only)
+
+
+def get_flag(name: str) -> bool:
+    """Read a flag of `torch.backends`, such as "cudnn_benchmark"."""
+    return bool(getattr(torch._C, f"_get_{name}")())
+
+
+def set_flag(name: str, value: bool) -> None:
+    getattr(torch._C, f"_set_{name}")(value)
+
+
+# --- The compiler
+
+# A decorator that makes Dynamo break its graph at a function, and does not import Dynamo.
+outside_graphs = _compile._disable_dynamo
 
 
 def never_compiled(function: _Function) -> _Function:
-    """Dynamo tries to compile every Python frame that starts under a compiled function, even a kernel's.
+    """Keep Dynamo out of a function and what it calls.
 
-    Marking the code costs nothing at each call, unlike `torch.compiler.disable`.
+    Dynamo tries to compile every Python frame that starts under a compiled function, even a kernel's. Marking the code
+    costs nothing at each call, unlike `torch.compiler.disable`.
     """
     skip = eval_frame._FrameAction.SKIP
     eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
     return function
 
 
+def never_inlined(function: _Function) -> _Function:
+    """Make Dynamo break its graph at a call of `function`, where it would otherwise trace into it."""
+    function._torchdynamo_disable = True  # type: ignore[attr-defined]
+    return function
+
+
 def before_each_compile(patches: Patches, action: Callable[[], None]) -> None:
+    """Call `action` whenever Dynamo is about to read a frame."""
+
     def start(original: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
         action()
         original(*args, **kwargs)
@@ -28,3 +178,66 @@ def before_each_compile(patches: Patches, action: Callable[[], None]) -> None:
     patches.on_import(
         "torch._dynamo.symbolic_convert", lambda module: patches.wrap(module.InstructionTranslator, "__init__", start)
     )
+
+
+def wrap_compiled_graphs(patches: Patches, wrapper: Callable[..., Any]) -> None:
+    """Send each call of a graph that Inductor compiled to `wrapper(original, graph, inputs)`."""
+    patches.on_import(
+        "torch._inductor.output_code", lambda module: patches.wrap(module.CompiledFxGraph, "__call__", wrapper)
+    )
+
+
+def mutated_inputs(graph: Any) -> list[int]:
+    """The positions of the inputs that a compiled graph writes."""
+    return sorted(graph.mutated_input_idxs)
+
+
+def wrap_compiler_alerts(patches: Patches, wrapper: Callable[[Callable[[str], None], str], None]) -> None:
+    """Send the alerts that the compiler's own rules raise to `wrapper(original, caller)`."""
+    patches.on_import("torch._prims_common", lambda module: patches.wrap(module, "alert_not_deterministic", wrapper))
+
+
+def make_inductor_deterministic(patches: Patches) -> None:
+    """Set Inductor's own switch, as `torch.use_deterministic_algorithms` would, once Inductor is imported."""
+    patches.on_import("torch._inductor.config", partial(_set_inductor, patches))
+
+
+def _set_inductor(patches: Patches, config: ModuleType) -> None:
+    # A value that is set holds in one thread only, so the default is changed too.
+    if entry := getattr(config, "_config", {}).get("deterministic"):
+        patches.attribute(entry, "default", True)
+        if not config.deterministic:
+            patches.attribute(config, "deterministic", True)
+
+
+# --- DistributedDataParallel
+
+# The names of its methods that run before a forward pass, that join in a backward pass for a rank with no more
+# inputs, and that register one of PyTorch's C++ hooks.
+DDP_BEFORE_FORWARD = "_pre_forward"
+DDP_JOIN_BACKWARD = "_match_all_reduce_for_bwd_pass"
+DDP_REGISTER_BUILTIN_HOOK = "_register_builtin_comm_hook"
+
+
+def ddp_has_python_reducer(model: Any) -> bool:
+    return bool(model._use_python_reducer)
+
+
+def ddp_has_users_hook(model: Any) -> bool:
+    return bool(model._comm_hooks)
+
+
+def ddp_divides_by_active_ranks(model: Any) -> bool:
+    """Whether the model is in a `join` block whose averages leave out the ranks that have run out of inputs."""
+    return bool(model._join_config.enable and not model._divide_by_initial_world_size)
+
+
+def ddp_hook_reducer(model: Any, state: object, hook: Callable[..., object]) -> None:
+    """Give a model's reducer its one hook, without the model's own record of it."""
+    torch.distributed._register_comm_hook(model.reducer, state, hook)  # type: ignore[attr-defined]
+
+
+def ddp_record_hook(model: Any, state: object, hook: Callable[..., object]) -> None:
+    """Check a hook and add it to the model's own record, without telling the reducer."""
+    model._check_comm_hook(hook)
+    model._comm_hooks.append((hook, state))

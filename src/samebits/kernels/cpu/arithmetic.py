@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from samebits.kernels import _native
-from samebits.kernels.codes import FRESH, KEEP, WRAP, Buffer, is_inexact
+from samebits.kernels.codes import Buffer, Negative, Start, is_inexact
 
 _Result = TypeVar("_Result")
 
@@ -70,15 +70,15 @@ def divide_by_counts(dst: Buffer, ids: Buffer, kind: str, start: int, negative: 
     """Turn the sums in the rows that `ids` hit into means. The ids are known to be in range."""
     ids = ids.reshape(-1)
     if ids.size and ids.min() < 0:
-        ids = ids.astype(np.int64) % len(dst) if negative == WRAP else ids[ids >= 0]
+        ids = ids.astype(np.int64) % len(dst) if negative == Negative.WRAP else ids[ids >= 0]
     if len(dst) > 8 * len(ids):
         hit, counts = np.unique(ids, return_counts=True)
     else:
         counts = np.bincount(ids, minlength=len(dst))
-        if start == FRESH or counts.all():
-            divided(dst, np.maximum(counts + (start == KEEP), 1), kind, out=dst)
+        if start == Start.FRESH or counts.all():
+            divided(dst, np.maximum(counts + (start == Start.KEEP), 1), kind, out=dst)
             return
         hit = np.flatnonzero(counts)
         counts = counts[hit]
     sums = dst[hit]
-    dst[hit] = divided(sums, counts + (start == KEEP), kind, out=sums)
+    dst[hit] = divided(sums, counts + (start == Start.KEEP), kind, out=sums)

@@ -1,43 +1,16 @@
 """The few array-to-array steps that every public op is built from, with their errors worded for users."""
 
-import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits.kernels.codes import DROP, FRESH, KEEP, RESET, Buffer, is_float
+from samebits.kernels.codes import Buffer, Negative, Start
 from samebits.kernels.cpu.arithmetic import scaled
-from samebits.kernels.cpu.rows import BadIndex, reduce_rows, subscript
+from samebits.kernels.cpu.rows import reduce_rows
 from samebits.kernels.cpu.selection import select
-from samebits.kernels.cpu.strided import check_range
+from samebits.kernels.indices import BadIndex, check_range, subscript
+from samebits.kernels.reductions import SELECTIONS, Reduce, empty_element, id_error
 from samebits.kernels.repeats import first_repeat, repeat_error
-
-MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-
-SELECTIONS = ("kthvalue", "median", "nanmedian")
-
-
-class Reduce(NamedTuple):
-    """How rows are reduced. It holds only strings and numbers, so that compilers can carry it."""
-
-    reduction: str
-    # For messages such as "op: segment_ids[17] is 9, but num_segments is 8".
-    op: str = ""
-    limit: str = "num_segments"
-    include_self: bool = True
-    # What the min or max of an empty segment is: 0, or the type's finite limit.
-    empty_is_zero: bool = False
-    alpha: complex = 1
-
-
-def check_fits(segments: int, row_bytes: int, how: Reduce) -> None:
-    """Refuse an output that could only end with the system killing the process."""
-    if segments * row_bytes > MEMORY:
-        raise ValueError(
-            f"{how.op}: {how.limit} is {segments}, which is too large: the result would take "
-            f"{segments * row_bytes:,} bytes, and this machine has {MEMORY:,}"
-        )
 
 
 def reduce_into(out: Buffer, base: Buffer | None, ids: Buffer, src: Buffer, how: Reduce, threads: int) -> None:
@@ -45,35 +18,23 @@ def reduce_into(out: Buffer, base: Buffer | None, ids: Buffer, src: Buffer, how:
 
     Rows with a negative id are dropped.
     """
-    start, empty = FRESH, empty_element(out.dtype, how) if base is None else b""
+    start, empty = Start.FRESH, empty_element(out.dtype, how) if base is None else b""
     if base is not None:
         out[...] = base
-        start = KEEP if how.include_self else RESET
+        start = Start.KEEP if how.include_self else Start.RESET
     try:
         reduce_rows(
-            out, ids, src if how.alpha == 1 else scaled(src, how.alpha), how.reduction, start, DROP, threads, empty
+            out,
+            ids,
+            src if how.alpha == 1 else scaled(src, how.alpha),
+            how.reduction,
+            start,
+            Negative.DROP,
+            threads,
+            empty,
         )
     except BadIndex as bad:
         raise id_error(bad, how) from None
-
-
-def check_ids(ids: Buffer, segments: int, how: Reduce) -> None:
-    if ids.size and int(ids.max()) >= segments:
-        raise id_error(BadIndex(ids, int(np.argmax(ids >= segments)), segments), how)
-
-
-def id_error(bad: BadIndex, how: Reduce) -> IndexError:
-    return IndexError(f"{how.op}: segment_ids{bad.position} is {bad.value}, but {how.limit} is {bad.limit}")
-
-
-def empty_element(dtype: np.dtype[Any], how: Reduce) -> bytes:
-    """What an empty segment holds, or nothing if that is the reduction's identity."""
-    if how.reduction not in ("min", "max") or not (how.empty_is_zero or is_float(dtype)):
-        return b""
-    if how.empty_is_zero:
-        return bytes(dtype.itemsize)
-    # The pattern just below an infinity's.
-    return bytes(np.array([np.inf if how.reduction == "min" else -np.inf], dtype).view(f"u{dtype.itemsize}") - 1)
 
 
 def index_step(step: str, x: Buffer, numbers: Sequence[int], op: str, argument: str, threads: int) -> Buffer:

@@ -5,20 +5,7 @@ import numpy as np
 from samebits.kernels import _native
 from samebits.kernels.codes import REDUCTIONS, TYPES, Buffer
 from samebits.kernels.cpu.arithmetic import divide_by_counts
-
-
-class BadIndex(Exception):
-    """An index is out of range, and nothing was written. Callers reword it for their own op."""
-
-    def __init__(self, index: Buffer, position: int, limit: int) -> None:
-        self.value = int(index.flat[position])
-        self.position = subscript(position, index.shape)
-        self.limit = limit
-
-
-def subscript(position: int, shape: tuple[int, ...]) -> str:
-    """A flat position as a user would write it: "[3, 1]", or nothing for a scalar."""
-    return str([int(i) for i in np.unravel_index(position, shape)]) if shape else ""
+from samebits.kernels.indices import BadIndex
 
 
 def reduce_rows(

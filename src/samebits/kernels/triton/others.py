@@ -6,7 +6,7 @@ import torch
 import triton.language as tl
 from torch import Tensor
 
-from samebits.kernels.codes import DROP, FRESH
+from samebits.kernels.codes import Negative, Start
 from samebits.kernels.triton import launch, states
 from samebits.kernels.triton.complex_products import multiply_groups
 from samebits.kernels.triton.floats import double_of, narrow, split
@@ -25,7 +25,7 @@ def product_of_others(ids: Tensor, src: Tensor) -> Tensor:
     places = torch.searchsorted(ids.sort().values, ids)
     kept = torch.where(ids < 0, -1, places)
     if src.is_complex():
-        arguments = prepare(out, kept, src, "prod", FRESH, DROP)
+        arguments = prepare(out, kept, src, "prod", Start.FRESH, Negative.DROP)
         group_rows(arguments)
         multiply_groups(arguments, leave_out=True)
         return out
@@ -35,12 +35,12 @@ def product_of_others(ids: Tensor, src: Tensor) -> Tensor:
     def others(is_such: Tensor) -> Tensor:
         own = is_such.int()
         counts = torch.empty_like(own)
-        reduce_rows(counts, kept, own, "sum", FRESH, DROP, trusted=True)
+        reduce_rows(counts, kept, own, "sum", Start.FRESH, Negative.DROP, trusted=True)
         return counts[places] - own
 
     own = torch.where(wide.isfinite() & (wide != 0), wide.abs(), 1)
     whole, scales = torch.empty_like(own), torch.zeros_like(own, dtype=torch.int64)
-    reduce_rows(whole, kept, own, "prod", FRESH, DROP, trusted=True, scales=scales)
+    reduce_rows(whole, kept, own, "prod", Start.FRESH, Negative.DROP, trusted=True, scales=scales)
     whole = whole[places]
     for is_such, factor in ((wide == 0, 0.0), (wide.isinf(), math.inf), (wide.isnan(), math.nan)):
         whole = torch.where(others(is_such) > 0, whole * factor, whole)

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits.kernels.codes import DROP, FRESH, KEEP, WRAP, Buffer
-from samebits.kernels.cpu.rows import BadIndex
+from samebits.kernels.codes import Buffer, Negative, Start
+from samebits.kernels.indices import BadIndex
 from samebits.kernels.triton import states
 from samebits.kernels.triton.complex_products import multiply_groups
 from samebits.kernels.triton.groups import group_rows
@@ -43,7 +43,7 @@ def reduce_rows(
     `dst * 2**scales`, if those are given.
     """
     op = "sum" if reduction in _MEANS else reduction
-    if start == FRESH and dst.numel():
+    if start == Start.FRESH and dst.numel():
         _fill(dst, op, empty)
     if not (dst.numel() and src.numel()):
         if not trusted:
@@ -89,7 +89,7 @@ def prepare(dst: Tensor, ids: Tensor, src: Tensor, op: str, start: int, negative
         arguments["hard"] = scratch(dst.device, most_hard) if arguments["ROUNDS"] else None
     if not is_in_order:
         dst, src = raw(dst), raw(src)
-    arguments.update(dst=dst, dst_step=dst.stride(0), src=src, src_step=src.stride(0), keeps=int(start == KEEP))
+    arguments.update(dst=dst, dst_step=dst.stride(0), src=src, src_step=src.stride(0), keeps=int(start == Start.KEEP))
     return arguments | tiling(width) | {"src_column_step": src.stride(1) if src.shape[1] > 1 else 1}
 
 
@@ -118,7 +118,11 @@ def _fill(dst: Tensor, op: str, empty: bytes) -> None:
 
 def strays(index: Tensor, limit: int, negative: int) -> Tensor:
     wide = index.long()
-    return wide >= limit if negative == DROP else (wide >= limit) | (wide < (-limit if negative == WRAP else 0))
+    return (
+        wide >= limit
+        if negative == Negative.DROP
+        else (wide >= limit) | (wide < (-limit if negative == Negative.WRAP else 0))
+    )
 
 
 def is_any_wrong(is_wrong: Tensor) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from samebits.kernels import _native
-from samebits.kernels.codes import KEEP, REFUSE, Buffer
+from samebits.kernels.codes import Buffer, Negative, Start
 from samebits.kernels.cpu import rows
 from samebits.kernels.triton.hashing import add_hash
 from samebits.kernels.triton.rows import on_host, reduce_rows
@@ -37,8 +37,8 @@ def find_fault(device: torch.device) -> str | None:
         src = np.repeat(column[:, None], width, 1)
         expected = np.full((len(_SUMS), width), -0.0, src.dtype)
         actual = there(expected)
-        reduce_rows(actual, there(ids), there(src), "sum", KEEP, REFUSE)
-        rows.reduce_rows(expected, ids, src, "sum", KEEP, REFUSE, 1)
+        reduce_rows(actual, there(ids), there(src), "sum", Start.KEEP, Negative.REFUSE)
+        rows.reduce_rows(expected, ids, src, "sum", Start.KEEP, Negative.REFUSE, 1)
         for name, ours, cpus in zip(_SUMS, on_host(actual), expected, strict=True):
             if ours.tobytes() != cpus.tobytes():
                 return f"a sum of {name} differs from the CPU's"

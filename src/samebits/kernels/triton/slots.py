@@ -9,7 +9,7 @@ from typing import Any
 import triton.language as tl
 from torch import Tensor
 
-from samebits.kernels.codes import DROP, WRAP
+from samebits.kernels.codes import Negative
 from samebits.kernels.triton import launch
 from samebits.kernels.triton.launch import Extent, Kernel, blocks, inlined, zeros
 
@@ -26,8 +26,8 @@ def find_slots(ids: Tensor, segments: int, negative: int) -> dict[str, Any]:
         "ids": ids,
         "rows": rows,
         "segments": segments,
-        "wrap": segments if negative == WRAP else 0,
-        "drops": int(negative == DROP),
+        "wrap": segments if negative == Negative.WRAP else 0,
+        "drops": int(negative == Negative.DROP),
         "slots": 2 * rows if hashed else segments,
         "status": status,
         "keys": keys,

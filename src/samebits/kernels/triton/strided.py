@@ -6,8 +6,8 @@ import torch
 import triton.language as tl
 from torch import Tensor
 
-from samebits.kernels.codes import REFUSE, WRAP
-from samebits.kernels.cpu.strided import Rows, Term, lay_out
+from samebits.kernels.codes import Negative
+from samebits.kernels.layout import Rows, Term, lay_out
 from samebits.kernels.triton import launch
 from samebits.kernels.triton.launch import Kernel, blocks, scratch
 from samebits.kernels.triton.rows import check_range
@@ -21,7 +21,7 @@ def as_rows(
     rows = dst.as_strided((layout.segments, layout.width), (layout.row_step, 1))
     src = src.reshape(-1, layout.width)
     if layout.is_direct:
-        return Rows(rows, indices[0][1][layout.corner], src, WRAP if wrap else REFUSE)
+        return Rows(rows, indices[0][1][layout.corner], src, Negative.WRAP if wrap else Negative.REFUSE)
 
     offsets = torch.zeros((), dtype=torch.int64, device=dst.device)
     for axis, (size, step) in enumerate(zip(layout.leading, layout.steps, strict=True)):
@@ -33,13 +33,13 @@ def as_rows(
         arguments = {"ids": ids, "index": index[layout.corner].expand(layout.leading).contiguous(), "step": step}
         arguments |= {"rows": len(src), "limit": dst.shape[axis], "wrap": dst.shape[axis] * wrap, "TILE": launch.TILE}
         add_index(blocks(len(src), launch.TILE), arguments)
-    return Rows(rows, ids, src, REFUSE)
+    return Rows(rows, ids, src, Negative.REFUSE)
 
 
 def as_flat_rows(dst: Tensor, index: Tensor, src: Tensor) -> Rows:
     if dst.is_contiguous():
-        return Rows(dst.view(-1, 1), index, src.reshape(-1, 1), WRAP)
-    check_range(index, dst.numel(), WRAP)
+        return Rows(dst.view(-1, 1), index, src.reshape(-1, 1), Negative.WRAP)
+    check_range(index, dst.numel(), Negative.WRAP)
     rest, coordinates = index.reshape(-1) % dst.numel(), []
     for axis in reversed(range(dst.ndim)):
         coordinates.append((axis, rest % dst.shape[axis]))

@@ -7,6 +7,8 @@ import builtins
 import itertools
 import sys
 from collections.abc import Callable
+from functools import partial
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +16,7 @@ from samebits.base.patches import Patches
 from samebits.base.user_line import is_users
 from samebits.determinism import switch
 from samebits.determinism.entropy import derive
+from samebits.frameworks.loader import FRAMEWORKS
 from samebits.trace.recorder import note
 
 
@@ -47,9 +50,11 @@ def _pin_addresses(salt: int, patches: Patches) -> None:
             made.__hash__ = stable_hash  # type: ignore[assignment, method-assign]
         return made
 
-    def hook_torch(torch: ModuleType) -> None:
-        patches.attribute(torch.Tensor, "__hash__", stable_hash)
-        patches.attribute(torch.nn.Module, "__hash__", stable_hash)
+    def hook_classes(paths: tuple[str, ...], module: ModuleType) -> None:
+        for path in paths:
+            patches.attribute(attrgetter(path)(module), "__hash__", stable_hash)
 
     patches.stand_in(builtins, "__build_class__", build_class)
-    patches.on_import("torch", hook_torch)
+    for framework in FRAMEWORKS:
+        if framework.hashed_by_address:
+            patches.on_import(framework.name, partial(hook_classes, framework.hashed_by_address))

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from samebits.base.patches import Patches
-from samebits.base.user_line import Line, caller_outside, is_users, user_line
+from samebits.base.user_line import caller_outside, is_users, user_line
 from samebits.trace.recorder import current, note
 
 
@@ -49,14 +49,3 @@ def install(patches: Patches, pinned: bool) -> None:
     for name in ("queue", "multiprocessing.queues"):
         patches.on_import(name, lambda module: patches.wrap(module.Queue, "get", get))
     patches.on_import("multiprocessing.queues", lambda module: patches.wrap(module.SimpleQueue, "get", get))
-
-
-def hook_loader(patches: Patches, torch: ModuleType, pinned: bool) -> None:
-    def initialize(original: Callable[..., None], loader: Any, /, *args: Any, **kwargs: Any) -> None:
-        if not kwargs.get("in_order", True):
-            line: Line | None = user_line()
-            note("order", "DataLoader(in_order=False)", line, most=1)
-            kwargs["in_order"] = pinned
-        original(loader, *args, **kwargs)
-
-    patches.wrap(torch.utils.data.DataLoader, "__init__", initialize)

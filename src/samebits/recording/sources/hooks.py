@@ -22,7 +22,7 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property, partial
 from types import FrameType, ModuleType
@@ -31,13 +31,15 @@ from typing import Any
 from samebits.base.patches import Patches
 from samebits.base.user_line import Line, caller_outside, is_users, line_outside_imports, user_line
 from samebits.determinism import entropy, seeding
+from samebits.frameworks.loader import FRAMEWORKS
+from samebits.frameworks.protocols import Tracer
 from samebits.processes import lineage
 from samebits.processes.plan import Plan
 from samebits.recording import uninitialized
 from samebits.recording.sources import completion
 from samebits.trace.format import source_name
 from samebits.trace.reader import Trace
-from samebits.trace.recorder import current, note
+from samebits.trace.recorder import current, note, stand_in_seeds
 
 _CLOCKS = ("time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns", "process_time")
 _NOT_DRAWS = {"seed", "getstate", "setstate", "get_state", "set_state"}
@@ -63,8 +65,9 @@ class Sources:
         self._hook_generator("random", random)
         patches.on_import("numpy", self._hook_empty)
         patches.on_import("numpy.random", self._hook_numpy)
-        patches.on_import("torch", self._hook_torch)
-        patches.on_import("tensorflow", self._hook_tensorflow)
+        for framework in FRAMEWORKS:
+            if framework.tracer:
+                patches.on_import(framework.name, partial(self._hook_framework, framework.tracer))
         for name in _CLOCKS:
             patches.stand_in(time, name, partial(self._clock, f"time.{name}"))
         for name in ("getpid", "getppid", "urandom"):
@@ -88,10 +91,8 @@ class Sources:
             seeds = self._seeds.setdefault("other", entropy.Seeded(self._other_run["key"]))
         # Counted by line, so that one source's seeds do not depend on which others are flipped.
         seed = seeds.next_seed(name, "", is_global=caller is None)
-        if what == "torch":
-            self._patches.on_import(
-                "samebits.frameworks.torch.tracing.tracer", lambda m: m.stand_in_seeds.add(seed % 2**64)
-            )
+        if caller is None:
+            stand_in_seeds.add((what, seed % 2**64))
         return seed
 
     @cached_property
@@ -100,7 +101,7 @@ class Sources:
         with closing(Trace(self._plan.other)) as other:
             return other.about
 
-    def order(self, names: list[Any], caller: FrameType | None) -> list[int]:
+    def order(self, names: Sequence[str | bytes], caller: FrameType | None) -> list[int]:
         order, line = list(range(len(names))), line_outside_imports(caller)
         if line is None or not 1 < len(names) <= _MOST_NAMES or _is_removing(caller):
             return order
@@ -178,24 +179,17 @@ class Sources:
             )
 
         self._patches.attribute(module.mtrand, "__class__", Watched)
-        self._patches.stand_in(module, "default_rng", partial(self._seed, "numpy generator"))
+        self._patches.stand_in(module, "default_rng", partial(self.note_seed, "numpy generator"))
 
-    def _hook_torch(self, torch: ModuleType) -> None:
-        from samebits.frameworks.torch.dynamo import before_each_compile
+    def is_pinned(self, source: str) -> bool:
+        return source in self._plan.pins
 
-        self._patches.wrap(torch, "manual_seed", partial(self._seed, "torch"))
-        self._patches.attribute(torch.random, "manual_seed", torch.manual_seed)
-        completion.hook_loader(self._patches, torch, pinned="completion" in self._plan.pins)
-        before_each_compile(self._patches, self._stop_watching_draws)
-
-    def _hook_tensorflow(self, tf: ModuleType) -> None:
+    def _hook_framework(self, load: Callable[[], Tracer], _: ModuleType) -> None:
+        # A tracer that cannot be loaded is reported by `Tracers`.
         with suppress(ImportError, AttributeError):
-            from samebits.frameworks.tensorflow.tracing import pipelines
+            load().watch_sources(self._patches, self)
 
-            self._patches.wrap(tf.random, "set_seed", partial(self._seed, "tensorflow"))
-            pipelines.install(self._patches, pinned="pipeline" in self._plan.pins)
-
-    def _stop_watching_draws(self) -> None:
+    def stop_watching_draws(self) -> None:
         """Dynamo knows the generators' functions by identity, and would compile other code for a stand-in."""
         for what in self._unseeded - {"torch", *self._last_drawer}:
             note("draw", what, None, True, most=1)
@@ -213,9 +207,9 @@ class Sources:
                 self._unknown_to_dynamo[id(getattr(module, name))] = getattr(module, name)
         for name in ("seed", "setstate", "set_state"):
             if hasattr(module, name):
-                self._patches.stand_in(module, name, partial(self._seed, what))
+                self._patches.stand_in(module, name, partial(self.note_seed, what))
 
-    def _seed(self, what: str, seed: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def note_seed(self, what: str, seed: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         self._unseeded.discard(what)
         value = next(iter((*args, *kwargs.values())), None)
         if isinstance(value, int) and value.bit_length() > 256:

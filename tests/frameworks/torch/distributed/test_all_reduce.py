@@ -14,7 +14,7 @@ from samebits.distributed import GradientSum, all_reduce
 from samebits.frameworks.torch.backends.memory import tensor_from
 from samebits.frameworks.torch.distributed import all_reduce as _all_reduce
 from samebits.kernels import reference
-from samebits.kernels.codes import KEEP
+from samebits.kernels.codes import Start
 
 
 def exact_sum(rows):
@@ -22,7 +22,7 @@ def exact_sum(rows):
     ids = np.zeros(len(rows), int)
     # A lone row is added to -0, which changes only the payload of a NaN.
     start = np.full_like(flat[:1], -0.0 if flat.dtype.kind != "c" else complex(-0.0, -0.0))
-    return reference.reduce_rows(start, ids, flat, "sum", KEEP).reshape(rows.shape[1:])
+    return reference.reduce_rows(start, ids, flat, "sum", Start.KEEP).reshape(rows.shape[1:])
 
 
 def hard_cases(size):

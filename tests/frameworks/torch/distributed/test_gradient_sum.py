@@ -12,7 +12,7 @@ from samebits.frameworks.torch.backends.memory import tensor_from
 from samebits.frameworks.torch.distributed import gradient_sum as _gradient_sum
 from samebits.frameworks.torch.distributed import running_sums as _running_sums
 from samebits.kernels import reference
-from samebits.kernels.codes import KEEP
+from samebits.kernels.codes import Start
 
 BATCHES = 12
 
@@ -29,7 +29,7 @@ def hard_gradients():
 def exact_sum(stack):
     flat = stack.reshape(len(stack), stack[0].size)
     start = np.full_like(flat[:1], -0.0)
-    return reference.reduce_rows(start, np.zeros(len(flat), int), flat, "sum", KEEP).reshape(stack.shape[1:])
+    return reference.reduce_rows(start, np.zeros(len(flat), int), flat, "sum", Start.KEEP).reshape(stack.shape[1:])
 
 
 def sum_a_share(rank, size, owners):

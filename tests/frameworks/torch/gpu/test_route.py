@@ -43,7 +43,7 @@ def on_both(target, monkeypatch):
             patched.setenv("SAMEBITS_KERNELS", "auto")
             with samebits.deterministic(**settings):
                 expected = function(*moved(args, "cpu"))
-        assert torch_devices.core_for(torch.empty(0, device=target).device).xp is torch
+        assert torch_devices.backend_for(torch.empty(0, device=target).device).xp is torch
         with monkeypatch.context() as patched, samebits.deterministic(**settings):
             for kernel in ("scatter_rows", "select", "multiply_others", "combine_indices"):
                 patched.delattr(_native, kernel)

@@ -12,7 +12,7 @@ from scatter_calls import ADDS, LOOKUPS, hard_case, spread
 import samebits
 from samebits.frameworks.torch.backends.memory import tensor_from
 from samebits.kernels import reference
-from samebits.kernels.codes import FRESH, KEEP, RESET
+from samebits.kernels.codes import Start
 
 NO_RESERVE = 0x4000
 pytestmark = pytest.mark.filterwarnings("ignore:.*(beta|deprecated)")
@@ -23,7 +23,7 @@ def test_every_form_of_sum(type_name):
     samebits.enable_determinism()
     for kind in ("wide", "ties", "cancelling", "not-finite", "zeros"):
         case = hard_case(kind, type_name)
-        expected = reference.reduce_rows(*case, "sum", KEEP)
+        expected = reference.reduce_rows(*case, "sum", Start.KEEP)
         for name, add in ADDS.items():
             assert_same_bytes(add(*map(tensor_from, case)), expected, (name, kind))
 
@@ -36,7 +36,7 @@ def test_gradients_of_lookups(lookup, type_name):
         case = hard_case(kind, type_name)
         x, ids, src = map(tensor_from, case)
         lookup(x.requires_grad_(), ids, src).backward(src)
-        assert_same_bytes(x.grad, reference.reduce_rows(*case, "sum", FRESH), kind)
+        assert_same_bytes(x.grad, reference.reduce_rows(*case, "sum", Start.FRESH), kind)
 
 
 @pytest.mark.parametrize("include_self", [True, False])
@@ -46,19 +46,19 @@ def test_other_reductions(reduce, reduction, include_self):
     for kind in ("normal", "zeros", "not-finite"):
         case = hard_case(kind, "float32")
         dst, ids, src = map(tensor_from, case)
-        expected = reference.reduce_rows(*case, reduction, KEEP if include_self else RESET)
+        expected = reference.reduce_rows(*case, reduction, Start.KEEP if include_self else Start.RESET)
         assert_same_bytes(dst.index_reduce(0, ids, src, reduce, include_self=include_self), expected)
         assert_same_bytes(dst.scatter_reduce(0, spread(ids, src), src, reduce, include_self=include_self), expected)
         by_lengths = torch.segment_reduce(src[ids.argsort()], reduction, lengths=ids.bincount(minlength=6))
-        assert_same_bytes(by_lengths, reference.reduce_rows(*case, reduction, FRESH))
+        assert_same_bytes(by_lengths, reference.reduce_rows(*case, reduction, Start.FRESH))
 
 
 def test_weighted_bincount_and_alpha():
     dst, ids, src = hard_case("normal", "float32")
     samebits.enable_determinism()
     counted = torch.bincount(tensor_from(ids), tensor_from(src[:, 0]), minlength=6)
-    assert_same_bytes(counted, reference.reduce_rows(dst, ids, src, "sum", FRESH)[:, 0])
-    expected = reference.reduce_rows(dst, ids, np.float32(0.1) * src, "sum", KEEP)
+    assert_same_bytes(counted, reference.reduce_rows(dst, ids, src, "sum", Start.FRESH)[:, 0])
+    expected = reference.reduce_rows(dst, ids, np.float32(0.1) * src, "sum", Start.KEEP)
     assert_same_bytes(tensor_from(dst).index_add_(0, tensor_from(ids), tensor_from(src), alpha=0.1), expected)
     assert_same_bytes(samebits.ops.index_add(dst, 0, ids, src, alpha=0.1), expected)
 
@@ -66,7 +66,8 @@ def test_weighted_bincount_and_alpha():
 def test_embedding_padding_and_frequency():
     dst, ids, src = hard_case("normal", "float32")
     expected = (
-        reference.reduce_rows(dst, ids, src, "sum", FRESH) / np.float32(np.bincount(ids, minlength=6).clip(1))[:, None]
+        reference.reduce_rows(dst, ids, src, "sum", Start.FRESH)
+        / np.float32(np.bincount(ids, minlength=6).clip(1))[:, None]
     )
     expected[2] = 0
     samebits.enable_determinism()

@@ -17,7 +17,7 @@ from samebits.frameworks.jax.arrays.primitives import OTHERS, REDUCE, TAKE, chec
 from samebits.kernels.codes import DTYPES, Buffer
 from samebits.kernels.cpu import primitives
 from samebits.kernels.cpu.arithmetic import cast
-from samebits.kernels.cpu.primitives import SELECTIONS, Reduce
+from samebits.kernels.reductions import SELECTIONS, Reduce, check_fits, check_ids
 
 _LINEAR = ("sum", "mean", "sqrt_n", "overwrite")
 
@@ -45,7 +45,7 @@ class JaxAdapter(JaxToolkit, Adapter):
 
     def contents(self, array: Array, name: str) -> tuple[str, Buffer] | dict[str, object]:
         if not self.is_concrete(array):
-            raise ValueError(f"fingerprint: {name} is inside a JAX transform, where it has no one value")
+            raise ValueError(f"fingerprint: {name} is inside a ADAPTER transform, where it has no one value")
         if array.is_deleted():
             raise ValueError(f"fingerprint: {name} has no values: its memory was donated or deleted")
         if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
@@ -63,7 +63,7 @@ class JaxAdapter(JaxToolkit, Adapter):
             return least
         if not self.is_concrete(ids):
             advice = "set minlength and maxlength alike" if op == "bincount" else f"use unsorted_{op}"
-            raise TypeError(f"{op}: the result's size depends on {argument}, which JAX is tracing; {advice}")
+            raise TypeError(f"{op}: the result's size depends on {argument}, which ADAPTER is tracing; {advice}")
         return super().size_for(np.asarray(ids), least, most, op, argument)
 
     def needs_gradient(self, array: Array) -> bool:
@@ -71,9 +71,9 @@ class JaxAdapter(JaxToolkit, Adapter):
 
     def reduce_rows(self, base: Array | None, ids: Array, src: Array, segments: int, how: Reduce) -> Array:
         if isinstance(segments, int):
-            primitives.check_fits(segments, src.shape[1] * src.dtype.itemsize if self.is_concrete(src) else 0, how)
+            check_fits(segments, src.shape[1] * src.dtype.itemsize if self.is_concrete(src) else 0, how)
             if self.is_concrete(ids):
-                primitives.check_ids(np.asarray(ids), segments, how)
+                check_ids(np.asarray(ids), segments, how)
         ids = self.astype(ids, "int64") if isinstance(segments, int) and segments >= 2**31 else ids
         check_addressable(segments, ids, how.op)
         flat = ids if ids.ndim == 1 else ids.reshape(src.shape[0])
@@ -95,7 +95,7 @@ class JaxAdapter(JaxToolkit, Adapter):
         return graph_primitives.within(self, x, numbers[0], step == "wrapped") if step in ("within", "wrapped") else x
 
 
-JAX = JaxAdapter()
+ADAPTER = JaxAdapter()
 
 
 def _push_reduce(primals: Sequence[Array], tangents: Sequence[Any], *, segments: int, how: Reduce) -> Any:
@@ -105,7 +105,9 @@ def _push_reduce(primals: Sequence[Array], tangents: Sequence[Any], *, segments:
     pushed = [ad.instantiate_zeros(tangent) for tangent in tangents[1:]]
     if how.reduction in _LINEAR:
         return out, REDUCE.bind(ids, *pushed, segments=segments, how=how)
-    derivative = ReduceDerivative(JAX, _inside(ids, segments), segments, how, bool(base), *(base or [None]), src, out)
+    derivative = ReduceDerivative(
+        ADAPTER, _inside(ids, segments), segments, how, bool(base), *(base or [None]), src, out
+    )
     return out, derivative.push(pushed[1] if base else None, pushed[0])
 
 
@@ -114,7 +116,7 @@ def _pull_reduce(grad: Any, ids: Array, src: Any, *base: Any, segments: int, how
     how = how._replace(alpha=how.alpha.conjugate())
     grad, derivative = (
         ad.instantiate_zeros(grad),
-        ReduceDerivative(JAX, _inside(ids, segments), segments, how, bool(base)),
+        ReduceDerivative(ADAPTER, _inside(ids, segments), segments, how, bool(base)),
     )
     pulls = zip((src, *base), (derivative.pull_to_src, derivative.pull_to_base), strict=False)
     return None, *(pull(grad) if ad.is_undefined_primal(operand) else None for operand, pull in pulls)
@@ -133,7 +135,7 @@ def _pull_take(grad: Any, ids: Array, rows: Any, *, segments: int) -> Any:
 
 def _push_others(primals: Sequence[Array], tangents: Sequence[Any], *, segments: int) -> Any:
     (ids, src), tangent = primals, ad.instantiate_zeros(tangents[1])
-    return OTHERS.bind(ids, src, segments=segments), push_product_of_others(JAX, ids, src, segments, tangent)
+    return OTHERS.bind(ids, src, segments=segments), push_product_of_others(ADAPTER, ids, src, segments, tangent)
 
 
 def _no_tangent(out: Array) -> Array:

@@ -18,8 +18,8 @@ from samebits.arrays.graph import primitives as graph_primitives
 from samebits.arrays.graph.graph_ops import Toolkit
 from samebits.frameworks.jax.arrays.graph_ops import JaxToolkit, with_64_bits
 from samebits.kernels import _native
-from samebits.kernels.codes import FRESH, KEEP, REDUCTIONS, RESET, TYPES
-from samebits.kernels.cpu.primitives import Reduce, empty_element
+from samebits.kernels.codes import REDUCTIONS, TYPES, Start
+from samebits.kernels.reductions import Reduce, empty_element
 
 KIT = JaxToolkit()
 _TARGET = "samebits_reduce_rows"
@@ -83,15 +83,15 @@ def reduce_rows(native: bool, ids: Array, src: Array, base: Array = None, *, seg
 def product_of_others(native: bool, ids: Array, src: Array, *, segments: int) -> Array:
     ids = jax.numpy.where(ids < segments, ids, -1)
     if native:
-        return _call(_OTHERS, FRESH, b"", src.shape[0], ids, src)
+        return _call(_OTHERS, Start.FRESH, b"", src.shape[0], ids, src)
     return graph_primitives.product_of_others(KIT, ids, src, segments)
 
 
 def _core(kit: Toolkit, base: Array | None, ids: Array, src: Array, segments: int, how: Reduce) -> Array:
     reduction = REDUCTIONS[how.reduction]
     if base is None:
-        return _call(reduction, FRESH, empty_element(src.dtype, how), segments, ids, src)
-    return _call(reduction, KEEP if how.include_self else RESET, b"", segments, ids, src, base)
+        return _call(reduction, Start.FRESH, empty_element(src.dtype, how), segments, ids, src)
+    return _call(reduction, Start.KEEP if how.include_self else Start.RESET, b"", segments, ids, src, base)
 
 
 def _call(reduction: int, start: int, empty: bytes, rows: int, ids: Array, src: Array, *base: Array) -> Array:

@@ -18,7 +18,7 @@ from samebits.frameworks.tensorflow.arrays.operands import Operand, Size, bare, 
 from samebits.kernels.codes import DTYPES, Buffer
 from samebits.kernels.cpu import primitives
 from samebits.kernels.cpu.arithmetic import cast
-from samebits.kernels.cpu.primitives import SELECTIONS, Reduce
+from samebits.kernels.reductions import SELECTIONS, Reduce
 
 _COMPOSITES = {
     tf.SparseTensor: ("indices", "values", "dense_shape"),
@@ -144,4 +144,4 @@ class TensorFlowAdapter(TensorFlowToolkit, Adapter):
             return Operand(tf.identity(x.tensor))
 
 
-TENSORFLOW = TensorFlowAdapter()
+ADAPTER = TensorFlowAdapter()

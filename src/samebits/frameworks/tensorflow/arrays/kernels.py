@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from samebits.arrays.graph import primitives as graph_primitives
 from samebits.frameworks.tensorflow.arrays.graph_ops import KIT
-from samebits.frameworks.tensorflow.arrays.memory import tensor_over, thread_count, unwritten, values
+from samebits.frameworks.tensorflow.arrays.memory import tensor_over, thread_count, uninitialized, values
 from samebits.frameworks.tensorflow.arrays.operands import (
     Operand,
     Size,
@@ -27,7 +27,7 @@ from samebits.frameworks.tensorflow.arrays.operands import (
 )
 from samebits.kernels.codes import Buffer
 from samebits.kernels.cpu import primitives, rows
-from samebits.kernels.cpu.primitives import Reduce
+from samebits.kernels.reductions import Reduce, check_fits
 
 # Saved graphs hold this name. It must change with the arguments that `_serve` takes.
 NAME = "samebits-kernels-1"
@@ -35,14 +35,14 @@ _raw = tf.raw_ops
 
 
 def reduce_now(base: Buffer | None, ids: Buffer, src: Buffer, segments: int, how: Reduce) -> Buffer:
-    primitives.check_fits(segments, src.shape[1] * src.itemsize, how)
-    out = unwritten((segments, src.shape[1]), src.dtype)
+    check_fits(segments, src.shape[1] * src.itemsize, how)
+    out = uninitialized((segments, src.shape[1]), src.dtype)
     primitives.reduce_into(out, base, ids, src, how, thread_count())
     return out
 
 
 def _others_now(ids: Buffer, src: Buffer) -> Buffer:
-    out = unwritten(src.shape, src.dtype)
+    out = uninitialized(src.shape, src.dtype)
     rows.product_of_others(out, ids, src, thread_count())
     return out
 

@@ -17,7 +17,7 @@ def values(tensor: Any) -> Buffer:
     return np.asarray(tensor._numpy() if hasattr(tensor, "_numpy") else tensor.numpy())
 
 
-def unwritten(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Buffer:
+def uninitialized(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Buffer:
     """An array that is aligned as TensorFlow's kernels need."""
     size = math.prod(shape) * dtype.itemsize
     block = np.empty(size + _ALIGNMENT, np.uint8)

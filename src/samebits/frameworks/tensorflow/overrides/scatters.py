@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from samebits.frameworks.tensorflow.arrays.adapter import TENSORFLOW
+from samebits.frameworks.tensorflow.arrays.adapter import ADAPTER
 from samebits.frameworks.tensorflow.arrays.operands import Operand, bare, bare_shape, is_for_xla, require
 from samebits.frameworks.tensorflow.overrides.segments import index_of, inexact
-from samebits.kernels.cpu.primitives import Reduce
+from samebits.kernels.reductions import Reduce
 
 _raw = tf.raw_ops
 _lock = threading.RLock()
@@ -114,7 +114,7 @@ def _addresses(indices: Any, shape: Any, policy: str) -> tuple[Any, Any, Any]:
 def _slots_for_xla(ids: Any, segments: Any) -> tuple[Any, Any]:
     """XLA needs fixed shapes, so every repeat of an index is written, each with the one total."""
     last = tf.math.unsorted_segment_max(tf.range(tf.size(ids)), ids, segments)
-    slots = bare(TENSORFLOW.gather(Operand(last + 1), Operand(ids)) - 1)
+    slots = bare(ADAPTER.gather(Operand(last + 1), Operand(ids)) - 1)
     return slots, tf.maximum(slots, 0)
 
 
@@ -130,4 +130,4 @@ def _added(sign: int, base: Any, ids: Any, updates: Any) -> Any:
     old, rows = Operand(base), Operand(ids)
     how = Reduce("sum", "scatter", "the size", alpha=sign)
     src = Operand(updates).reshape((rows.shape[0], old.shape[1]))
-    return bare(TENSORFLOW.reduce_rows(old, rows, src, old.shape[0], how))
+    return bare(ADAPTER.reduce_rows(old, rows, src, old.shape[0], how))

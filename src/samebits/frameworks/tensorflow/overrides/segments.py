@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from samebits import ops
-from samebits.frameworks.tensorflow.arrays.adapter import TENSORFLOW
+from samebits.frameworks.tensorflow.arrays.adapter import ADAPTER
 from samebits.frameworks.tensorflow.arrays.operands import Operand, bare
 
 _INEXACT = (tf.float32, tf.float64, tf.float16, tf.bfloat16, tf.complex64, tf.complex128)
@@ -66,8 +66,8 @@ def of_chosen_rows(
         return NotImplemented
     # Densifying the table's gradient, unless told not to, takes one more op.
     rows = tf.gather(data if sparse_gradient else _with_dense_gradient(table), index_of(indices))
-    ids = TENSORFLOW.index_step("sorted", Operand(tf.reshape(index_of(segment_ids), [-1])), (), "segment_sum", "ids")
-    size = TENSORFLOW.size_for(ids, 0, None, "", "") if num_segments is None else num_segments
+    ids = ADAPTER.index_step("sorted", Operand(tf.reshape(index_of(segment_ids), [-1])), (), "segment_sum", "ids")
+    size = ADAPTER.size_for(ids, 0, None, "", "") if num_segments is None else num_segments
     return _reduced(f"unsorted_segment_{how}", rows, bare(ids), bare(size))
 
 

@@ -8,7 +8,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,10 @@ from tensorflow.python.ops import script_ops, summary_ops_v2
 
 from samebits.base.patches import Patches
 from samebits.base.user_line import Line, user_line
+from samebits.frameworks.protocols import SourceWatcher
 from samebits.frameworks.tensorflow.arrays.memory import thread_count, values
 from samebits.frameworks.tensorflow.tracing import variables
-from samebits.trace.format import BACKWARD, OVERWRITES, RANDOM, UNVERIFIED
+from samebits.trace.format import OpFlag
 from samebits.trace.hashes import chained, describe, hash_array
 from samebits.trace.marks import end_step, ignore, ignoring
 from samebits.trace.recorder import Stream, current, digest_of, note
@@ -48,9 +49,10 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+is_per_thread = True
 
 
-def install(patches: Patches) -> None:
+def install(patches: Patches) -> list[str]:
     def gradient(name: str, attributes: Any, *rest: Any) -> Any:
         outer, _thread.backward_line = _thread.backward_line, _thread.forward_lines.get(id(attributes), (0, None))[1]
         try:
@@ -66,10 +68,11 @@ def install(patches: Patches) -> None:
     patches.wrap(script_ops.FuncRegistry, "__call__", ignoring)
     patches.redirect(summary_ops_v2.write, ignoring)
     patches.wrap(tf.compat.v1.Session.__mro__[1], "run", _run_session)
+    return []
 
 
 @contextmanager
-def tracing_thread() -> Iterator[None]:
+def tracing_thread(stream: Stream | None = None) -> Iterator[None]:
     """TensorFlow's public way to remove a callback would switch off those of every thread."""
     here = context.context()
     if _on_op in here.op_callbacks:
@@ -86,7 +89,7 @@ def tracing_thread() -> Iterator[None]:
             here.remove_op_callback(_on_op)
 
 
-def has_run() -> bool:
+def is_in_use() -> bool:
     return bool(context.context()._initialized)
 
 
@@ -99,6 +102,19 @@ def sees_calls() -> bool:
         )
         graph(graph(tf.negative(one)))
     return _thread.calls >= before + 3
+
+
+def watch_sources(patches: Patches, watcher: SourceWatcher) -> None:
+    with suppress(ImportError, AttributeError):
+        from samebits.frameworks.tensorflow.tracing import pipelines
+
+        patches.wrap(tf.random, "set_seed", functools.partial(watcher.note_seed, "tensorflow"))
+        pipelines.install(patches, pinned=watcher.is_pinned("pipeline"))
+
+
+def observe(stream: Stream, what: str, value: object, line: Line | None) -> bool:
+    """A tensor's fingerprint will do."""
+    return False
 
 
 def _on_op(kind: Any, inputs: Any, attributes: Any, outputs: Any, op_name: Any = None, graph: Any = None) -> None:
@@ -128,16 +144,16 @@ def _traits(kind: str) -> tuple[str, int, bool]:
     """An op's name, its flags, and whether it may write the variables that it is given."""
     if function := _FUNCTION.fullmatch(kind):
         # Its constants, and what an iterator feeds it, are inputs that cannot be seen.
-        return f"tf.function({function[1]})", UNVERIFIED, True
-    flags = RANDOM * bool(_RANDOM.match(kind)) | OVERWRITES * bool(_OVERWRITES.fullmatch(kind))
+        return f"tf.function({function[1]})", OpFlag.UNVERIFIED, True
+    flags = OpFlag.RANDOM * bool(_RANDOM.match(kind)) | OpFlag.OVERWRITES * bool(_OVERWRITES.fullmatch(kind))
     is_call = kind.endswith(("Call", "If", "While", "Case", "PyFunc"))
-    return f"tf.{kind}", flags | UNVERIFIED * is_call, is_call or bool(_WRITES.match(kind))
+    return f"tf.{kind}", flags | OpFlag.UNVERIFIED * is_call, is_call or bool(_WRITES.match(kind))
 
 
 def _record(stream: Stream, kind: str, inputs: Sequence[Any], attributes: Any, outputs: Any, line: Line | None) -> None:
     name, flags, writes = _traits(kind)
     given = [_known_of(x) for x in inputs]
-    flags |= UNVERIFIED * (None in given or not given) | BACKWARD * (_thread.backward_line is not None)
+    flags |= OpFlag.UNVERIFIED * (None in given or not given) | OpFlag.BACKWARD * (_thread.backward_line is not None)
     shown = [x for x in (inputs if _HOLDS_DATA.fullmatch(kind) else outputs or ()) if _holds_numbers(x)]
     digests, shape, steps = [_hash(x) for x in shown], _label(shown[0]) if shown else "", []
     with ignore():
@@ -149,11 +165,11 @@ def _record(stream: Stream, kind: str, inputs: Sequence[Any], attributes: Any, o
     if not digests and name.startswith("tf.function"):
         digests = [_hash(x) for x in inputs if _holds_numbers(x)]
     if digests:
-        inputs_digest = digest_of(repr([given, None if flags & UNVERIFIED else attributes]))
+        inputs_digest = digest_of(repr([given, None if flags & OpFlag.UNVERIFIED else attributes]))
         stream.add(name, chained(digests), line, shape, flags, inputs_digest, None, _threads())
         stream.recorder.saw("tensorflow")
     # An eager step is counted where the optimizer returns.
-    for handle in steps if flags & UNVERIFIED and name.startswith("tf.function") else ():
+    for handle in steps if flags & OpFlag.UNVERIFIED and name.startswith("tf.function") else ():
         with ignore():
             weights = [values(tf.convert_to_tensor(weight)) for weight in handle._samebits_weights]
         end_step(stream, weights, line)
@@ -203,7 +219,7 @@ def _run_session(run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         arrays = (np.asarray(x) for x in tf.nest.flatten(results) if isinstance(x, (np.ndarray, np.generic)))
         stream.recorder.untraced.add("tf.compat.v1.Session")
         if digests := [hash_array(array) for array in arrays if array.dtype.kind not in "OSUT"]:
-            stream.add("tf.Session.run", chained(digests), user_line(), "", UNVERIFIED)
+            stream.add("tf.Session.run", chained(digests), user_line(), "", OpFlag.UNVERIFIED)
     return results
 
 

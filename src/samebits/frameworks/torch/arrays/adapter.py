@@ -5,16 +5,16 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from samebits.arrays.adapter import Adapter
 from samebits.arrays.gradients import SUM, ReduceDerivative, push_product_of_others
+from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.arrays.dense import TorchDense
 from samebits.frameworks.torch.arrays.operators import reduce_for_op
 from samebits.frameworks.torch.backends import memory
 from samebits.kernels.codes import DTYPES, TYPE_NAMES, Buffer
 from samebits.kernels.cpu.arithmetic import cast
-from samebits.kernels.cpu.primitives import Reduce
+from samebits.kernels.reductions import Reduce
 
 _TYPES = {name: getattr(torch, name) for name in TYPE_NAMES}
 _NAMES = {dtype: name for name, dtype in _TYPES.items()}
@@ -58,7 +58,7 @@ class _Take(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return TORCH.reduce_rows(None, ctx.saved_tensors[0], grad, ctx.segments, SUM), None, None
+        return ADAPTER.reduce_rows(None, ctx.saved_tensors[0], grad, ctx.segments, SUM), None, None
 
 
 class _Others(torch.autograd.Function):
@@ -76,7 +76,7 @@ class _Others(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         ids, src = ctx.saved_tensors
-        return None, push_product_of_others(TORCH, ids, src.conj(), ctx.segments, grad), None
+        return None, push_product_of_others(ADAPTER, ids, src.conj(), ctx.segments, grad), None
 
 
 # Dynamo refuses a function that has a forward-mode rule, so those are in subclasses that it never meets.
@@ -89,14 +89,14 @@ class _EagerReduce(_Reduce):
 class _EagerTake(_Take):
     @staticmethod
     def jvp(ctx: Any, rows: Tensor, *rest: None) -> Any:
-        return TORCH.take_rows(rows, ctx.saved_tensors[0], ctx.some_negative)
+        return ADAPTER.take_rows(rows, ctx.saved_tensors[0], ctx.some_negative)
 
 
 class _EagerOthers(_Others):
     @staticmethod
     def jvp(ctx: Any, _: None, src: Tensor, *rest: None) -> Any:
         ids, values = ctx.saved_tensors
-        return push_product_of_others(TORCH, ids, values, ctx.segments, src)
+        return push_product_of_others(ADAPTER, ids, values, ctx.segments, src)
 
 
 def _setup_operator(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -126,21 +126,21 @@ def _save(ctx: Any, *tensors: Tensor | None) -> None:
 
 def _derivative(ctx: Any) -> ReduceDerivative:
     ids, *values = ctx.saved_tensors
-    return ReduceDerivative(TORCH, ids, ctx.segments, ctx.how, ctx.has_base, *values)
+    return ReduceDerivative(ADAPTER, ids, ctx.segments, ctx.how, ctx.has_base, *values)
 
 
 def _nothing_is_watching(*tensors: Tensor | None) -> bool:
     """Whether a kernel may be called directly, which saves most of a small call's time."""
-    if torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active():
+    if internals.count_dispatch_modes() or internals.is_in_func_transform():
         return False
-    if forward_ad._current_level >= 0 or torch._C._get_tracing_state():
+    if internals.is_in_forward_mode() or internals.jit_tracing_state():
         return False
     for tensor in tensors:
         if tensor is None:
             continue
         if type(tensor) is not Tensor or tensor.requires_grad or not (tensor.is_cpu or tensor.is_cuda):
             return False
-        if not torch._C._has_storage(tensor):
+        if not internals.has_storage(tensor):
             return False
     return True
 
@@ -167,7 +167,7 @@ class TorchAdapter(Adapter):
         return torch.from_numpy(array.copy())
 
     def contents(self, array: Tensor, name: str) -> tuple[str, Buffer] | dict[str, object]:
-        if torch._C._functorch.is_functorch_wrapped_tensor(array):
+        if internals.is_func_wrapper(array):
             raise ValueError(f"fingerprint: {name} is inside a torch.func transform, where it has no one value")
         if hasattr(array, "full_tensor"):
             array = array.full_tensor()
@@ -217,12 +217,12 @@ class TorchAdapter(Adapter):
 
     def size_after(self, largest: Tensor) -> int:
         value: Any = largest.item()
-        torch._check(value >= 0)
+        internals.assume(value >= 0)
         return value + 1  # type: ignore[no-any-return]
 
     def needs_gradient(self, array: Tensor) -> bool:
         # Under `vmap`, a tensor does not show that the one inside it does.
-        return array.requires_grad or torch._C._are_functorch_transforms_active()
+        return array.requires_grad or internals.is_in_func_transform()
 
     def reduce_rows(self, base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce) -> Any:
         if torch.compiler.is_compiling():
@@ -241,4 +241,4 @@ class TorchAdapter(Adapter):
         return torch.ops.samebits.index_step(x.detach(), step, list(numbers), op, argument)
 
 
-TORCH = TorchAdapter()
+ADAPTER = TorchAdapter()

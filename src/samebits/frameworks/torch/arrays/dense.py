@@ -5,18 +5,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._compile import _disable_dynamo
 
 from samebits.arrays.dense import Dense, in_blocks
+from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.backends import memory
 from samebits.kernels.codes import Buffer
 
 
 def _is_in_a_transform() -> bool:
-    return torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
+    return torch.compiler.is_compiling() or internals.is_in_func_transform()
 
 
-@_disable_dynamo
+@internals.outside_graphs
 def _on_host(function: Callable[..., Buffer], *arrays: Tensor) -> Tensor:
     # `tolist` sees through the wrappers of `torch.func.grad`.
     return torch.from_numpy(function(*(x.tolist() for x in arrays)))
@@ -28,7 +28,7 @@ class TorchDense(Dense):
     def by_rows(self, function: Callable[..., Tensor], *arrays: Tensor) -> Any:
         if (
             _is_in_a_transform()
-            or torch._C._get_tracing_state()
+            or internals.jit_tracing_state()
             or any(x.requires_grad or not x.is_cpu for x in arrays)
         ):
             return function(*arrays)

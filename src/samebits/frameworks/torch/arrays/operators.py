@@ -1,6 +1,6 @@
 """The primitives as PyTorch operators, so that `torch.compile`, `vmap` and tracers can carry them.
 
-Their gradients are in torch_arrays.py. A tensor on a device that has no core is computed on the CPU and sent back.
+Their gradients are in torch_arrays.py. A tensor on a device that has no backend is computed on the CPU and sent back.
 """
 
 from collections.abc import Callable, Sequence
@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._compile import _disable_dynamo
 
-from samebits.frameworks.torch.backends.cpu import HOST
-from samebits.frameworks.torch.backends.devices import core_for, reduce_now
-from samebits.kernels.cpu.primitives import SELECTIONS, Reduce
+from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.backends.cpu import CPU
+from samebits.frameworks.torch.backends.devices import backend_for, reduce_now
+from samebits.kernels.reductions import SELECTIONS, Reduce
 
 _LIBRARY: Any = torch.library.Library("samebits", "DEF")
 
@@ -27,11 +27,11 @@ def _reduce(base: Tensor | None, ids: Tensor, src: Tensor, segments: int, *how: 
 
 
 def _others(ids: Tensor, src: Tensor) -> Tensor:
-    return (core_for(src.device) or HOST).product_of_others(ids, src)
+    return (backend_for(src.device) or CPU).product_of_others(ids, src)
 
 
 def _index_step(x: Tensor, step: str, numbers: Sequence[int], op: str, argument: str) -> Tensor:
-    return (core_for(x.device) or HOST).index_step(step, x, numbers, op, argument)
+    return (backend_for(x.device) or CPU).index_step(step, x, numbers, op, argument)
 
 
 def _one_by_one(name: str) -> Callable[..., tuple[Tensor, int]]:
@@ -61,7 +61,7 @@ def _reduce_batched(info: Any, dims: Sequence[Any], base: Tensor | None, ids: Te
 
 def _define(schema: str, kernel: Callable[..., Tensor], shape: Callable[..., Tensor], batched: Any = None) -> None:
     name = _LIBRARY.define(schema)
-    _LIBRARY.impl(name, _disable_dynamo(kernel), "CompositeExplicitAutograd")
+    _LIBRARY.impl(name, internals.outside_graphs(kernel), "CompositeExplicitAutograd")
     torch.library.register_fake(f"samebits::{name}", shape, lib=_LIBRARY)
     torch.library.register_vmap(f"samebits::{name}", batched or _one_by_one(name), lib=_LIBRARY)
 

@@ -1,4 +1,4 @@
-"""Which core a tensor gets. A device gets the Triton kernels only once they have given the CPU's bits there."""
+"""Which backend a tensor gets. A device gets the Triton kernels only once they have given the CPU's bits there."""
 
 import os
 import threading
@@ -7,12 +7,13 @@ import warnings
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.backends.cpu import HOST, Core
-from samebits.kernels.cpu.primitives import Reduce
+from samebits.frameworks.torch.backends.backend import Backend
+from samebits.frameworks.torch.backends.cpu import CPU
+from samebits.kernels.reductions import Reduce
 
 VARIABLE = "SAMEBITS_KERNELS"
 
-_checked: dict[torch.device, Core | None] = {}
+_checked: dict[torch.device, Backend | None] = {}
 _lock = threading.RLock()
 
 
@@ -23,10 +24,10 @@ def is_triton_forced() -> bool:
     return choice == "triton"
 
 
-def core_for(device: torch.device) -> Core | None:
+def backend_for(device: torch.device) -> Backend | None:
     """None for a device on which PyTorch's own kernels must do."""
     if not is_triton_forced() and device.type != "cuda":
-        return HOST if device.type == "cpu" else None
+        return CPU if device.type == "cpu" else None
     if device not in _checked:
         # The check must wait for the device, which would spoil a graph's capture.
         if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
@@ -44,7 +45,7 @@ def reduce_now(
     base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce, trusted: bool = False
 ) -> Tensor:
     """With `trusted`, no id is too large, so a GPU need not be waited for."""
-    return (core_for(src.device) or HOST).reduce(base, ids, src, segments, how, trusted)
+    return (backend_for(src.device) or CPU).reduce(base, ids, src, segments, how, trusted)
 
 
 def _check(device: torch.device) -> None:
@@ -60,7 +61,7 @@ def _check(device: torch.device) -> None:
         is_missing = isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("triton")
         fault = "Triton is not installed" if is_missing else f"they failed with {type(error).__name__}: {error}"
     is_cpu = device.type == "cpu"
-    _checked[device] = TRITON if fault is None else HOST if is_cpu else None
+    _checked[device] = TRITON if fault is None else CPU if is_cpu else None
     if fault is not None:
         instead = (
             "The CPU's own exact kernels run instead. Triton runs on a CPU only with TRITON_INTERPRET=1."

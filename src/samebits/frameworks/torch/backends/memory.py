@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from samebits.base.memo import Memo
+from samebits.frameworks.torch import internals
 from samebits.kernels._native import Memory
-from samebits.kernels.codes import DTYPES, NAMES, Buffer, Memo
+from samebits.kernels.codes import DTYPES, NAMES, Buffer
 
 NUMPY_TYPES: dict[torch.dtype, np.dtype[Any]] = Memo(lambda kind: DTYPES[str(kind).removeprefix("torch.")])
 _CPU = torch.device("cpu")
@@ -41,12 +43,12 @@ def view(tensor: torch.Tensor) -> Buffer:
 
 def values(tensor: torch.Tensor) -> Buffer:
     """The tensor's values on the host, copied only if they have to be."""
-    if not tensor.is_cpu or tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor():
+    if not tensor.is_cpu or tensor.is_conj() or tensor.is_neg() or internals.is_zero_tensor(tensor):
         tensor = tensor.to(_CPU, copy=True)
     return view(tensor)
 
 
-def unwritten(shape: Sequence[int], dtype: torch.dtype, device: torch.device = _CPU) -> torch.Tensor:
+def uninitialized(shape: Sequence[int], dtype: torch.dtype, device: torch.device = _CPU) -> torch.Tensor:
     """A new tensor, without the NaN fill that PyTorch's deterministic switch gives `empty`."""
     size = math.prod(shape) * dtype.itemsize
     if size < 1 << 15 or not torch.are_deterministic_algorithms_enabled():
@@ -57,6 +59,6 @@ def unwritten(shape: Sequence[int], dtype: torch.dtype, device: torch.device = _
 
 def tensor_from(array: Buffer) -> torch.Tensor:
     """A copy that owns its memory."""
-    tensor = unwritten(array.shape, getattr(torch, NAMES[array.dtype]))
+    tensor = uninitialized(array.shape, getattr(torch, NAMES[array.dtype]))
     np.copyto(view(tensor), array)
     return tensor

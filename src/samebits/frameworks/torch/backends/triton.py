@@ -1,26 +1,27 @@
-"""The core that runs Triton kernels. Importing it imports Triton."""
+"""The backend that runs Triton kernels. Importing it imports Triton."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.backends.cpu import HOST, Core, View
-from samebits.frameworks.torch.backends.memory import NUMPY_TYPES, check_has_memory, unwritten
+from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.backends.backend import Backend, View
+from samebits.frameworks.torch.backends.cpu import CPU
+from samebits.frameworks.torch.backends.memory import NUMPY_TYPES, check_has_memory, uninitialized
 from samebits.kernels import repeats
-from samebits.kernels.codes import DROP, FRESH, KEEP, REFUSE, RESET, WRAP
-from samebits.kernels.cpu import primitives
+from samebits.kernels.codes import Negative, Start
 from samebits.kernels.cpu.arithmetic import scaled
-from samebits.kernels.cpu.primitives import SELECTIONS, Reduce
-from samebits.kernels.cpu.rows import BadIndex
-from samebits.kernels.cpu.strided import Rows
+from samebits.kernels.indices import BadIndex
+from samebits.kernels.layout import Rows
+from samebits.kernels.reductions import SELECTIONS, Reduce, check_fits, empty_element, id_error
 from samebits.kernels.triton import others, rows, selection, strided
 from samebits.kernels.triton.launch import raw
 
 _NANS = {torch.float16: 0x7E00, torch.bfloat16: 0x7FC0, torch.float32: 0x7FC0 << 16, torch.float64: 0x7FF8 << 48}
 
 
-class TritonCore(Core):
+class TritonBackend(Backend):
     """Elementwise steps are PyTorch's own ops, one IEEE operation to each, so that none is fused."""
 
     xp = torch
@@ -33,18 +34,18 @@ class TritonCore(Core):
         self, base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce, trusted: bool
     ) -> Tensor:
         if src.is_cpu:
-            primitives.check_fits(segments, src.shape[1] * src.itemsize, how)
-        out, start, empty = unwritten((segments, src.shape[1]), src.dtype, src.device), FRESH, b""
+            check_fits(segments, src.shape[1] * src.itemsize, how)
+        out, start, empty = uninitialized((segments, src.shape[1]), src.dtype, src.device), Start.FRESH, b""
         if base is None:
-            empty = primitives.empty_element(NUMPY_TYPES[src.dtype], how)
+            empty = empty_element(NUMPY_TYPES[src.dtype], how)
         else:
             out.copy_(base.detach())
-            start = KEEP if how.include_self else RESET
+            start = Start.KEEP if how.include_self else Start.RESET
         src = _plain(src) if how.alpha == 1 else self.scaled(_plain(src), how.alpha)
         try:
-            rows.reduce_rows(out, _plain(ids), src, how.reduction, start, DROP, empty, trusted)
+            rows.reduce_rows(out, _plain(ids), src, how.reduction, start, Negative.DROP, empty, trusted)
         except BadIndex as bad:
-            raise primitives.id_error(bad, how) from None
+            raise id_error(bad, how) from None
         return out
 
     def product_of_others(self, ids: Tensor, src: Tensor) -> Tensor:
@@ -55,14 +56,14 @@ class TritonCore(Core):
             return selection.select(_plain(x), step, numbers[0])
         index = x.to(torch.int64, memory_format=torch.contiguous_format, copy=True)
         if step in ("within", "wrapped"):
-            is_wrong = rows.strays(index, numbers[0], WRAP if step == "wrapped" else REFUSE)
+            is_wrong = rows.strays(index, numbers[0], Negative.WRAP if step == "wrapped" else Negative.REFUSE)
         elif step == "unique":
             is_wrong = _repeats(index)
         else:
             is_wrong = index < 0 if step == "natural" else torch.cat([index[:1] < 0, index[1:] < index[:-1]])
         if self.is_any_wrong(is_wrong):
             # The host words the error.
-            return HOST.index_step(step, x, numbers, op, argument)
+            return CPU.index_step(step, x, numbers, op, argument)
         return torch.where(index < 0, index + numbers[0], index) if step == "wrapped" else index
 
     def scalar(self, value: Tensor, like: Tensor) -> Tensor:
@@ -96,14 +97,14 @@ class TritonCore(Core):
     def scaled(self, x: Tensor, alpha: complex) -> Tensor:
         # The host casts `alpha`, as it does for its own kernels.
         one = torch.ones(1, dtype=x.dtype, device="cpu")
-        factor = scaled(HOST.view(one), alpha)
+        factor = scaled(CPU.view(one), alpha)
         if x.dtype is torch.bool:
             return x & bool(factor[0])
         if not (x.is_floating_point() or x.is_complex()):
             return (raw(x) * int(factor.view(f"i{x.itemsize}")[0])).view(x.dtype)
         if not x.is_complex():
             return x * float(factor[0])
-        real, imag = (float(scaled(HOST.view(one).real, part)[0]) for part in (alpha.real, alpha.imag))
+        real, imag = (float(scaled(CPU.view(one).real, part)[0]) for part in (alpha.real, alpha.imag))
         if not alpha.imag:
             return torch.complex(x.real * real, x.imag * real)
         return torch.complex(x.real * real - x.imag * imag, x.imag * real + x.real * imag)
@@ -125,7 +126,7 @@ class TritonCore(Core):
 
 def _plain(tensor: Tensor) -> Tensor:
     tensor = tensor.detach().resolve_conj().resolve_neg()
-    return tensor.clone() if tensor._is_zerotensor() else tensor
+    return tensor.clone() if internals.is_zero_tensor(tensor) else tensor
 
 
 def _repeats(ids: Tensor) -> Tensor:
@@ -133,4 +134,4 @@ def _repeats(ids: Tensor) -> Tensor:
     return ordered[1:] == ordered[:-1]
 
 
-TRITON = TritonCore()
+TRITON = TritonBackend()

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.backends.devices import core_for
-from samebits.frameworks.torch.backends.memory import is_expanded, unwritten
+from samebits.frameworks.torch.backends.devices import backend_for
+from samebits.frameworks.torch.backends.memory import is_expanded, uninitialized
 from samebits.frameworks.torch.distributed.marks import mark_received, mark_sent, unobserved
 from samebits.frameworks.torch.distributed.ranks import Ranks
-from samebits.kernels.codes import KEEP, REFUSE, TYPE_NAMES
+from samebits.kernels.codes import TYPE_NAMES, Negative, Start
 
 # A slice travels in pieces, so that one is summed while the next arrives. A round is one piece from each other rank.
 ROUND_BYTES = {"cpu": 1 << 22, "cuda": 1 << 26}
@@ -70,7 +70,7 @@ def _reduce_flat(ranks: Ranks, flat: Tensor, divisor: int) -> None:
     peers, round_bytes = ranks.peers, ROUND_BYTES["cpu" if flat.is_cpu else "cuda"]
     if ranks.size == 2 and flat.nbytes <= 2 * round_bytes:
         # Two ranks that swap everything move the same bytes, and wait for each other once less.
-        theirs = unwritten((1, len(flat)), flat.dtype, flat.device)
+        theirs = uninitialized((1, len(flat)), flat.dtype, flat.device)
         ranks.exchange({peers[0]: [flat]}, {peers[0]: [theirs]})
         add_rows(flat, theirs, divisor)
         return
@@ -78,7 +78,7 @@ def _reduce_flat(ranks: Ranks, flat: Tensor, divisor: int) -> None:
     longest = -(-len(flat) // ranks.size)
     rounds = -(-longest // size)
     slices = [flat[ranks.share(len(flat), rank)] for rank in range(ranks.size)]
-    inboxes = unwritten((min(rounds, 2), len(peers), min(size, longest)), flat.dtype, flat.device)
+    inboxes = uninitialized((min(rounds, 2), len(peers), min(size, longest)), flat.dtype, flat.device)
 
     def piece(rank: int, turn: int) -> Tensor:
         return slices[rank][turn * size : (turn + 1) * size]
@@ -104,17 +104,19 @@ def _reduce_flat(ranks: Ranks, flat: Tensor, divisor: int) -> None:
 
 def add_rows(total: Tensor, rows: Tensor, divisor: int = 1) -> None:
     """Add the rows of a matrix to a contiguous vector, exactly, and then divide."""
-    core = core_for(total.device)
-    if core is None:
+    backend = backend_for(total.device)
+    if backend is None:
         add_rows(on_host := total.cpu(), rows.cpu(), divisor)
         total.copy_(on_host)
     elif total.numel():
         # A sum of float16s may overflow where their mean does not.
         if (wide := total.float() if divisor > 1 and total.dtype is torch.float16 else None) is not None:
             add_rows(wide, rows.float(), divisor)
-        dst, ids = core.view(total)[None], torch.zeros(len(rows), dtype=torch.int32, device=total.device)
-        core.reduce_rows(dst, core.view(ids), core.view(rows), "sum", KEEP, REFUSE, trusted=True)
+        dst, ids = backend.view(total)[None], torch.zeros(len(rows), dtype=torch.int32, device=total.device)
+        backend.reduce_rows(
+            dst, backend.view(ids), backend.view(rows), "sum", Start.KEEP, Negative.REFUSE, trusted=True
+        )
         if divisor > 1:
-            core.divide(dst, core.view(torch.full((1,), divisor, device=total.device)))
+            backend.divide(dst, backend.view(torch.full((1,), divisor, device=total.device)))
         if wide is not None:
             torch.where(total.isinf(), wide.half(), total, out=total)

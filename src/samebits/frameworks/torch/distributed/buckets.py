@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.backends.memory import unwritten
+from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.backends.memory import uninitialized
 from samebits.frameworks.torch.distributed.all_reduce import reduce_in_place
 from samebits.frameworks.torch.distributed.ranks import Ranks
 from samebits.frameworks.torch.distributed.running_sums import RunningSums, rounded_sums
@@ -51,11 +52,13 @@ class Bucket:
 
     def _flattened(self, number: int, gradient: Tensor) -> Tensor:
         if gradient.is_sparse:
-            entries = merged(gradient._indices(), gradient._values(), gradient.shape)
-            places, leading = tuple(entries._indices()), gradient.shape[: gradient.sparse_dim()]
-            self._touched.setdefault(number, entries._indices().new_zeros(leading, dtype=torch.bool))[places] = True
+            entries = merged(internals.sparse_indices(gradient), internals.sparse_values(gradient), gradient.shape)
+            places, leading = tuple(internals.sparse_indices(entries)), gradient.shape[: gradient.sparse_dim()]
+            self._touched.setdefault(number, internals.sparse_indices(entries).new_zeros(leading, dtype=torch.bool))[
+                places
+            ] = True
             gradient = torch.zeros(gradient.shape, dtype=gradient.dtype, device=self._device)
-            gradient[places] = entries._values()
+            gradient[places] = internals.sparse_values(entries)
         else:
             self._dense.add(number)
         return (torch.view_as_real(gradient.resolve_conj()) if gradient.is_complex() else gradient).reshape(-1)
@@ -100,14 +103,14 @@ def _total(ranks: Ranks, sums: RunningSums, dtype: torch.dtype) -> Tensor:
 
     lengths, their_lengths = counts.tolist(), theirs.tolist()
     sends = list(zip((doubles[share] for share in shares), at.split(lengths), lost.split(lengths), strict=True))
-    rows = unwritten((ranks.size, own.stop - own.start), torch.float64, carrier)
+    rows = uninitialized((ranks.size, own.stop - own.start), torch.float64, carrier)
     all_at, all_lost = at.new_zeros(sum(their_lengths)), lost.new_zeros(sum(their_lengths))
     receives = list(zip(rows, all_at.split(their_lengths), all_lost.split(their_lengths), strict=True))
     for place, part in zip(receives[ranks.rank], sends[ranks.rank], strict=True):
         place.copy_(part)
     ranks.exchange({peer: sends[peer] for peer in peers}, {peer: receives[peer] for peer in peers})
 
-    flat = unwritten((len(doubles),), dtype, carrier)
+    flat = uninitialized((len(doubles),), dtype, carrier)
     flat[own] = rounded_sums(rows, all_at - own.start, all_lost, dtype)
     ranks.exchange({peer: [flat[own]] for peer in peers}, {peer: [flat[shares[peer]]] for peer in peers})
     return flat

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._distributed_c10d import GradBucket
 from torch.futures import Future
 
 from samebits.frameworks.torch.distributed.all_reduce import describe, reduce_in_place
@@ -14,6 +13,7 @@ from samebits.frameworks.torch.distributed.background import run_in_turn
 from samebits.frameworks.torch.distributed.marks import mark_received, mark_sent, unobserved
 from samebits.frameworks.torch.distributed.ranks import BACKGROUND, CALLER, Ranks
 from samebits.frameworks.torch.distributed.sparse import sparse_mean
+from samebits.frameworks.torch.internals import GradBucket
 
 
 def ddp_hook(state: Any, bucket: GradBucket) -> Future[Tensor]:

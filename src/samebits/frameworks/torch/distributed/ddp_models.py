@@ -5,14 +5,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.futures import Future
+from torch.nn.parallel import DistributedDataParallel
 
 from samebits.base import settings
 from samebits.base.patches import Patches
-from samebits.frameworks.torch.dynamo import never_compiled
+from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.internals import never_compiled
 
 
 class _Hook:
@@ -34,9 +35,9 @@ class _Hook:
             self._group = model.process_group
         if settings.current is None:
             return _stock_hook("allreduce")(self._group, bucket)
-        if model is not None and model._join_config.enable and not model._divide_by_initial_world_size:
+        if model is not None and internals.ddp_divides_by_active_ranks(model):
             # A rank that has run out of inputs joins in with zeros, outside any backward pass.
-            counts = torch._C._current_graph_task_id() != -1
+            counts = internals.is_in_backward_pass()
         return average(self._group, bucket.buffer(), counts)
 
 
@@ -44,14 +45,19 @@ class _Hook:
 _hooks: weakref.WeakKeyDictionary[Any, _Hook | None] = weakref.WeakKeyDictionary()
 
 
-def install(patches: Patches) -> None:
-    kind: Any = torch.nn.parallel.DistributedDataParallel
-    pre_forward = kind._pre_forward
+# A model keeps our hook when determinism is turned off, so what lets the user's hook in is never undone.
+_for_good: Patches | None = None
 
+
+def install(patches: Patches) -> None:
+    """Offer the exact hook to each model that runs, until `patches` is undone."""
+    before_forward = getattr(DistributedDataParallel, internals.DDP_BEFORE_FORWARD)
+
+    # This is set directly, since Dynamo would try to compile the wrapper that `patches.wrap` puts around it.
     @never_compiled
-    def hook_then_forward(model: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def forward_then_hook(model: Any, /, *args: Any, **kwargs: Any) -> Any:
         # This comes first, since it may register a hook for optimizers that run in the backward pass.
-        prepared = pre_forward(model, *args, **kwargs)
+        prepared = before_forward(model, *args, **kwargs)
         _offer_hook(model)
         return prepared
 
@@ -60,23 +66,30 @@ def install(patches: Patches) -> None:
         _offer_hook(model)
         original(model)
 
-    patches.attribute(kind, "_pre_forward", hook_then_forward)
-    patches.wrap(kind, "register_comm_hook", _register_users)
-    patches.wrap(kind, "_register_builtin_comm_hook", _register_builtin)
-    patches.wrap(kind, "_match_all_reduce_for_bwd_pass", hook_then_join)
+    patches.attribute(DistributedDataParallel, internals.DDP_BEFORE_FORWARD, forward_then_hook)
+    patches.wrap(DistributedDataParallel, internals.DDP_JOIN_BACKWARD, hook_then_join)
+
+
+def _make_way_for_users_hooks() -> None:
+    global _for_good
+    if _for_good is None:
+        _for_good = Patches()
+        _for_good.wrap(DistributedDataParallel, "register_comm_hook", _register_users)
+        _for_good.wrap(DistributedDataParallel, internals.DDP_REGISTER_BUILTIN_HOOK, _register_builtin)
 
 
 def _offer_hook(model: Any) -> None:
-    if not model._use_python_reducer and model not in _hooks:
+    if settings.current is not None and not internals.ddp_has_python_reducer(model) and model not in _hooks:
         _hooks[model] = _register(model)
 
 
 def _register(model: Any) -> _Hook | None:
     backends = {pair.rpartition(":")[2] for pair in dist.get_backend_config(model.process_group).split(",")}
-    if hasattr(model, "reducer") and not model._comm_hooks and backends <= {"gloo", "nccl"}:
+    if hasattr(model, "reducer") and not internals.ddp_has_users_hook(model) and backends <= {"gloo", "nccl"}:
         # It refuses if one of PyTorch's built-in hooks is registered.
         with suppress(RuntimeError):
-            dist._register_comm_hook(model.reducer, hook := _Hook(model), _Hook.run)  # type: ignore[attr-defined]
+            internals.ddp_hook_reducer(model, hook := _Hook(model), _Hook.run)
+            _make_way_for_users_hooks()
             return hook
     return None
 
@@ -100,6 +113,5 @@ def _register_users(original: Callable[..., None], /, model: Any, state: object,
     if ours is None or ours.users:
         original(model, state, hook)
     else:
-        model._check_comm_hook(hook)
-        model._comm_hooks.append((hook, state))
+        internals.ddp_record_hook(model, state, hook)
         ours.users = state, hook

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from samebits.arrays.fingerprints import fingerprint
 from samebits.base.user_line import user_line
+from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.distributed.all_reduce import describe, fault_of, reduce_in_place
 from samebits.frameworks.torch.distributed.buckets import Bucket, Use
 from samebits.frameworks.torch.distributed.marks import mark_received, mark_sent, unobserved
@@ -84,7 +85,7 @@ class GradientSum:
             for parameter, gradient in zip(bucket.parameters, gradients, strict=True):
                 parameter.grad = gradient
                 if gradient is not None:
-                    gradient._samebits_version = gradient._version  # type: ignore[attr-defined]
+                    gradient._samebits_version = internals.version_of(gradient)  # type: ignore[attr-defined]
                     mark_received(gradient)
         self._buckets = []
 
@@ -125,7 +126,7 @@ def _gradient_type(parameter: Tensor) -> torch.dtype:
 
 
 def _has_entries(gradient: Tensor) -> bool:
-    return bool((gradient._values() if gradient.is_sparse else gradient).any())
+    return bool((internals.sparse_values(gradient) if gradient.is_sparse else gradient).any())
 
 
 def _was_not_added(gradient: Tensor | None) -> bool:
@@ -138,7 +139,7 @@ def _was_not_cleared(gradient: Tensor | None) -> bool:
 
 def _is_last_sum(gradient: Tensor) -> bool:
     """Zeroing a sum in place and then a backward pass would have made two changes to it."""
-    return gradient._version <= getattr(gradient, "_samebits_version", -2) + 1
+    return internals.version_of(gradient) <= getattr(gradient, "_samebits_version", -2) + 1
 
 
 def _warn(message: str) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
+
+from samebits.frameworks.torch import internals
 
 _LIBRARY: Any = torch.library.Library("samebits", "FRAGMENT")
 for _schema in ("send(Tensor input) -> ()", "receive(Tensor output) -> ()"):
@@ -14,17 +15,17 @@ for _schema in ("send(Tensor input) -> ()", "receive(Tensor output) -> ()"):
 
 
 def mark_sent(tensor: Tensor) -> None:
-    if torch._C._len_torch_dispatch_stack():
-        torch.ops.samebits.send(tensor.detach() if not tensor.is_sparse else tensor._values())
+    if internals.count_dispatch_modes():
+        torch.ops.samebits.send(tensor.detach() if not tensor.is_sparse else internals.sparse_values(tensor))
 
 
 def mark_received(tensor: Tensor) -> None:
-    if torch._C._len_torch_dispatch_stack():
-        torch.ops.samebits.receive(tensor.detach() if not tensor.is_sparse else tensor._values())
+    if internals.count_dispatch_modes():
+        torch.ops.samebits.receive(tensor.detach() if not tensor.is_sparse else internals.sparse_values(tensor))
 
 
 @contextmanager
 def unobserved() -> Iterator[None]:
     """Around a whole collective, whose own buffers and steps are no concern of autograd's or a tracer's."""
-    with _disable_current_modes() if torch._C._len_torch_dispatch_stack() else nullcontext(), torch.no_grad():
+    with internals.without_dispatch_modes() if internals.count_dispatch_modes() else nullcontext(), torch.no_grad():
         yield

@@ -10,12 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.backends.cpu import HOST, View
+from samebits.frameworks.torch.backends.backend import View
+from samebits.frameworks.torch.backends.cpu import CPU
 from samebits.frameworks.torch.backends.devices import reduce_now
-from samebits.frameworks.torch.backends.memory import tensor_from, unwritten, values
+from samebits.frameworks.torch.backends.memory import tensor_from, uninitialized, values
 from samebits.frameworks.torch.distributed.all_reduce import add_rows
 from samebits.kernels.cpu.arithmetic import in_ieee_mode
-from samebits.kernels.cpu.primitives import Reduce
+from samebits.kernels.reductions import Reduce
 
 # The elements that are worked on at once: on the host, as many as stay in its cache.
 _HOST_STEP, _DEVICE_STEP = 1 << 14, 1 << 24
@@ -29,7 +30,7 @@ class RunningSums:
         # Adding to -0 changes nothing, not even the sign of a zero.
         self.doubles = torch.full((count,), -0.0, dtype=torch.float64, device=device)
         self._is_on_host = device.type == "cpu"
-        self._xp: Any = HOST.xp if self._is_on_host else torch
+        self._xp: Any = CPU.xp if self._is_on_host else torch
         # Each level's positions, which are sorted, and its values.
         self._levels: list[tuple[View, View]] = []
 
@@ -47,7 +48,7 @@ class RunningSums:
 
     def _add(self, start: int, terms: Tensor) -> None:
         xp, spills = self._xp, []
-        given, sums = (values(terms), HOST.view(self.doubles)) if self._is_on_host else (terms, self.doubles)
+        given, sums = (values(terms), CPU.view(self.doubles)) if self._is_on_host else (terms, self.doubles)
         step = _HOST_STEP if self._is_on_host else _DEVICE_STEP
         for first in range(0, len(given), step):
             x = xp.asarray(given[first : first + step], dtype=xp.float64)
@@ -133,6 +134,6 @@ def _cast(x: Tensor, dtype: torch.dtype) -> Tensor:
     """PyTorch's own threads may flush subnormals."""
     if not x.is_cpu:
         return x.to(dtype)
-    out = unwritten(x.shape, dtype)
-    in_ieee_mode(lambda: HOST.xp.copyto(HOST.view(out), HOST.view(x), casting="unsafe"))
+    out = uninitialized(x.shape, dtype)
+    in_ieee_mode(lambda: CPU.xp.copyto(CPU.view(out), CPU.view(x), casting="unsafe"))
     return out

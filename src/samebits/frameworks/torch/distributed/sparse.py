@@ -5,10 +5,11 @@ import math
 import torch
 from torch import Tensor
 
+from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.backends.devices import reduce_now
 from samebits.frameworks.torch.distributed.all_reduce import add_rows
 from samebits.frameworks.torch.distributed.ranks import Ranks
-from samebits.kernels.cpu.primitives import Reduce
+from samebits.kernels.reductions import Reduce
 
 
 def merged(indices: Tensor, values: Tensor, shape: torch.Size) -> Tensor:
@@ -22,13 +23,16 @@ def merged(indices: Tensor, values: Tensor, shape: torch.Size) -> Tensor:
 
 def sparse_mean(ranks: Ranks, tensor: Tensor, divisor: int) -> Tensor:
     carrier = ranks.carrier(tensor.device)
-    mine = [tensor._indices().T.to(carrier).contiguous(), tensor._values().to(carrier).contiguous()]
-    counts = ranks.gather(torch.tensor([tensor._nnz()], device=carrier))[:, 0].tolist()
+    mine = [
+        internals.sparse_indices(tensor).T.to(carrier).contiguous(),
+        internals.sparse_values(tensor).to(carrier).contiguous(),
+    ]
+    counts = ranks.gather(torch.tensor([internals.sparse_count(tensor)], device=carrier))[:, 0].tolist()
     theirs = {peer: [part.new_zeros(counts[peer], *part.shape[1:]) for part in mine] for peer in ranks.peers}
     ranks.exchange(dict.fromkeys(ranks.peers, mine), theirs)
     indices, values = (torch.cat(parts) for parts in zip(mine, *theirs.values(), strict=True))
     total = merged(indices.T, values, tensor.shape)
-    sums = total._values()
+    sums = internals.sparse_values(total)
     sums = (torch.view_as_real(sums) if sums.is_complex() else sums).view(-1)
     add_rows(sums, sums.new_zeros(0, len(sums)), divisor)
     return total.to(tensor.device)

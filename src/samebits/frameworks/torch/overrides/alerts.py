@@ -18,6 +18,7 @@ from samebits.base import settings
 from samebits.base.errors import NondeterministicError
 from samebits.base.patches import Patches
 from samebits.base.user_line import describe_user_line, user_line
+from samebits.frameworks.torch import internals
 
 _ON_CPU = "Run it on the CPU, where it repeats"
 _warned: set[str] = set()
@@ -53,7 +54,7 @@ class Alert(NamedTuple):
             with _lock:
                 self._report()
                 with _alerts_only_warn(True):
-                    return _without_alert(lambda: stock(keys, *args, **kwargs))
+                    return internals.without_warning(f".*{_ALERT}", lambda: stock(keys, *args, **kwargs))
 
         return run
 
@@ -81,35 +82,18 @@ def _run_program(kernel: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     return programs.run(kernel, *args, **kwargs)
 
 
-def _without_alert(call: Callable[[], Any]) -> Any:
-    """PyTorch holds its warnings back until a binding returns, so the call is made through one that does no more."""
-
-    def attempt() -> Any:
-        try:
-            return call()
-        except Exception as error:
-            return error
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", f".*{_ALERT}")
-        result = torch._C._disabled_torch_function_impl(attempt, (), (), {})
-    if isinstance(result, Exception):
-        raise result
-    return result
-
-
 @contextmanager
 def _alerts_only_warn(warn: bool) -> Iterator[None]:
     """PyTorch's switch is one for the whole process. It stays on, and one thread at a time changes its strictness."""
     with _lock:
         chosen, before = settings.current, torch.is_deterministic_algorithms_warn_only_enabled()
-        torch._C._set_deterministic_algorithms(torch.are_deterministic_algorithms_enabled(), warn_only=warn)
+        internals.set_deterministic_switch(torch.are_deterministic_algorithms_enabled(), warn_only=warn)
         try:
             yield
         finally:
             # Settings made meanwhile stand.
             if settings.current is chosen:
-                torch._C._set_deterministic_algorithms(torch.are_deterministic_algorithms_enabled(), warn_only=before)
+                internals.set_deterministic_switch(torch.are_deterministic_algorithms_enabled(), warn_only=before)
 
 
 def _programs(*kernels: str, keys: tuple[str, ...] = ("CUDA",), silent: bool = False) -> list[Alert]:
@@ -156,12 +140,12 @@ ALERTS = (
 
 def watched_kernels() -> Iterator[tuple[str, str, Alert]]:
     """The kernels above that this build of PyTorch has."""
-    known = set(torch._C._dispatch_get_all_op_names())
+    known = set(internals.all_op_names())
     for alert in ALERTS:
         for name in alert.kernels:
             for key in alert.keys:
                 op = f"aten::{name}"
-                if op in known and torch._C._dispatch_has_kernel_for_dispatch_key(op, key):
+                if op in known and internals.has_kernel(op, key):
                     yield name, key, alert
 
 
@@ -172,7 +156,7 @@ def leave_alerts_to_kernels(patches: Patches) -> None:
         if not caller.startswith(("max_unpooling", "_histc_cuda", "median CUDA")):
             original(caller)
 
-    patches.on_import("torch._prims_common", lambda module: patches.wrap(module, "alert_not_deterministic", alert))
+    internals.wrap_compiler_alerts(patches, alert)
 
 
 def forget_warnings() -> None:

@@ -1,7 +1,7 @@
 """Registers our kernels in PyTorch's dispatcher, below autograd, so that gradients reach them too.
 
-A kernel of ours takes a `Core` and then the op's arguments. It returns None for a call that it does not take: one that
-is invalid, empty, or of a type outside the contract. PyTorch's own kernel then runs, and raises its own error.
+A kernel of ours takes a `Backend` and then the op's arguments. It returns None for a call that it does not take: one
+that is invalid, empty, or of a type outside the contract. PyTorch's own kernel then runs, and raises its own error.
 """
 
 import warnings
@@ -14,9 +14,10 @@ import torch
 from torch import Tensor
 
 from samebits.base.patches import Patches
-from samebits.frameworks.torch.backends.cpu import HOST
-from samebits.frameworks.torch.backends.devices import core_for, is_triton_forced
-from samebits.frameworks.torch.dynamo import never_compiled
+from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.backends.cpu import CPU
+from samebits.frameworks.torch.backends.devices import backend_for, is_triton_forced
+from samebits.frameworks.torch.internals import never_compiled
 from samebits.frameworks.torch.overrides import alerts
 from samebits.frameworks.torch.overrides.exact import embeddings, scatters, selections, totals
 
@@ -31,7 +32,7 @@ _RECENT: deque[list[object]] = deque(maxlen=64)
 def install(patches: Patches) -> None:
     on_cpu = _with_device_core if is_triton_forced() else _with_host_core
     library: Any = torch.library.Library("aten", "IMPL")
-    patches.on_undo(library._destroy)
+    patches.on_undo(partial(internals.unregister, library))
     _RECENT.append(registered := list[object]())
 
     alerts.leave_alerts_to_kernels(patches)
@@ -40,7 +41,7 @@ def install(patches: Patches) -> None:
         (name, key): partial(wrap, kernel)
         for name, kernel in KERNELS.items()
         for key, wrap in (("CPU", on_cpu), ("CUDA", _with_device_core))
-        if key == "CPU" or torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", key)
+        if key == "CPU" or internals.has_kernel(f"aten::{name}", key)
     }
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
@@ -60,8 +61,8 @@ def _with_host_core(kernel: Kernel, stock: Kernel) -> Kernel:
     declined = _when_declined(kernel, stock)
 
     def run(keys: torch.DispatchKeySet, /, *args: Any, **kwargs: Any) -> Any:
-        with torch._C.DisableTorchFunction():
-            result = kernel(HOST, *args, **kwargs)
+        with internals.without_torch_function():
+            result = kernel(CPU, *args, **kwargs)
         return declined(keys, *args, **kwargs) if result is None else result
 
     return run
@@ -71,12 +72,12 @@ def _with_device_core(kernel: Kernel, stock: Kernel) -> Kernel:
     declined = _when_declined(kernel, stock)
 
     def run(keys: torch.DispatchKeySet, /, *args: Any, **kwargs: Any) -> Any:
-        with torch._C.DisableTorchFunction():
+        with internals.without_torch_function():
             device = args[0].device
             moved = _moved_to(device, *args[1:]) if kernel is KERNELS["_index_put_impl_"] else args[1:]
-            core = core_for(device) if _are_on(device, (*moved, *kwargs.values())) else None
-            result = core and kernel(core, args[0], *moved, **kwargs)
-        return (declined if core else stock)(keys, *args, **kwargs) if result is None else result
+            backend = backend_for(device) if _are_on(device, (*moved, *kwargs.values())) else None
+            result = backend and kernel(backend, args[0], *moved, **kwargs)
+        return (declined if backend else stock)(keys, *args, **kwargs) if result is None else result
 
     return run
 

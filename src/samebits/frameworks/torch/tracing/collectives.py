@@ -7,6 +7,7 @@ from typing import Any
 import torch.distributed as dist
 
 from samebits.base.patches import Patches
+from samebits.frameworks.torch import internals
 from samebits.trace.marks import ignoring
 
 NAMESPACES = {"c10d", "_c10d_functional", "c10d_functional", "_c10d_functional_autograd", "_dtensor"}
@@ -26,8 +27,10 @@ _EMPTY = {"barrier", "monitored_barrier_", "check_for_nan"}
 
 def sent_and_received(op: Any, args: Sequence[Any]) -> tuple[list[Any], list[Any]]:
     """The arguments, which may be lists. The results of a functional collective arrive at its `wait_tensor`."""
-    short = op._schema.name.partition("::")[2]
-    given = {argument.name: value for argument, value in zip(op._schema.arguments, args, strict=False)}
+    schema = internals.schema_of(op)
+    assert schema is not None
+    short = schema.name.partition("::")[2]
+    given = {argument.name: value for argument, value in zip(schema.arguments, args, strict=False)}
     sent = [value for name, value in given.items() if name.startswith("input")]
     received = [value for name, value in given.items() if name.startswith("out")]
     if short not in _EMPTY and (both := given.get("tensors", given.get("tensor"))) is not None:

@@ -4,8 +4,8 @@ import itertools
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
 
+from samebits.frameworks.torch import internals
 from samebits.kernels.triton.hashing import add_hash
 from samebits.trace import later
 
@@ -25,7 +25,7 @@ class _Batch:
     def read(self, at: int, launched_at: int) -> int:
         if self._read_at < launched_at:
             now = next(_clock)
-            with _disable_current_modes(), torch._C.DisableTorchFunction():
+            with internals.without_dispatch_modes(), internals.without_torch_function():
                 if self.totals.is_cuda:
                     torch.cuda.synchronize(self.totals.device)
                 self._read, self._read_at = self.totals.tolist(), now
@@ -39,7 +39,7 @@ _open: dict[tuple[torch.device, int], _Batch] = {}
 def hash_later(tensor: Tensor) -> later.Later:
     """The hash of the bytes of a contiguous tensor that is not empty, as they are at this point of its stream."""
     later.settle_if_many()
-    key = tensor.device, torch._C._cuda_getCurrentRawStream(tensor.get_device()) if tensor.is_cuda else 0
+    key = tensor.device, internals.raw_cuda_stream(tensor.get_device()) if tensor.is_cuda else 0
     while not (batch := _open.get(key)) or (at := next(batch.places, None)) is None:
         _open[key] = _Batch(tensor.device)
     add_hash(batch.totals, at, tensor)

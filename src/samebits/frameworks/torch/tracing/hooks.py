@@ -3,49 +3,68 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FrameType, ModuleType
+from functools import partial
+from types import FrameType
 from typing import Any
 
 import torch
 from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
-from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
 
 from samebits.base.patches import Patches
 from samebits.base.user_line import Line, user_line
-from samebits.frameworks.torch.dynamo import never_compiled
+from samebits.frameworks.protocols import SourceWatcher
+from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.internals import never_compiled
 from samebits.frameworks.torch.tracing import collectives, uninitialized, weights
 from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, is_capturing, plain_parts
 from samebits.frameworks.torch.tracing.tracer import Tracer
-from samebits.trace.format import UNWRITTEN
+from samebits.trace.format import OpFlag
 from samebits.trace.hashes import chained_later, describe
-from samebits.trace.recorder import Stream, current, lenders
+from samebits.trace.recorder import Stream, current, lenders, note
 
 _STEP_CODE = Optimizer.profile_hook_step(lambda: None).__code__
-_installed = False
+is_per_thread = True
+tracing_thread = Tracer
 
 
-def install(patches: Patches) -> None:
-    """Once a process: a trace taken inside a traced run shares the hooks."""
-    global _installed
-    if _installed:
-        return
-    patches.attribute(sys.modules[__name__], "_installed", True)
-
+def install(patches: Patches) -> list[str]:
+    @internals.never_inlined
     @never_compiled
     def on_step(optimizer: Optimizer, *_: object) -> None:
         if current.stream and not _is_inner_step(sys._getframe()) and not is_capturing():
             _record_step(current.stream, optimizer)
 
-    # Dynamo would trace into the hook of a compiled step. This mark makes it break the graph there instead.
-    on_step._torchdynamo_disable = True  # type: ignore[attr-defined]
     collectives.leave_objects_out(patches)
     patches.append(lenders, _callers_stream)
     patches.on_undo(register_optimizer_step_post_hook(on_step).remove)
-    patches.on_import("torch._inductor.output_code", lambda module: _hook_compiled_calls(patches, module))
+    _hook_compiled_calls(patches)
+    return []
+
+
+def is_in_use() -> bool:
+    """A dispatch mode is public API, so there is no need to test that it is called."""
+    return False
+
+
+def sees_calls() -> bool:
+    return True
+
+
+def watch_sources(patches: Patches, watcher: SourceWatcher) -> None:
+    def make_loader(original: Callable[..., None], loader: object, /, *args: Any, **kwargs: Any) -> None:
+        if not kwargs.get("in_order", True):
+            note("order", "DataLoader(in_order=False)", user_line(), most=1)
+            kwargs["in_order"] = watcher.is_pinned("completion")
+        original(loader, *args, **kwargs)
+
+    patches.wrap(torch, "manual_seed", partial(watcher.note_seed, "torch"))
+    patches.attribute(torch.random, "manual_seed", torch.manual_seed)
+    patches.wrap(torch.utils.data.DataLoader, "__init__", make_loader)
+    internals.before_each_compile(patches, watcher.stop_watching_draws)
 
 
 def _active_tracer() -> Tracer | None:
-    return next((mode for mode in _get_current_dispatch_mode_stack()[::-1] if isinstance(mode, Tracer)), None)
+    return next((mode for mode in internals.dispatch_modes()[::-1] if isinstance(mode, Tracer)), None)
 
 
 def _callers_stream() -> Stream | None:
@@ -75,27 +94,30 @@ def _record_step(stream: Stream, optimizer: Optimizer) -> None:
             weights.meet(recorder, part, line)
             made = getattr(part.untyped_storage(), "_samebits_unwritten", None)
             if made and uninitialized.holds_poison(part, recorder.poison):
-                origin, flags = made.line, UNWRITTEN
+                origin, flags = made.line, OpFlag.UNINITIALIZED
         sketch = weights.sketch(parts) if recorder.sketches else None
     stream.end_step(total, line, origin, flags, sketch)
 
 
-def observe_tensor(stream: Stream, what: str, tensor: torch.Tensor, line: Line | None) -> None:
+def observe(stream: Stream, what: str, value: object, line: Line | None) -> bool:
     """For a tensor that is saved or left over, which NumPy may have made or changed behind the dispatcher's back."""
+    if not isinstance(value, torch.Tensor):
+        return False
     with _untraced(), torch.no_grad():
-        parts = [] if torch.nn.parameter.is_lazy(tensor) else plain_parts(tensor)
+        parts = [] if torch.nn.parameter.is_lazy(value) else plain_parts(value)
         total = chained_later(hash_plain(uninitialized.written_part(part), torch.get_num_threads()) for part in parts)
         if parts:
             stream.add(what, total, line, describe(parts[0].dtype, parts[0].shape)[0])
+    return True
 
 
 @contextmanager
 def _untraced() -> Iterator[None]:
-    with _disable_current_modes(), torch._C.DisableTorchFunction():
+    with internals.without_dispatch_modes(), internals.without_torch_function():
         yield
 
 
-def _hook_compiled_calls(patches: Patches, module: ModuleType) -> None:
+def _hook_compiled_calls(patches: Patches) -> None:
     @never_compiled
     def call_graph(original: Callable[..., Any], graph: Any, inputs: list[Any]) -> Any:
         """Inductor's kernels write behind the dispatcher's back, so the whole call counts as one op."""
@@ -105,7 +127,7 @@ def _hook_compiled_calls(patches: Patches, module: ModuleType) -> None:
         with _untraced():
             call = tracer.begin(0)
             tracer.read(call, inputs)
-            mutated = [inputs[i] for i in sorted(graph.mutated_input_idxs)]
+            mutated = [inputs[i] for i in internals.mutated_inputs(graph)]
             state = torch.default_generator.get_state()
             outputs = original(graph, inputs)
             if not torch.equal(state, torch.default_generator.get_state()):
@@ -113,7 +135,7 @@ def _hook_compiled_calls(patches: Patches, module: ModuleType) -> None:
             tracer.end(call, "torch.compile", [*outputs, *mutated])
         return outputs
 
-    patches.wrap(module.CompiledFxGraph, "__call__", call_graph)
+    internals.wrap_compiled_graphs(patches, call_graph)
 
 
 def settings() -> dict[str, Any]:
@@ -123,9 +145,9 @@ def settings() -> dict[str, Any]:
         "torch threads": torch.get_num_threads(),
         "torch CPU kernels": torch.backends.cpu.get_cpu_capability(),
         "torch deterministic": torch.are_deterministic_algorithms_enabled(),
-        "torch oneDNN": torch._C._get_mkldnn_enabled(),
-        "cuDNN deterministic": torch._C._get_cudnn_deterministic(),
-        "cuDNN benchmark": torch._C._get_cudnn_benchmark(),
+        "torch oneDNN": internals.get_flag("mkldnn_enabled"),
+        "cuDNN deterministic": internals.get_flag("cudnn_deterministic"),
+        "cuDNN benchmark": internals.get_flag("cudnn_benchmark"),
         "CUDA": torch.version.cuda,
         "GPU": torch.cuda.get_device_name() if torch.cuda.is_initialized() else None,
     }

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import torch
 
+from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.tracing import collectives
-from samebits.trace.format import OVERWRITES, RANDOM, RECEIVED
+from samebits.trace.format import OpFlag
 
 COMPUTES, SILENT, ALLOCATES, DISTURBS, COMMUNICATES = range(5)
 
@@ -68,7 +69,7 @@ class Traits(NamedTuple):
 
 
 def traits_of(op: Any) -> Traits:
-    schema = getattr(op, "_schema", None)
+    schema = internals.schema_of(op)
     if schema is None:
         return Traits(f"higher_order.{op.name()}")
     namespace, _, short = schema.name.partition("::")
@@ -78,13 +79,13 @@ def traits_of(op: Any) -> Traits:
     if namespace in ("profiler", "prim") or short == "_wrap_tensor_autograd":
         return Traits(name, SILENT)
     if namespace in collectives.NAMESPACES or name in collectives.MARKS:
-        return Traits(name, COMPUTES, RECEIVED) if short == "wait_tensor" else Traits(name, COMMUNICATES)
+        return Traits(name, COMPUTES, OpFlag.RECEIVED) if short == "wait_tensor" else Traits(name, COMMUNICATES)
     if name == "fsdp.all_gather_copy_in":
         # Its second argument and result are the buffer that the other ranks have yet to fill.
         return Traits(name, unread=frozenset({1}), opaque=frozenset({1}))
     if namespace == "fsdp":
         return Traits(name, writes=writes, unread=frozenset({"out"}))
-    flags = RANDOM if torch.Tag.nondeterministic_seeded in op.tags else 0
+    flags = OpFlag.RANDOM if torch.Tag.nondeterministic_seeded in op.tags else 0
     if namespace != "aten":
         return Traits(name, COMPUTES, flags, writes)
 
@@ -101,7 +102,7 @@ def traits_of(op: Any) -> Traits:
         unread.add(0)
     base = short.removesuffix("_")
     if base in _OVERWRITING and "reduce" not in schema.overload_name:
-        flags |= OVERWRITES
+        flags |= OpFlag.OVERWRITES
     return Traits(
         name,
         COMPUTES,

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.backends.cpu import HOST
-from samebits.frameworks.torch.backends.devices import core_for, is_triton_forced
+from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.backends.cpu import CPU
+from samebits.frameworks.torch.backends.devices import backend_for, is_triton_forced
 from samebits.kernels._native import hash_memory
 from samebits.trace import later
 from samebits.trace.hashes import describe
@@ -21,7 +22,7 @@ def is_plain(tensor: Tensor) -> bool:
     return (
         type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
         and tensor.layout is torch.strided
-        and not (tensor.is_meta or tensor.is_quantized or tensor.is_nested or tensor._is_zerotensor())
+        and not (tensor.is_meta or tensor.is_quantized or tensor.is_nested or internals.is_zero_tensor(tensor))
     )
 
 
@@ -40,7 +41,7 @@ def plain_parts(tensor: Tensor) -> list[Tensor]:
     elif tensor.is_mkldnn:
         parts = [tensor.to_dense()]
     elif tensor.layout is torch.sparse_coo:
-        parts = [tensor._indices(), tensor._values()]
+        parts = [internals.sparse_indices(tensor), internals.sparse_values(tensor)]
     elif tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
         parts = [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
     elif tensor.layout in (torch.sparse_csc, torch.sparse_bsc):
@@ -59,7 +60,7 @@ def packed(tensor: Tensor, device: torch.device = _CPU) -> Tensor:
 
 def is_hashed_on_device(tensor: Tensor) -> bool:
     """Without the Triton kernels, a device's tensors are copied to the host, which gives the same hashes."""
-    return (_IS_TRITON_FORCED or not tensor.is_cpu) and core_for(tensor.device) not in (None, HOST)
+    return (_IS_TRITON_FORCED or not tensor.is_cpu) and backend_for(tensor.device) not in (None, CPU)
 
 
 def is_capturing() -> bool:

@@ -6,28 +6,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from samebits.base.user_line import Line, user_line
-from samebits.frameworks.torch.dynamo import never_compiled
+from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.internals import never_compiled
 from samebits.frameworks.torch.tracing import collectives, uninitialized, weights
 from samebits.frameworks.torch.tracing.op_traits import ALLOCATES, COMMUNICATES, COMPUTES, DISTURBS, Traits, traits_of
 from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, is_capturing, is_plain, plain_parts
-from samebits.trace.format import (
-    BACKWARD,
-    OBSERVED,
-    OVERWRITES,
-    RANDOM,
-    RECEIPT_OP,
-    RECEIVED,
-    SENT,
-    UNSEEDED,
-    UNVERIFIED,
-    UNWRITTEN,
-)
+from samebits.trace.format import RECEIPT_OP, OpFlag
 from samebits.trace.hashes import chained_later, describe
 from samebits.trace.later import Digest, after
-from samebits.trace.recorder import Stream, digest_of
+from samebits.trace.recorder import Stream, digest_of, stand_in_seeds
 
 # A small input is hashed each time that it is read. A larger one that only traced ops can write is known by the
 # hash of what was last written to it. Any other is hashed each time, unless it is huge.
@@ -35,15 +24,11 @@ _SMALL_BYTES = 1 << 16
 _HUGE_BYTES = 1 << 24
 _FORWARD_LINES = 1 << 16
 _SCALARS = (bool, int, float, complex, str, type(None), torch.dtype, torch.memory_format, torch.layout)
-_TRACING_KEYS = tuple(torch._C._TorchDispatchModeKey.__members__.values())
 _LAZY_VIEW_KEYS = torch.DispatchKey.Conjugate, torch.DispatchKey.Negative
 _ITEM = torch.ops.aten._local_scalar_dense.default
 _HAS_CUDA = torch.backends.cuda.is_built()
-_nodes_made = torch._C._autograd._get_sequence_nr
+_nodes_made = internals.count_autograd_nodes
 _traits: dict[Any, Traits] = {}
-
-# The seeds that stand in for the system's entropy in generators that the user never seeded.
-stand_in_seeds: set[int] = set()
 
 
 class Call:
@@ -59,7 +44,7 @@ class Call:
         self.may_be_unwritten: uninitialized.Note | None = None
 
 
-class Tracer(TorchDispatchMode):
+class Tracer(internals.DispatchMode):
     """Notes on a tensor's memory are attributes of its storage, and so last exactly as long as it does."""
 
     supports_higher_order_operators = True
@@ -85,12 +70,12 @@ class Tracer(TorchDispatchMode):
         kwargs = kwargs or {}
         # PyTorch turns these off until we return, and an op that conjugates inside, such as `pinv`, would be wrong.
         for key in _LAZY_VIEW_KEYS:
-            torch._C._dispatch_tls_set_dispatch_key_excluded(key, False)
-        if torch._C._len_torch_dispatch_stack() and any(map(torch._C._get_dispatch_mode, _TRACING_KEYS)):
+            internals.set_key_excluded(key, False)
+        if internals.is_compiler_mode_active():
             return op(*args, **kwargs)
         if types:
             # Our own looks at a subclass are none of its business.
-            with torch._C.DisableTorchFunction():
+            with internals.without_torch_function():
                 return self._trace(op, args, kwargs)
         return self._trace(op, args, kwargs)
 
@@ -134,7 +119,7 @@ class Tracer(TorchDispatchMode):
 
     def _communicate(self, name: str, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """What arrives may come later, so it is hashed when first read."""
-        call, recorder = self.begin(SENT), self.stream.recorder
+        call, recorder = self.begin(OpFlag.SENT), self.stream.recorder
         recorder.rank = recorder.rank or collectives.own_rank()
         sent, received = (_tensors(side) for side in collectives.sent_and_received(op, args))
         if sent and not self.stream.ignoring:
@@ -150,7 +135,7 @@ class Tracer(TorchDispatchMode):
     def _note_receipt(self, call: Call, tensor: Tensor) -> None:
         notes = tensor.untyped_storage().__dict__
         if "_samebits_received" in notes and not self.stream.ignoring:
-            self._observe(call, RECEIPT_OP, [tensor], RECEIVED | OBSERVED)
+            self._observe(call, RECEIPT_OP, [tensor], OpFlag.RECEIVED | OpFlag.OBSERVED)
             if _is_whole(tensor):
                 del notes["_samebits_received"]
 
@@ -175,9 +160,9 @@ class Tracer(TorchDispatchMode):
         return result
 
     def begin(self, flags: int) -> Call:
-        node = torch._C._current_autograd_node()
+        node = internals.current_autograd_node()
         line = None
-        if node is not None and 0 < self._nodes - (number := node._sequence_nr()) <= _FORWARD_LINES:
+        if node is not None and 0 < self._nodes - (number := internals.number_of_node(node)) <= _FORWARD_LINES:
             line = self._forward_lines[number % _FORWARD_LINES]
         line = line or user_line(sys._getframe(2))
         # An op's node is made just before the op reaches us. A GPU's backward thread counts its own nodes from 0.
@@ -185,7 +170,7 @@ class Tracer(TorchDispatchMode):
             for number in range(max(self._nodes, nodes - _FORWARD_LINES), nodes):
                 self._forward_lines[number % _FORWARD_LINES] = line
             self._nodes = nodes
-        return Call(line, flags if node is None else flags | BACKWARD)
+        return Call(line, flags if node is None else flags | OpFlag.BACKWARD)
 
     def read(self, call: Call, values: Iterable[Any]) -> None:
         for value in values:
@@ -216,14 +201,14 @@ class Tracer(TorchDispatchMode):
             if "_samebits_hash" in notes and storage.resizable():
                 return after(_hash_of, notes["_samebits_hash"], tensor.storage_offset(), tensor.shape, tensor.stride())
             if size > _HUGE_BYTES:
-                call.flags |= UNVERIFIED
+                call.flags |= OpFlag.UNVERIFIED
                 return size
         return hash_plain(tensor, call.threads)
 
     def _refine_flags(self, call: Call, traits: Traits, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         if traits.accumulate is not None and len(args) > traits.accumulate and args[traits.accumulate]:
-            call.flags &= ~OVERWRITES
-        if call.flags & RANDOM:
+            call.flags &= ~OpFlag.OVERWRITES
+        if call.flags & OpFlag.RANDOM:
             given = (value for value in (*args, *kwargs.values()) if isinstance(value, torch.Generator))
             self.draws_from(call, next(given, torch.default_generator))
 
@@ -231,7 +216,7 @@ class Tracer(TorchDispatchMode):
         call.inputs.append(seed := generator.initial_seed())
         if seed != torch.default_generator.initial_seed():
             self.stream.read("seed", "torch.Generator", call.line, str(seed), most=1)
-        call.flags |= RANDOM | (UNSEEDED if seed in stand_in_seeds else 0)
+        call.flags |= OpFlag.RANDOM | (OpFlag.UNSEEDED if ("torch", seed) in stand_in_seeds else 0)
 
     def end(self, call: Call, name: str, outputs: Iterable[Any], moves: bool = False) -> None:
         parts: list[Digest] = []
@@ -245,7 +230,7 @@ class Tracer(TorchDispatchMode):
                 parts.append(self._written(call, tensor, carried))
                 shape = shape or describe(tensor.dtype, tensor.shape)[0]
         if parts:
-            flags = call.flags | UNWRITTEN if call.unwritten and not moves else call.flags
+            flags = call.flags | OpFlag.UNINITIALIZED if call.unwritten and not moves else call.flags
             origin, inputs = call.unwritten and call.unwritten.line, after(_digest_of, *call.inputs)
             self.stream.add(name, chained_later(parts), call.line, shape, flags, inputs, origin, call.threads)
 

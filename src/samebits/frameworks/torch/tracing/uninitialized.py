@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from samebits.base.user_line import Line
+from samebits.frameworks.torch import internals
 
 POISONS = 16
 _MOST_BYTES = 1 << 30
@@ -44,7 +45,7 @@ def _value(tensor: Tensor, poison: int) -> float:
 
 def fill(tensor: Tensor, poison: int) -> None:
     # PyTorch's own fill stays. A block too large to fill comes from the system as zeros, and may never be touched.
-    if torch.are_deterministic_algorithms_enabled() and torch._C._get_deterministic_fill_uninitialized_memory():
+    if torch.are_deterministic_algorithms_enabled() and internals.fills_uninitialized_memory():
         return
     if tensor.dtype in _TYPES and tensor.nbytes <= _MOST_BYTES:
         tensor.fill_(_value(tensor, poison))

@@ -6,18 +6,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.backends.cpu import Core
-from samebits.frameworks.torch.backends.memory import unwritten
+from samebits.frameworks.torch.backends.backend import Backend
+from samebits.frameworks.torch.backends.memory import uninitialized
 from samebits.frameworks.torch.overrides.exact.scatters import FLOATS, INDEX_TYPES
 from samebits.frameworks.torch.overrides.exact.writes import were_indices_checked
-from samebits.kernels.codes import DROP, FRESH, REFUSE
-from samebits.kernels.cpu.rows import BadIndex
+from samebits.kernels.codes import Negative, Start
+from samebits.kernels.indices import BadIndex
 
 _SUM, _MEAN, _MAX = range(3)
 
 
 def _gradient(
-    core: Core,
+    backend: Backend,
     op: str,
     like: Tensor,
     rows: int,
@@ -28,10 +28,12 @@ def _gradient(
     negative: int,
 ) -> Tensor:
     """`src` holds rows as wide as the table's, or single elements whose ids count through the whole table."""
-    grad = unwritten((rows, like.shape[-1]), like.dtype, like.device)
-    dst, reduction = core.view(grad).reshape(-1, src.shape[1]), "mean" if by_frequency else "sum"
+    grad = uninitialized((rows, like.shape[-1]), like.dtype, like.device)
+    dst, reduction = backend.view(grad).reshape(-1, src.shape[1]), "mean" if by_frequency else "sum"
     try:
-        core.reduce_rows(dst, core.view(ids), core.view(src), reduction, FRESH, negative, were_indices_checked())
+        backend.reduce_rows(
+            dst, backend.view(ids), backend.view(src), reduction, Start.FRESH, negative, were_indices_checked()
+        )
     except BadIndex as bad:
         raise IndexError(f"{op}: indices{bad.position} is {bad.value}, but the table has {rows} rows") from None
     if 0 <= padding < rows:
@@ -39,17 +41,19 @@ def _gradient(
     return grad
 
 
-def _embedding(core: Core, grad: Tensor, indices: Tensor, rows: int, padding: int, by_frequency: bool) -> Tensor | None:
+def _embedding(
+    backend: Backend, grad: Tensor, indices: Tensor, rows: int, padding: int, by_frequency: bool
+) -> Tensor | None:
     if grad.dtype not in FLOATS | {torch.complex64, torch.complex128} or indices.dtype not in INDEX_TYPES:
         return None
     if not grad.ndim or not grad.numel() or grad.numel() != indices.numel() * grad.shape[-1]:
         return None
     src = grad.reshape(-1, grad.shape[-1])
-    return _gradient(core, "embedding's gradient", grad, rows, indices, src, by_frequency, padding, REFUSE)
+    return _gradient(backend, "embedding's gradient", grad, rows, indices, src, by_frequency, padding, Negative.REFUSE)
 
 
 def _embedding_bag(
-    core: Core,
+    backend: Backend,
     grad: Tensor,
     indices: Tensor,
     bag_of_index: Tensor,
@@ -67,19 +71,19 @@ def _embedding_bag(
     if mode == _MAX:
         ids = winners.long() * width + torch.arange(width, device=grad.device)
         ids.masked_fill_(sizes[:, None] <= 0, -1)
-        return _gradient(core, op, grad, rows, ids, grad.reshape(-1, 1), False, padding, DROP)
+        return _gradient(backend, op, grad, rows, ids, grad.reshape(-1, 1), False, padding, Negative.DROP)
 
     bags = grad
     if mode == _MEAN:
         bags = grad.clone(memory_format=torch.contiguous_format)
-        core.divide(core.view(bags), core.view(sizes.clamp(min=1)))
+        backend.divide(backend.view(bags), backend.view(sizes.clamp(min=1)))
     # With `include_last_offset`, indices past the last offset belong to no bag.
     owners = bag_of_index[: len(indices)]
     src = bags.index_select(0, owners.clamp(max=len(bags) - 1))
     if weights is not None:
-        core.multiply(core.view(src), core.view(weights[:, None]))
+        backend.multiply(backend.view(src), backend.view(weights[:, None]))
     return _gradient(
-        core, op, grad, rows, indices.masked_fill(owners >= len(bags), -1), src, by_frequency, padding, DROP
+        backend, op, grad, rows, indices.masked_fill(owners >= len(bags), -1), src, by_frequency, padding, Negative.DROP
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.backends.cpu import Core, View
+from samebits.frameworks.torch.backends.backend import Backend, View
 from samebits.frameworks.torch.backends.memory import is_expanded, view
 from samebits.frameworks.torch.overrides.exact.writes import (
     Scatter,
@@ -17,8 +17,8 @@ from samebits.frameworks.torch.overrides.exact.writes import (
     refuses_duplicates,
     were_indices_checked,
 )
-from samebits.kernels.codes import KEEP
-from samebits.kernels.cpu.rows import BadIndex, subscript
+from samebits.kernels.codes import Start
+from samebits.kernels.indices import BadIndex, subscript
 from samebits.kernels.repeats import repeat_error
 
 FLOATS = {torch.float16, torch.bfloat16, torch.float32, torch.float64}
@@ -44,49 +44,55 @@ def checked_scalar(value: Any, dtype: torch.dtype) -> Tensor:
     return torch.empty(2, dtype=dtype, device="cpu").fill_(value)[0]
 
 
-def _along_axis(core: Core, dst: Tensor, dim: int, index: Tensor, source: Tensor, reduction: str) -> Write | None:
+def _along_axis(backend: Backend, dst: Tensor, dim: int, index: Tensor, source: Tensor, reduction: str) -> Write | None:
     axis = axis_of(dim, dst.ndim)
     if axis is None or dst.dtype not in TYPES or source.dtype != dst.dtype or index.dtype not in INDEX_TYPES:
         return None
-    src, shape = core.xp.atleast_1d(core.view(source)), list(dst.shape or [1])
+    src, shape = backend.xp.atleast_1d(backend.view(source)), list(dst.shape or [1])
     shape[axis] = index.numel()
     if index.ndim > 1 or list(src.shape) != shape or not source.numel() or not dst.numel():
         return None
-    spread = core.view(index).reshape([-1 if i == axis else 1 for i in range(src.ndim)])
+    spread = backend.view(index).reshape([-1 if i == axis else 1 for i in range(src.ndim)])
     follows = [None if i == axis else i for i in range(src.ndim)]
     return Write(src, follows, [(axis, spread)], slice(axis, axis + 1), reduction, (index, source))
 
 
-def _index_add(core: Core, dst: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: complex = 1) -> Write | None:
-    write = _along_axis(core, dst, dim, index, source, "sum") if source.ndim == dst.ndim else None
+def _index_add(
+    backend: Backend, dst: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: complex = 1
+) -> Write | None:
+    write = _along_axis(backend, dst, dim, index, source, "sum") if source.ndim == dst.ndim else None
     if write is None or alpha == 1:
         return write
     checked_scalar(alpha, dst.dtype)
-    return write._replace(src=core.scaled(write.src, alpha))
+    return write._replace(src=backend.scaled(write.src, alpha))
 
 
-def _index_copy(core: Core, dst: Tensor, dim: int, index: Tensor, source: Tensor) -> Write | None:
-    return _along_axis(core, dst, dim, index, source, "overwrite") if index.dtype == torch.int64 else None
+def _index_copy(backend: Backend, dst: Tensor, dim: int, index: Tensor, source: Tensor) -> Write | None:
+    return _along_axis(backend, dst, dim, index, source, "overwrite") if index.dtype == torch.int64 else None
 
 
 def _index_reduce(
-    core: Core, dst: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
+    backend: Backend, dst: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
 ) -> Write | None:
     if reduce not in ("prod", "mean", "amin", "amax") or source.ndim != dst.ndim:
         return None
     if (dst.dtype == torch.bool or dst.is_complex()) and not (include_self and dst.ndim > 1):
         return None
-    write = _along_axis(core, dst, dim, index, source, _REDUCTIONS[reduce])
+    write = _along_axis(backend, dst, dim, index, source, _REDUCTIONS[reduce])
     return write and write._replace(include_self=include_self)
 
 
 def _scatter(
-    core: Core, dst: Tensor, dim: int, index: Tensor, src: Tensor, reduction: str | None = "overwrite"
+    backend: Backend, dst: Tensor, dim: int, index: Tensor, src: Tensor, reduction: str | None = "overwrite"
 ) -> Write | None:
     axis = axis_of(dim, dst.ndim)
     if axis is None or dst.dtype not in TYPES or src.dtype != dst.dtype or index.dtype not in INDEX_TYPES:
         return None
-    places, values, shape = core.xp.atleast_1d(core.view(index)), core.xp.atleast_1d(core.view(src)), dst.shape or (1,)
+    places, values, shape = (
+        backend.xp.atleast_1d(backend.view(index)),
+        backend.xp.atleast_1d(backend.view(src)),
+        dst.shape or (1,),
+    )
     if not (reduction and places.ndim == values.ndim == len(shape) and index.numel() and dst.numel()):
         return None
     if any(size > values.shape[i] or (size > shape[i] and i != axis) for i, size in enumerate(places.shape)):
@@ -96,29 +102,29 @@ def _scatter(
     return Write(used, follows, [(axis, places)], slice(None), reduction, (index, src))
 
 
-def _scatter_add(core: Core, dst: Tensor, dim: int, index: Tensor, src: Tensor) -> Write | None:
-    return _scatter(core, dst, dim, index, src, "sum")
+def _scatter_add(backend: Backend, dst: Tensor, dim: int, index: Tensor, src: Tensor) -> Write | None:
+    return _scatter(backend, dst, dim, index, src, "sum")
 
 
 def _scatter_reduce(
-    core: Core, dst: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+    backend: Backend, dst: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Write | None:
-    write = _scatter(core, dst, dim, index, src, _REDUCTIONS.get(reduce))
+    write = _scatter(backend, dst, dim, index, src, _REDUCTIONS.get(reduce))
     return write and write._replace(include_self=include_self)
 
 
 def _any_scatter(
-    core: Core, dst: Tensor, dim: int, index: Tensor, src: Tensor | complex, *, reduce: str | None = None
+    backend: Backend, dst: Tensor, dim: int, index: Tensor, src: Tensor | complex, *, reduce: str | None = None
 ) -> Write | None:
     if not isinstance(src, Tensor):
         if dst.dtype not in TYPES:
             return None
-        src = core.scalar(checked_scalar(src, dst.dtype), dst).expand(index.shape)
-    return _scatter(core, dst, dim, index, src, {None: "overwrite", "add": "sum", "multiply": "prod"}.get(reduce))
+        src = backend.scalar(checked_scalar(src, dst.dtype), dst).expand(index.shape)
+    return _scatter(backend, dst, dim, index, src, {None: "overwrite", "add": "sum", "multiply": "prod"}.get(reduce))
 
 
 def _index_put(
-    core: Core,
+    backend: Backend,
     dst: Tensor,
     indices: Sequence[Tensor | None],
     values: Tensor,
@@ -130,7 +136,7 @@ def _index_put(
         return None
     if is_masked_overwrite(given, accumulate):
         return None
-    terms = _index_arrays(core, dst.shape, indices)
+    terms = _index_arrays(backend, dst.shape, indices)
     if not terms:
         return None
     axes = [axis for axis, _ in terms]
@@ -140,7 +146,7 @@ def _index_put(
     try:
         common = terms[0][1].shape if len(terms) == 1 else np.broadcast_shapes(*(index.shape for _, index in terms))
         shape = (*(dst.shape[a] for a in others[:lead]), *common, *(dst.shape[a] for a in others[lead:]))
-        src = core.view(values) if values.shape == shape else core.xp.broadcast_to(core.view(values), shape)
+        src = backend.view(values) if values.shape == shape else backend.xp.broadcast_to(backend.view(values), shape)
     except (ValueError, RuntimeError):
         return None
     if 0 in shape:
@@ -158,24 +164,26 @@ def is_masked_overwrite(indices: Sequence[Tensor | None], accumulate: bool = Fal
     return not accumulate and len(given) == 1 and given[0].dtype in _MASK_TYPES
 
 
-def _index_arrays(core: Core, shape: Sequence[int], indices: Sequence[Tensor | None]) -> list[tuple[int, View]] | None:
+def _index_arrays(
+    backend: Backend, shape: Sequence[int], indices: Sequence[Tensor | None]
+) -> list[tuple[int, View]] | None:
     """Each indexed axis with its integer index. A mask becomes the coordinates of its true elements."""
     terms, axis = [], 0
     for index in indices:
         if index is None:
             axis += 1
         elif index.dtype in INDEX_TYPES:
-            terms.append((axis, core.view(index)))
+            terms.append((axis, backend.view(index)))
             axis += 1
         elif index.dtype in _MASK_TYPES and index.ndim and index.shape == shape[axis : axis + index.ndim]:
-            terms += enumerate(core.xp.where(core.view(index) != 0), axis)
+            terms += enumerate(backend.xp.where(backend.view(index) != 0), axis)
             axis += index.ndim
         else:
             return None
     return terms if axis <= len(shape) else None
 
 
-def put_(core: Core, dst: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor | None:
+def put_(backend: Backend, dst: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor | None:
     """Spelled out, with no `Write`, because it is called with a handful of indices and every microsecond shows."""
     dtype = dst.dtype
     if dtype not in TYPES or source.dtype is not dtype or index.dtype is not torch.int64 or is_expanded(dst):
@@ -187,12 +195,12 @@ def put_(core: Core, dst: Tensor, index: Tensor, source: Tensor, accumulate: boo
             raise overlap_error("put_")
         index, source = index.clone(), source.clone()
     try:
-        rows = core.as_flat_rows(core.view(dst), core.view(index), core.view(source))
-        if not accumulate and refuses_duplicates("put") and (repeat := core.first_repeat(rows)):
+        rows = backend.as_flat_rows(backend.view(dst), backend.view(index), backend.view(source))
+        if not accumulate and refuses_duplicates("put") and (repeat := backend.first_repeat(rows)):
             places = (subscript(at, tuple(index.shape)) for at in repeat)
             raise repeat_error("put", [int(index.reshape(-1)[repeat[1]])], *places)
         reduction = "sum" if accumulate else "overwrite"
-        core.reduce_rows(rows.dst, rows.ids, rows.src, reduction, KEEP, rows.negative, were_indices_checked())
+        backend.reduce_rows(rows.dst, rows.ids, rows.src, reduction, Start.KEEP, rows.negative, were_indices_checked())
     except BadIndex as bad:
         raise IndexError(
             f"put_: out of range: index{bad.position} is {bad.value}, but the tensor has {bad.limit} elements"

@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from samebits.frameworks.torch.backends.cpu import Core
-from samebits.frameworks.torch.backends.memory import unwritten
+from samebits.frameworks.torch.backends.backend import Backend
+from samebits.frameworks.torch.backends.memory import uninitialized
 from samebits.frameworks.torch.overrides.exact.scatters import FLOATS, INDEX_TYPES, REALS, axis_of, checked_scalar
-from samebits.kernels.codes import DROP, FRESH, KEEP, REFUSE
+from samebits.kernels.codes import Negative, Start
 
 _REDUCTIONS = {"sum": "sum", "mean": "sum", "prod": "prod", "min": "min", "max": "max", "amin": "min", "amax": "max"}
 
 
 def _segment_reduce(
-    core: Core,
+    backend: Backend,
     data: Tensor,
     reduce: str,
     *,
@@ -46,7 +46,7 @@ def _segment_reduce(
     # Each run of rows: those before the first segment, the segments', and those after the last.
     runs = pad(pad(edges, (1, 0)), (0, 1), value=size).diff()
     must_cover = offsets is None and not unsafe
-    if core.is_any_wrong((runs < 0) | (runs[:, -1:] > 0) if must_cover else runs < 0):
+    if backend.is_any_wrong((runs < 0) | (runs[:, -1:] > 0) if must_cover else runs < 0):
         if must_cover:
             return None
         raise RuntimeError(
@@ -56,21 +56,29 @@ def _segment_reduce(
     numbers = pad(torch.arange(counts.numel(), device=data.device).view(counts.shape), (1, 1), value=-1)
     ids = numbers.view(-1).repeat_interleave(runs.view(-1), output_size=len(runs) * size)
 
-    result = unwritten((*data.shape[:along], counts.shape[1], *data.shape[along + 1 :]), data.dtype, data.device)
+    result = uninitialized((*data.shape[:along], counts.shape[1], *data.shape[along + 1 :]), data.dtype, data.device)
     if initial is not None:
         result.fill_(checked_scalar(initial, data.dtype))
     width = math.prod(data.shape[along + 1 :])
-    dst, src = core.view(result).reshape(-1, width), core.view(data).reshape(-1, width)
-    core.reduce_rows(dst, core.view(ids), src, _REDUCTIONS[reduce], FRESH if initial is None else KEEP, DROP, True)
+    dst, src = backend.view(result).reshape(-1, width), backend.view(data).reshape(-1, width)
+    backend.reduce_rows(
+        dst,
+        backend.view(ids),
+        src,
+        _REDUCTIONS[reduce],
+        Start.FRESH if initial is None else Start.KEEP,
+        Negative.DROP,
+        True,
+    )
     if reduce == "mean":
         # PyTorch's rule: `initial` joins the sum but not the count, and the mean of nothing is NaN.
-        core.divide(dst, core.view(counts.reshape(-1).clamp(min=1)))
+        backend.divide(dst, backend.view(counts.reshape(-1).clamp(min=1)))
         if initial is None:
-            core.write_nan(dst, core.view(counts.reshape(-1, 1) == 0))
+            backend.write_nan(dst, backend.view(counts.reshape(-1, 1) == 0))
     return result
 
 
-def _bincount(core: Core, bins: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor | None:
+def _bincount(backend: Backend, bins: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor | None:
     if weights is None or weights.dtype not in REALS or bins.dtype not in REALS - FLOATS or minlength < 0:
         return None
     if bins.ndim != 1 or weights.shape != bins.shape or not bins.numel():
@@ -80,9 +88,11 @@ def _bincount(core: Core, bins: Tensor, weights: Tensor | None = None, minlength
     if least < 0 or greatest == 2**63 - 1:
         return None
     is_single = weights.dtype == torch.float32
-    src = core.view(weights) if is_single else core.as_double(core.view(weights))
-    result = unwritten((max(greatest + 1, minlength),), torch.float32 if is_single else torch.float64, bins.device)
-    core.reduce_rows(core.view(result)[:, None], core.view(ids), src[:, None], "sum", FRESH, REFUSE, True)
+    src = backend.view(weights) if is_single else backend.as_double(backend.view(weights))
+    result = uninitialized((max(greatest + 1, minlength),), torch.float32 if is_single else torch.float64, bins.device)
+    backend.reduce_rows(
+        backend.view(result)[:, None], backend.view(ids), src[:, None], "sum", Start.FRESH, Negative.REFUSE, True
+    )
     return result
 
 

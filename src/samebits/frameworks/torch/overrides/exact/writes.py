@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.backends.cpu import Core, View
-from samebits.frameworks.torch.backends.memory import NUMPY_TYPES, is_expanded, unwritten
-from samebits.kernels.codes import KEEP, RESET
-from samebits.kernels.cpu.rows import BadIndex
-from samebits.kernels.cpu.strided import Rows, check_range
+from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.backends.backend import Backend, View
+from samebits.frameworks.torch.backends.memory import NUMPY_TYPES, is_expanded, uninitialized
+from samebits.kernels.codes import Start
+from samebits.kernels.indices import BadIndex, check_range
+from samebits.kernels.layout import Rows
 from samebits.kernels.repeats import repeat_error, repeats_refused
 
 _READERS = {f"{op}Backward0" for op in ("Index", "IndexSelect", "Gather", "Take", "Embedding", "EmbeddingBag")}
@@ -40,31 +41,31 @@ class Scatter(NamedTuple):
     plan: Callable[..., Write | None]
     range_error: type[Exception]
 
-    def in_place(self, core: Core, dst: Tensor, /, *args: Any, **kwargs: Any) -> Tensor | None:
-        write = self.plan(core, dst, *args, **kwargs)
+    def in_place(self, backend: Backend, dst: Tensor, /, *args: Any, **kwargs: Any) -> Tensor | None:
+        write = self.plan(backend, dst, *args, **kwargs)
         if write is None or (is_expanded(dst) and self.name != "index_put"):
             return None
-        self._carry_out(core, dst, self._apart_from(core, dst, write))
+        self._carry_out(backend, dst, self._apart_from(backend, dst, write))
         return dst
 
-    def functional(self, core: Core, base: Tensor, /, *args: Any, **kwargs: Any) -> Tensor | None:
-        write = self.plan(core, base, *args, **kwargs)
-        return None if write is None else self._into_copy(core, base, write)
+    def functional(self, backend: Backend, base: Tensor, /, *args: Any, **kwargs: Any) -> Tensor | None:
+        write = self.plan(backend, base, *args, **kwargs)
+        return None if write is None else self._into_copy(backend, base, write)
 
-    def out(self, core: Core, base: Tensor, /, *args: Any, out: Tensor, **kwargs: Any) -> Tensor | None:
+    def out(self, backend: Backend, base: Tensor, /, *args: Any, out: Tensor, **kwargs: Any) -> Tensor | None:
         if out is base:
-            return self.in_place(core, base, *args, **kwargs)
-        write = self.plan(core, base, *args, **kwargs)
+            return self.in_place(backend, base, *args, **kwargs)
+        write = self.plan(backend, base, *args, **kwargs)
         if write is None or not can_receive(out, base.dtype):
             return None
-        return deliver(self._into_copy(core, base, self._apart_from(core, out, write)), out)
+        return deliver(self._into_copy(backend, base, self._apart_from(backend, out, write)), out)
 
-    def _into_copy(self, core: Core, base: Tensor, write: Write) -> Tensor:
-        result = unwritten(base.shape, base.dtype, base.device).copy_(base)
-        self._carry_out(core, result, write)
+    def _into_copy(self, backend: Backend, base: Tensor, write: Write) -> Tensor:
+        result = uninitialized(base.shape, base.dtype, base.device).copy_(base)
+        self._carry_out(backend, result, write)
         return result
 
-    def _apart_from(self, core: Core, dst: Tensor, write: Write) -> Write:
+    def _apart_from(self, backend: Backend, dst: Tensor, write: Write) -> Write:
         """PyTorch refuses dense inputs that overlap the destination. Any others are read before it is written."""
         shared = [tensor for tensor in write.inputs if may_overlap(dst, tensor)]
         if not shared:
@@ -73,11 +74,11 @@ class Scatter(NamedTuple):
             _is_dense(tensor) and tensor.untyped_storage() is dst.untyped_storage() for tensor in shared
         ):
             raise overlap_error(self.name)
-        indices = [(axis, core.copy(index)) for axis, index in write.indices]
-        return write._replace(src=core.copy(write.src), indices=indices)
+        indices = [(axis, backend.copy(index)) for axis, index in write.indices]
+        return write._replace(src=backend.copy(write.src), indices=indices)
 
-    def _carry_out(self, core: Core, tensor: Tensor, write: Write) -> None:
-        dst = core.view(tensor) if tensor.ndim else core.view(tensor).reshape(1)
+    def _carry_out(self, backend: Backend, tensor: Tensor, write: Write) -> None:
+        dst = backend.view(tensor) if tensor.ndim else backend.view(tensor).reshape(1)
         if write.reduction in ("min", "max") and tensor.is_complex():
             kind = NUMPY_TYPES[tensor.dtype]
             raise NotImplementedError(
@@ -86,19 +87,19 @@ class Scatter(NamedTuple):
         if write.reduction == "mean" and tensor.dtype is torch.bool:
             raise NotImplementedError(f"{self.name}: mean is not implemented for bool")
         try:
-            rows = core.as_rows(dst, write.src, write.follows, write.indices, write.wrap)
+            rows = backend.as_rows(dst, write.src, write.follows, write.indices, write.wrap)
             if write.reduction == "overwrite" and refuses_duplicates(self.name):
-                self._refuse_repeats(core, rows, write)
-            start = KEEP if write.include_self else RESET
-            core.reduce_rows(
+                self._refuse_repeats(backend, rows, write)
+            start = Start.KEEP if write.include_self else Start.RESET
+            backend.reduce_rows(
                 rows.dst, rows.ids, rows.src, write.reduction, start, rows.negative, were_indices_checked()
             )
         except BadIndex:
-            raise self._range_error(core, dst.shape, write) from None
+            raise self._range_error(backend, dst.shape, write) from None
 
-    def _range_error(self, core: Core, shape: Sequence[int], write: Write) -> Exception:
+    def _range_error(self, backend: Backend, shape: Sequence[int], write: Write) -> Exception:
         for axis, given in write.indices:
-            index, limit = core.on_host(given), shape[axis]
+            index, limit = backend.on_host(given), shape[axis]
             try:
                 check_range(index, limit, write.wrap)
             except BadIndex as bad:
@@ -110,23 +111,23 @@ class Scatter(NamedTuple):
                 )
         return self.range_error(f"{self.name}: an index was changed while the op ran")
 
-    def _refuse_repeats(self, core: Core, rows: Rows, write: Write) -> None:
-        if repeat := core.first_repeat(rows):
+    def _refuse_repeats(self, backend: Backend, rows: Rows, write: Write) -> None:
+        if repeat := backend.first_repeat(rows):
             shape = tuple(write.src.shape)
             first, second = (np.unravel_index(row * (math.prod(shape) // len(rows.src)), shape) for row in repeat)
-            values = [int(np.broadcast_to(core.on_host(index), shape)[second]) for _, index in write.indices]
+            values = [int(np.broadcast_to(backend.on_host(index), shape)[second]) for _, index in write.indices]
             places = (str([int(i) for i in at[write.index_axes]]) for at in (first, second))
             raise repeat_error(self.name, values, *places)
 
 
 def were_indices_checked() -> bool:
     """Whether this is the gradient of an op that has already read at the same indices."""
-    return type(torch._C._current_autograd_node()).__name__ in _READERS
+    return type(internals.current_autograd_node()).__name__ in _READERS
 
 
 def refuses_duplicates(op: str) -> bool:
     # PyTorch's gradient formulas overwrite repeated indices with zeros, which is no choice of the user's.
-    return repeats_refused(op) and not torch._C._current_autograd_node()
+    return repeats_refused(op) and not internals.current_autograd_node()
 
 
 def may_overlap(a: Tensor, b: Tensor) -> bool:

@@ -8,9 +8,9 @@ into a multiplication, and no floating-point `sum`, whose order is the device's.
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
 
+from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides.exact.writes import can_receive, deliver
 from samebits.frameworks.torch.overrides.fallbacks import (
     grid_sampling,
@@ -47,7 +47,7 @@ def run(kernel: str, /, *args: Any, **kwargs: Any) -> Any:
         op, outs = op[:-1], [args[0]]
     if op == "cumsum" and outs and kwargs.get("dtype") is None:
         kwargs["dtype"] = outs[0].dtype
-    with torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
+    with internals.without_torch_function(), internals.without_autocast():
         devices = {str(arg.device) for arg in (*args, *outs) if isinstance(arg, Tensor)}
         require(len(devices) == 1, op, f"the tensors must be on one device, but they are on {sorted(devices)}")
         results = PROGRAMS[op](*args, **kwargs)

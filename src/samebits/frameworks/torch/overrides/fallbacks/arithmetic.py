@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from samebits.frameworks.torch.backends.devices import reduce_now
-from samebits.kernels.cpu.primitives import Reduce
+from samebits.kernels.reductions import Reduce
 
 
 def reduce_rows(ids: Tensor, src: Tensor, segments: int, reduction: str = "sum", base: Tensor | None = None) -> Tensor:
