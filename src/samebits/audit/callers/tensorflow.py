@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework import config
 
 from samebits.audit.callers.caller import Caller, Function, NoSuchDevice, Program
 from samebits.base.threads import threads_by
+from samebits.frameworks.tensorflow import internals
 from samebits.kernels.codes import Buffer
 
 
@@ -26,13 +26,13 @@ class TensorFlowCaller(Caller):
 
     @contextmanager
     def switched_on(self) -> Iterator[None]:
-        was_on = config.is_op_determinism_enabled()
-        config.enable_op_determinism()
+        was_on = internals.is_op_determinism_enabled()
+        tf.config.experimental.enable_op_determinism()
         try:
             yield
         finally:
             if not was_on:
-                config.disable_op_determinism()
+                internals.disable_op_determinism()
 
     def is_refusal(self, error: Exception) -> bool:
         return isinstance(error, tf.errors.UnimplementedError) and "determinis" in str(error).lower()
