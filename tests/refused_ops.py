@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from samebits.frameworks.torch.overrides.fallbacks import PROGRAMS
+from samebits.frameworks.torch.overrides.fallbacks import FALLBACKS
+from samebits.frameworks.torch.overrides.forms import forms_of, kernel_for
 
 aten = torch.ops.aten
 
@@ -130,14 +131,23 @@ CASES: dict[str, Case] = {
 }
 
 
+# Each overload that has a fallback, with its record and its form.
+OVERLOADS = {form.overload: (fallback, form) for fallback in FALLBACKS for form in forms_of(fallback.op)}
+
+
+def run_fallback(overload, /, *args, **kwargs):
+    """Call a fallback directly, on any device and whether or not PyTorch's kernel would refuse."""
+    return kernel_for(*OVERLOADS[overload])(*args, **kwargs)
+
+
 def kernel_calls(action: Callable[[], object]) -> list[tuple[str, tuple, dict]]:
-    """The calls that `action` makes to kernels that have a program, as `programs.run` takes them."""
+    """The calls that `action` makes to kernels that have a fallback, as `run_fallback` takes them."""
     calls = []
 
     class Recorder(TorchDispatchMode):
         def __torch_dispatch__(self, func, types, args=(), kwargs=None):
             name = func.name().removeprefix("aten::")
-            if name.partition(".")[0].removesuffix("_") in PROGRAMS:
+            if name in OVERLOADS:
                 calls.append((name, copied(args), kwargs or {}))
             return func(*args, **kwargs or {})
 

@@ -3,7 +3,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "bindings/array.hpp"
+#include "bindings/tensor.hpp"
 #include "bindings/xla.hpp"
 #include "hash/hash.hpp"
 #include "scatter/offsets.hpp"
@@ -63,6 +66,37 @@ Index scatter_rows(nb::handle dst, nb::handle ids, nb::handle src, int type, int
         return bad.position;
     }
     return -1;
+}
+
+// The short way for dense tensors, in place: `src[i]` is reduced into `dst[ids[i]]`. With `flat`, all three count as
+// vectors. Returns false, with nothing written, for a call that is wrong in any way or that it does not take.
+bool scatter_dense(nb::handle exchange_api, nb::handle dst_tensor, Index dst_offset, nb::handle ids_tensor,
+                   Index ids_offset, nb::handle src_tensor, Index src_offset, bool flat, int reduction, bool wrap,
+                   int threads) {
+    const Exchange* exchange = Exchange::from(exchange_api);
+    if (!exchange) return false;
+    auto dst = DenseTensor::of(*exchange, dst_tensor, dst_offset);
+    auto ids = dst ? DenseTensor::of(*exchange, ids_tensor, ids_offset) : std::nullopt;
+    auto src = ids ? DenseTensor::of(*exchange, src_tensor, src_offset) : std::nullopt;
+    if (!src || src->type != dst->type || dst->overlaps(*ids) || dst->overlaps(*src)) return false;
+    if (ids->type != Type::i64 && ids->type != Type::i32) return false;
+    int id_bytes = int(size_of(ids->type));
+    if (reinterpret_cast<std::uintptr_t>(ids->data) % id_bytes) return false;
+
+    bool fits = flat ? src->count == ids->count
+                     : ids->rank == 1 && dst->rank > 0 && src->rank == dst->rank && src->shape[0] == ids->count &&
+                           std::equal(dst->shape + 1, dst->shape + dst->rank, src->shape + 1);
+    if (!fits) return false;
+    Index width = src->count / ids->count, stride = width * size_of(dst->type);
+    Negative negative = wrap ? Negative::wrap : Negative::refuse;
+    Scatter job{dst->type, dst->data, dst->count / width,    stride,   src->data,   ids->count,
+                stride,    width,     {ids->data, id_bytes}, negative, Start::keep, usable_threads(threads)};
+    try {
+        without_gil(src->count, [&] { scatter(job, Reduction(reduction), nullptr, Strategy::automatic); });
+    } catch (BadIndex) {
+        return false;
+    }
+    return true;
 }
 
 bool combine(nb::handle out_array, const std::vector<Index>& steps, nb::list indices, const std::vector<Index>& limits,
@@ -161,6 +195,7 @@ NB_MODULE(_native, m) {
     nb::class_<Memory>(m, "Memory", nb::type_slots(slots)).def(nb::init<std::uintptr_t, Index, nb::object>());
     m.def("address_of", [](nb::handle array) { return reinterpret_cast<std::uintptr_t>(Array(array).data()); });
     m.def("scatter_rows", scatter_rows);
+    m.def("scatter_dense", scatter_dense);
     m.def("combine_indices", combine);
     m.def("multiply_others", others);
     m.def("select", select_rows);

@@ -11,7 +11,8 @@ import torch._inductor.config
 
 import samebits
 from samebits.base import settings
-from samebits.frameworks.torch.overrides.registry import KERNELS
+from samebits.frameworks.torch.overrides.exact import EXACT
+from samebits.frameworks.torch.overrides.forms import forms_of
 
 
 def everything():
@@ -24,7 +25,7 @@ def everything():
     )
     hooks = (os.listdir, random.Random.seed, np.random.bit_generator.randbits, threading.Thread.start, torch.seed)
     variables = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
-    kernels = [torch._C._dispatch_dump(f"aten::{name}") for name in KERNELS]
+    kernels = [torch._C._dispatch_dump(f"aten::{form.overload}") for exact in EXACT for form in forms_of(exact.op)]
     return flags, list(map(id, hooks)), variables, kernels, list(sys.meta_path), settings.current
 
 

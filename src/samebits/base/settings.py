@@ -10,6 +10,7 @@ class Settings:
     duplicates: str = "last"
 
     def allows(self, *names: str) -> bool:
+        """Whether the user has let an op through under any of these names."""
         return any(plain_name(name) in self.allow for name in names)
 
 

@@ -9,6 +9,7 @@ THREAD_VARIABLES = (
 
 
 def variables_for(threads: int) -> dict[str, str]:
+    """The environment variables that give a new process this many threads."""
     # PJRT_NPROC is XLA's. Without the last, MKL, and PyTorch with it, would use no more threads than there are cores.
     return dict.fromkeys((*THREAD_VARIABLES, "PJRT_NPROC"), str(threads)) | {"MKL_DYNAMIC": "FALSE"}
 

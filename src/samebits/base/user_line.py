@@ -3,16 +3,29 @@
 import os
 import sys
 import threading
+from enum import Enum, auto
 from types import FrameType
 
 Line = tuple[str, int]
 
-_USER, _LIBRARY, _MACHINERY = range(3)
+
+class _Owner(Enum):
+    """Whose code a file is."""
+
+    USER = auto()
+    # An installed package that is no framework.
+    LIBRARY = auto()
+    # Python's, a framework's or ours.
+    MACHINERY = auto()
+
+
+# A stack is walked for each traced op, and reading a member from its class is slow.
+_USER, _LIBRARY, _MACHINERY = _Owner.USER, _Owner.LIBRARY, _Owner.MACHINERY
 _OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _STANDARD = os.path.dirname(os.path.abspath(os.__file__)) + os.sep
 _FRAMEWORKS = {"torch", "functorch", "numpy", "tensorflow", "keras", "jax", "jaxlib", "_pytest", "pluggy", "pytest"}
 _FRAMEWORKS |= {"tf_keras", "optree"}
-_kinds: dict[str, int] = {}
+_kinds: dict[str, _Owner] = {}
 
 
 def user_line(frame: FrameType | None = None) -> Line | None:
@@ -23,16 +36,17 @@ def user_line(frame: FrameType | None = None) -> Line | None:
         kind = _kinds.get(file)
         if kind is None:
             kind = _kind_of(file, frame.f_globals.get("__name__") or "")
-        if kind == _USER:
+        if kind is _USER:
             return file, frame.f_lineno
-        if kind == _LIBRARY and fallback is None:
+        if kind is _LIBRARY and fallback is None:
             fallback = file, frame.f_lineno
         frame = frame.f_back
     return fallback
 
 
 def describe_user_line() -> str:
-    """Where the user is, for a message. A backward pass on a GPU runs in a thread with no frames of theirs."""
+    """The user's file and line, for a message."""
+    # A backward pass on a GPU runs in a thread with no frames of theirs.
     line = user_line() or user_line(sys._current_frames().get(threading.main_thread().ident or 0))
     return f"{line[0]}:{line[1]}" if line else "an unknown line"
 
@@ -47,11 +61,11 @@ def caller_outside(*packages: str) -> FrameType | None:
 
 def is_users(frame: FrameType) -> bool:
     file = frame.f_code.co_filename
-    return (_kinds[file] if file in _kinds else _kind_of(file, frame.f_globals.get("__name__") or "")) == _USER
+    return (_kinds[file] if file in _kinds else _kind_of(file, frame.f_globals.get("__name__") or "")) is _USER
 
 
 def is_users_file(file: str) -> bool:
-    return (_kinds[file] if file in _kinds else _kind_of(file, "")) == _USER
+    return (_kinds[file] if file in _kinds else _kind_of(file, "")) is _USER
 
 
 def is_standard_library(frame: FrameType) -> bool:
@@ -68,7 +82,7 @@ def line_outside_imports(frame: FrameType | None) -> Line | None:
     return user_line(frame) if frame else None
 
 
-def _kind_of(file: str, module: str) -> int:
+def _kind_of(file: str, module: str) -> _Owner:
     if file == "<string>":
         # Either `python -c`, or code that a library generated.
         return _USER if module == "__main__" else _MACHINERY
@@ -94,7 +108,8 @@ def _kind_of(file: str, module: str) -> int:
 
 
 def main_file() -> str | None:
-    """The script. Python removes `__main__.__file__` before it runs exit hooks."""
+    """The path of the script, if there is one."""
+    # Python removes `__main__.__file__` before it runs exit hooks.
     variables = vars(sys.modules["__main__"])
     file = variables.get("__file__") or getattr(variables.get("__loader__"), "path", None)
     return file if isinstance(file, str) else None

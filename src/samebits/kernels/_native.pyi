@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, SupportsIndex, TypeVar
 
 from numpy.typing import NDArray
 
@@ -23,6 +23,20 @@ def scatter_rows(
     strategy: int,
     /,
 ) -> int: ...
+def scatter_dense(
+    exchange_api: object,
+    dst: object,
+    dst_offset: SupportsIndex,
+    ids: object,
+    ids_offset: SupportsIndex,
+    src: object,
+    src_offset: SupportsIndex,
+    flat: bool,
+    reduction: int,
+    wrap: bool,
+    threads: int,
+    /,
+) -> bool: ...
 def combine_indices(
     out: NDArray[Any],
     steps: Sequence[int],

@@ -4,14 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from samebits.kernels.codes import Negative
+
 
 class Rows(NamedTuple):
-    """The first four arguments of `reduce_rows`, less the reduction, on the host or a device. `dst` is a view."""
+    """A scatter as `reduce_rows` takes it. The arrays are NumPy's on the CPU, and tensors on a device."""
 
+    # A view of the caller's destination.
     dst: Any
     ids: Any
     src: Any
-    negative: int
+    negative: Negative
 
 
 class Term(NamedTuple):
@@ -46,7 +49,10 @@ def lay_out(
     follows: Sequence[int | None],
     terms: list[Term],
 ) -> Layout:
-    """For a destination of these sizes and strides, in elements, and a source of this shape. See `as_rows`."""
+    """The layout for a destination of these sizes and strides, in elements, and a source of this shape.
+
+    Axis i of the source runs along axis `follows[i]` of the destination, or along none.
+    """
     steps = [0 if axis is None else strides[axis] for axis in follows]
 
     # Trailing axes that no index varies over, and that are adjacent in the destination, make up a row.

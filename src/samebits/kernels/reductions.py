@@ -36,6 +36,7 @@ def check_fits(segments: int, row_bytes: int, how: Reduce) -> None:
 
 
 def check_ids(ids: Buffer, segments: int, how: Reduce) -> None:
+    """Raise for the first id that is too large. Negative ones are dropped, and so allowed."""
     if ids.size and int(ids.max()) >= segments:
         raise id_error(BadIndex(ids, int(np.argmax(ids >= segments)), segments), how)
 

@@ -9,6 +9,7 @@ from samebits.kernels.codes import Buffer
 
 
 def repeats_refused(op: str) -> bool:
+    """Whether the settings refuse repeated indices in this overwrite."""
     now = settings.current
     return now is not None and now.duplicates == "error" and not now.allows(op)
 
@@ -26,6 +27,7 @@ def first_repeat(ids: Buffer) -> tuple[int, int] | None:
 
 
 def repeat_error(op: str, index: list[int], earlier: str, later: str) -> NondeterministicError:
+    """The error for an index that is written from the two positions `earlier` and `later`."""
     return NondeterministicError(
         f"{op} at {describe_user_line()} writes index {index[0] if len(index) == 1 else tuple(index)} twice, "
         f"from positions {earlier} and {later}. "

@@ -10,8 +10,7 @@ from samebits.base.patches import Patches
 from samebits.base.settings import Settings
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.distributed import ddp_models
-from samebits.frameworks.torch.overrides import alerts
-from samebits.frameworks.torch.overrides import registry as overrides
+from samebits.frameworks.torch.overrides import alerts, exact, fallbacks, refusals, registry
 
 _FLAGS = {"cudnn_deterministic": True, "cudnn_benchmark": False, "mkldnn_deterministic": True}
 
@@ -26,7 +25,9 @@ def install(patches: Patches, environment: Mapping[str, str]) -> list[str]:
         patches.on_undo(partial(internals.set_flag, flag, internals.get_flag(flag)))
     if not hasattr(torch.library, "get_kernel"):
         return [f"torch {torch.__version__} keeps its own deterministic kernels and alerts, since ours need 2.9"]
-    overrides.install(patches)
+    refusals.leave_alerts_to_kernels(patches)
+    for overrides in (alerts.ALERTS, fallbacks.FALLBACKS, exact.EXACT):
+        registry.install(patches, overrides)
     ddp_models.install(patches)
     return []
 

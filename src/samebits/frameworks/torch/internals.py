@@ -27,8 +27,6 @@ _Result = TypeVar("_Result")
 
 Operator = torch._ops.OpOverload
 Schema = torch._C.FunctionSchema
-all_op_names = torch._C._dispatch_get_all_op_names
-has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 set_key_excluded = torch._C._dispatch_tls_set_dispatch_key_excluded
 without_torch_function = torch._C.DisableTorchFunction
 without_autocast = torch._C._DisableAutocast
@@ -42,6 +40,16 @@ def schema_of(op: object) -> Schema | None:
 def schemas_named(name: str) -> list[Schema]:
     """The schemas of every overload of an operator such as "aten::index_add"."""
     return torch._C._jit_get_schemas_for_operator(name)
+
+
+def has_kernel(op: str, key: str) -> bool:
+    """Whether the dispatcher knows an overload such as "aten::index_add.out", and has a kernel under this very key."""
+    return torch._C._dispatch_has_kernel(op) and torch._C._dispatch_has_kernel_for_dispatch_key(op, key)
+
+
+def registrations(op: str, key: str) -> list[str]:
+    """A line on each kernel that is registered for an overload and key, from the active one down."""
+    return [line for line in torch._C._dispatch_dump(op).splitlines() if line.startswith((f"{key}:", f"{key} ("))]
 
 
 def unregister(library: torch.library.Library) -> None:

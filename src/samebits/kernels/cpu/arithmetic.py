@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from samebits.kernels import _native
 from samebits.kernels.codes import Buffer, Negative, Start, is_inexact
@@ -17,7 +18,7 @@ def in_ieee_mode(compute: Callable[[], _Result]) -> _Result:
         return _native.in_ieee_mode(compute)
 
 
-def cast(values: Any, dtype: np.dtype[Any]) -> Buffer:
+def cast(values: ArrayLike, dtype: np.dtype[Any]) -> Buffer:
     """An array of this type from an array, a number or a list, each element rounded once."""
     return in_ieee_mode(lambda: np.array(values, dtype))
 
@@ -66,7 +67,7 @@ def divided(rows: Buffer, counts: Buffer, kind: str = "mean", out: Buffer | None
     return in_ieee_mode(divide)
 
 
-def divide_by_counts(dst: Buffer, ids: Buffer, kind: str, start: int, negative: int) -> None:
+def divide_by_counts(dst: Buffer, ids: Buffer, kind: str, start: Start, negative: Negative) -> None:
     """Turn the sums in the rows that `ids` hit into means. The ids are known to be in range."""
     ids = ids.reshape(-1)
     if ids.size and ids.min() < 0:

@@ -1,9 +1,9 @@
-"""The core: source rows reduced into destination rows, under the numerical contract."""
+"""Source rows reduced into destination rows, under the numerical contract."""
 
 import numpy as np
 
 from samebits.kernels import _native
-from samebits.kernels.codes import REDUCTIONS, TYPES, Buffer
+from samebits.kernels.codes import REDUCTIONS, TYPES, Buffer, Negative, Start
 from samebits.kernels.cpu.arithmetic import divide_by_counts
 from samebits.kernels.indices import BadIndex
 
@@ -13,8 +13,8 @@ def reduce_rows(
     ids: Buffer,
     src: Buffer,
     reduction: str,
-    start: int,
-    negative: int,
+    start: Start,
+    negative: Negative,
     threads: int = 0,
     empty: bytes = b"",
     strategy: int = 0,

@@ -1,5 +1,6 @@
-"""Scatters into a destination of any layout, in place, restated as the rows that the core takes."""
+"""Scatters into a destination of any layout, in place, restated as the rows that the kernels take."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from samebits.kernels import _native
 from samebits.kernels.codes import Buffer, Negative
 from samebits.kernels.indices import check_range
-from samebits.kernels.layout import Rows, Term, lay_out
+from samebits.kernels.layout import Layout, Rows, Term, lay_out
+
+_Shape = tuple[int, ...]
 
 
 def as_rows(
@@ -23,8 +26,8 @@ def as_rows(
     Axis i of `src` runs along axis `follows[i]` of `dst`, or along none. Each `(axis, index)` gives the
     coordinate on another axis of `dst`; an index has the rank of `src`, and broadcasts against it.
     """
-    strides = [stride // dst.itemsize for stride in dst.strides]
-    layout = lay_out(dst.shape, strides, src.shape, follows, [Term(a, i.shape, i.strides) for a, i in indices])
+    described = tuple([(axis, index.shape, index.strides) for axis, index in indices])
+    layout = _layout(dst.shape, dst.strides, dst.itemsize, src.shape, tuple(follows), described)
     rows, src = _rows_of(dst, layout.segments, layout.width, layout.row_step), src.reshape(-1, layout.width)
     terms = [index[layout.corner] for _, index in indices]
     if layout.is_direct:
@@ -45,6 +48,20 @@ def as_flat_rows(dst: Buffer, index: Buffer, src: Buffer, threads: int) -> Rows:
     check_range(index, dst.size, wrap=True)
     coordinates = np.unravel_index(index.reshape(-1) % dst.size, dst.shape)
     return as_rows(dst, src.reshape(-1), [None], list(enumerate(coordinates)), False, threads)
+
+
+@functools.lru_cache(1024)
+def _layout(
+    sizes: _Shape,
+    byte_strides: _Shape,
+    itemsize: int,
+    shape: _Shape,
+    follows: tuple[int | None, ...],
+    terms: tuple[tuple[int, _Shape, _Shape], ...],
+) -> Layout:
+    """`lay_out`, remembered: training repeats its calls, and this is a quarter of a small one's time."""
+    strides = [stride // itemsize for stride in byte_strides]
+    return lay_out(sizes, strides, shape, follows, [Term(*term) for term in terms])
 
 
 def _rows_of(dst: Buffer, count: int, width: int, step: int) -> Buffer:

@@ -5,10 +5,9 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from refused_ops import CASES, as_bytes, case, copied, kernel_calls, nll_loss, noise
+from refused_ops import CASES, as_bytes, case, copied, kernel_calls, nll_loss, noise, run_fallback
 
 import samebits
-from samebits.frameworks.torch.overrides import fallbacks as programs
 
 REPEATS = 100
 each_case = pytest.mark.parametrize("call", CASES.values(), ids=CASES)
@@ -48,7 +47,7 @@ def test_many_contributions_to_one_element_repeat(call, device):
 
 @each_case
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16, torch.bfloat16], ids=str)
-def test_a_program_gives_the_bytes_that_it_gives_on_the_cpu(call, dtype, device):
+def test_a_fallback_gives_the_bytes_that_it_gives_on_the_cpu(call, dtype, device):
     calls = kernel_calls(lambda: call("cpu"))
     samebits.enable_determinism()
     for kernel, args, kwargs in calls:
@@ -57,8 +56,8 @@ def test_a_program_gives_the_bytes_that_it_gives_on_the_cpu(call, dtype, device)
             if spoiled and kernel != "histc":
                 args[0] = args[0].contiguous().clone()
                 args[0].view(-1)[1:4] = torch.tensor([math.inf, -math.inf, math.nan])
-            on_device = programs.run(kernel, *copied(args, device), **kwargs)
-            assert as_bytes(on_device) == as_bytes(programs.run(kernel, *copied(args), **kwargs))
+            on_device = run_fallback(kernel, *copied(args, device), **kwargs)
+            assert as_bytes(on_device) == as_bytes(run_fallback(kernel, *copied(args), **kwargs))
     assert calls
 
 

@@ -1,6 +1,7 @@
 """With determinism on, PyTorch's functions keep their meaning: results, gradients and exception types."""
 
 import contextlib
+import dataclasses
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_map_only
 
 import samebits
-from samebits.frameworks.torch.overrides import registry as overrides
+from samebits.frameworks.torch.overrides import exact
 
 OPS = [op for op in op_db if op.name in NAMES]
 SELECTIONS = ("kthvalue", "median", "nanmedian")
@@ -73,8 +74,14 @@ def test_random_calls_in_any_layout(name, monkeypatch):
     torch.set_num_threads(1)
     taken = []
 
-    def counted(kernel, stock):
-        return ours_first(kernel, lambda *args, **kwargs: (taken.append(False), stock(*args, **kwargs))[1])
+    def counted(override):
+        def kernel(*args, **kwargs):
+            result = override.kernel(*args, **kwargs)
+            if result is None:
+                taken.append(False)
+            return result
+
+        return dataclasses.replace(override, kernel=kernel)
 
     def call(seed):
         calls = Calls(seed)
@@ -92,8 +99,7 @@ def test_random_calls_in_any_layout(name, monkeypatch):
             args,
         )
 
-    ours_first = overrides._with_host_core
-    monkeypatch.setattr(overrides, "_with_host_core", counted)
+    monkeypatch.setattr(exact, "EXACT", tuple(map(counted, exact.EXACT)))
     expected, valid = [call(seed) for seed in range(1500)], 0
     samebits.enable_determinism()
     for seed, (stock, *_) in enumerate(expected):

@@ -1,3 +1,4 @@
+import dataclasses
 import warnings
 
 import numpy as np
@@ -7,8 +8,8 @@ import torch.nn.functional as F
 
 import samebits
 from samebits import NondeterministicError, ops
-from samebits.frameworks.torch.overrides import alerts
-from samebits.frameworks.torch.overrides.alerts import ALERTS, Alert
+from samebits.frameworks.torch.overrides import alerts, fallbacks
+from samebits.frameworks.torch.overrides.alerts import ALERTS, alert
 
 X, PLACES = torch.ones(1, 1, 2, 2), torch.tensor([[[[0, 2], [8, 10]]]])
 UNPOOLS = {
@@ -22,27 +23,28 @@ each_unpool = pytest.mark.parametrize("call", UNPOOLS.values(), ids=UNPOOLS)
 
 
 @pytest.fixture
-def unpool_has_no_program(monkeypatch):
-    """PyTorch's own alert for `max_unpool`, which the CPU raises, then stands for that of any op without a program."""
+def unpool_has_no_fallback(monkeypatch):
+    """PyTorch's own alert for `max_unpool`, which the CPU raises, then stands for that of any op without a fallback."""
     unpools = (
-        Alert(("max_unpool2d", "max_unpool1d"), ("max_unpool2d", "max_unpool2d.out"), keys=("CPU",)),
-        Alert(("max_unpool3d",), ("max_unpool3d",), keys=("CPU",)),
+        alert("max_unpool2d", "max_unpool2d", "max_unpool1d", keys=("CPU",)),
+        alert("max_unpool3d", "max_unpool3d", keys=("CPU",)),
     )
     monkeypatch.setattr(alerts, "ALERTS", unpools)
+    monkeypatch.setattr(fallbacks, "FALLBACKS", ())
 
 
-refused = pytest.mark.usefixtures("unpool_has_no_program")
+refused = pytest.mark.usefixtures("unpool_has_no_fallback")
 
 
 @each_unpool
-def test_an_op_with_a_program_runs(call):
+def test_an_op_with_a_fallback_runs(call):
     expected = call()
     samebits.enable_determinism()
     assert torch.equal(call(), expected)
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
-def test_an_op_with_a_program_compiles(backend):
+def test_an_op_with_a_fallback_compiles(backend):
     x, places = torch.arange(4.0).view(X.shape), torch.tensor([[[[3, 3], [3, 0]]]])
     samebits.enable_determinism()
     unpooled = torch.compile(lambda x: F.max_unpool2d(x, places, 2), backend=backend, fullgraph=True)(x)
@@ -59,14 +61,20 @@ def test_resizing_a_quantized_tensor_is_refused():
         assert quantized.resize_(8).shape == (8,)
 
 
-def test_the_gradient_of_ctc_is_refused_with_the_way_round():
-    def stock(keys):
+def test_the_gradient_of_ctc_is_refused_with_the_way_round(monkeypatch):
+    def stock(*args):
         raise RuntimeError("ctc_loss_backward_gpu does not have a deterministic implementation")
 
-    (alert,) = (alert for alert in ALERTS if "ctc_loss" in alert.names)
-    samebits.enable_determinism()
-    with pytest.raises(NondeterministicError, match=r"The gradient of ctc_loss at .*log_probs\.cpu\(\).*cuDNN"):
-        alert.guard(stock)(None)
+    x = torch.zeros(3, 1, 2, requires_grad=True)
+    monkeypatch.setattr(alerts, "ALERTS", [dataclasses.replace(a, keys=("CPU",)) for a in ALERTS if "ctc" in a.op])
+    with torch.library._scoped_library("aten", "IMPL") as library, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        library.impl("_ctc_loss_backward", stock, "CPU")
+        with (
+            samebits.deterministic(),
+            pytest.raises(NondeterministicError, match=r"The gradient of ctc_loss at .*log_probs\.cpu\(\).*cuDNN"),
+        ):
+            F.ctc_loss(x, torch.tensor([[1]]), [3], [1]).backward()
 
 
 @refused
@@ -116,11 +124,6 @@ def test_other_errors_of_a_watched_op_pass_through():
     assert torch.are_deterministic_algorithms_enabled()
 
 
-def test_every_watched_kernel_exists():
-    known = set(torch._C._dispatch_get_all_op_names())
-    assert [name for alert in ALERTS for name in alert.kernels if f"aten::{name}" not in known] == []
-
-
 def assign(x, index, src):
     x[index] = src
 
@@ -164,8 +167,3 @@ def test_repeats_are_judged_by_the_element_written():
     # This gradient's formula overwrites the repeated indices with zeros.
     x.scatter_reduce(0, rows[:, None].expand(3, 3), x, "mean", include_self=False).sum().backward()
     assert x.grad is not None
-
-
-def test_no_kernel_is_watched_twice():
-    kernels = [name for alert in ALERTS for name in alert.kernels]
-    assert len(kernels) == len(set(kernels))

@@ -1,5 +1,6 @@
-"""The programs for what PyTorch refuses on CUDA, reached as they are there: through an alert from the stock kernel."""
+"""The fallbacks for what PyTorch refuses on CUDA, reached as they are there: through an alert from the stock kernel."""
 
+import dataclasses
 import itertools
 import math
 import random
@@ -11,20 +12,21 @@ from fractions import Fraction
 import pytest
 import torch
 import torch.nn.functional as F
-from refused_ops import CASES, IMAGE, as_bytes, case, copied, kernel_calls, noise
+from refused_ops import CASES, IMAGE, OVERLOADS, as_bytes, case, copied, kernel_calls, noise, run_fallback
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import samebits
-from samebits.frameworks.torch.overrides import alerts
-from samebits.frameworks.torch.overrides import fallbacks as programs
+from samebits.frameworks.torch.overrides import fallbacks, forms, registry
 from samebits.frameworks.torch.overrides.fallbacks import arithmetic, separable
+from samebits.frameworks.torch.overrides.override import When
 
 aten = torch.ops.aten
 each_case = pytest.mark.parametrize("call", CASES.values(), ids=CASES)
-# One case for each program, and each mode of `grid_sample`.
+# One case for each fallback, and each mode of `grid_sample`.
 FEW = {name: call for name, call in CASES.items() if "grid_sample" not in name or name.endswith(" zeros")}
 few_cases = pytest.mark.parametrize("call", FEW.values(), ids=FEW)
-KERNELS = [alert.program for alert in alerts.ALERTS if alert.program and not alert.program.startswith("cudnn")]
+ON_CPU = [dataclasses.replace(fallback, keys=("CPU",)) for fallback in fallbacks.FALLBACKS]
+KERNELS = [form.overload for fallback in ON_CPU for form, _ in registry.served_by(fallback)]
 
 
 def refusing(name, stock):
@@ -45,20 +47,27 @@ def like_cuda():
     library = torch.library.Library("aten", "IMPL")
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-        for alert in alerts.ALERTS:
-            if alert.program in KERNELS and not alert.silent and "CPU" not in alert.keys:
-                stock = torch.library.get_kernel(f"aten::{alert.program}", "CPU").call_boxed
-                library.impl(alert.program, refusing(alert.program, stock), "CPU", with_keyset=True)
-        patch.setattr(alerts, "ALERTS", [a._replace(keys=("CPU",)) if a.program else a for a in alerts.ALERTS])
+        for kernel in KERNELS:
+            if OVERLOADS[kernel][0].when is When.REFUSED and "CPU" not in OVERLOADS[kernel][0].keys:
+                stock = torch.library.get_kernel(f"aten::{kernel}", "CPU").call_boxed
+                library.impl(kernel, refusing(kernel, stock), "CPU", with_keyset=True)
+        patch.setattr(fallbacks, "FALLBACKS", ON_CPU)
         yield
     library._destroy()
 
 
 @pytest.fixture
 def ran(monkeypatch):
-    """The kernels that a program stood in for."""
-    kernels, run = [], programs.run
-    monkeypatch.setattr(programs, "run", lambda name, *args, **kw: (kernels.append(name), run(name, *args, **kw))[1])
+    """The kernels that a fallback stood in for."""
+    kernels, kernel_for = [], forms.kernel_for
+
+    def noting(override, form):
+        kernel = kernel_for(override, form)
+        if override not in ON_CPU:
+            return kernel
+        return lambda *args, **kwargs: (kernels.append(form.overload), kernel(*args, **kwargs))[1]
+
+    monkeypatch.setattr(forms, "kernel_for", noting)
     return kernels
 
 
@@ -96,7 +105,7 @@ def test_whole_jacobians_and_second_gradients(name):
 
 @pytest.fixture(scope="module")
 def calls():
-    """Every call that the cases make to a kernel with a program."""
+    """Every call that the cases make to a kernel with a fallback."""
     return [found for call in CASES.values() for found in kernel_calls(call)]
 
 
@@ -109,8 +118,8 @@ def test_every_overload_is_reached_and_fills_its_destination(calls, ran):
     samebits.enable_determinism()
     for kernel in KERNELS:
         op = kernel.partition(".")[0]
-        _, args, kwargs = next(found for found in calls if found[0].lstrip("_") == op.lstrip("_"))
-        expected = tree_leaves(programs.run(op, *copied(args), **kwargs))
+        called, args, kwargs = next(found for found in calls if found[0].lstrip("_") == op.lstrip("_"))
+        expected = tree_leaves(run_fallback(called, *copied(args), **kwargs))
         names = [argument.name for argument in stock_kernel(kernel)._schema.arguments if argument.is_out]
         outs = {name: torch.empty(0) for name in names}
         ran.clear()
@@ -123,9 +132,10 @@ def test_every_overload_is_reached_and_fills_its_destination(calls, ran):
 def test_the_route_through_cudnn_is_bilinear_with_zeros_and_aligned_corners():
     call = CASES["grid_sample 2d bilinear zeros aligned"]
     result, *expected = call()
-    grads = programs.run("cudnn_grid_sampler_backward", *copied(call.inputs()), noise(result.shape, 99).float())
+    grads = run_fallback("cudnn_grid_sampler_backward", *copied(call.inputs()), noise(result.shape, 99).float())
     torch.testing.assert_close(list(grads), expected)
-    assert {*KERNELS, "cudnn_grid_sampler_backward"} == {alert.program for alert in alerts.ALERTS} - {None}
+    tested = {OVERLOADS[kernel][0].op for kernel in KERNELS} | {"cudnn_grid_sampler_backward"}
+    assert tested == {fallback.op for fallback in fallbacks.FALLBACKS}
 
 
 def with_floats(args, change):
@@ -138,7 +148,7 @@ def test_16_bit_types_round_only_at_the_end(calls, dtype):
         narrow = with_floats(args, lambda x: x.to(dtype))
         expected = stock_kernel(kernel)(*with_floats(copied(narrow), torch.Tensor.float), **kwargs)
         expected = with_floats(tree_leaves(expected), lambda x: x.to(dtype))
-        results = tree_leaves(programs.run(kernel, *copied(narrow), **kwargs))
+        results = tree_leaves(run_fallback(kernel, *copied(narrow), **kwargs))
         torch.testing.assert_close(results, expected, rtol=torch.finfo(dtype).eps, atol=1e-4, msg=kernel)
 
 
@@ -153,12 +163,12 @@ def gappy(x):
 @pytest.mark.parametrize("layout", [channels_last, gappy])
 def test_layouts_threads_and_batches_of_work_change_no_bit(calls, layout, eager_threads, monkeypatch):
     torch.set_num_threads(1)
-    expected = [as_bytes(programs.run(kernel, *copied(args), **kwargs)) for kernel, args, kwargs in calls]
+    expected = [as_bytes(run_fallback(kernel, *copied(args), **kwargs)) for kernel, args, kwargs in calls]
     torch.set_num_threads(3)
     monkeypatch.setattr(separable, "_BATCH", 1)
     for (kernel, args, kwargs), wanted in zip(calls, expected, strict=True):
         args = tree_map_only(torch.Tensor, layout, copied(args))
-        assert as_bytes(programs.run(kernel, *args, **kwargs)) == wanted, kernel
+        assert as_bytes(run_fallback(kernel, *args, **kwargs)) == wanted, kernel
 
 
 def test_gradients_have_the_strides_that_compiled_graphs_assert(calls):
@@ -168,7 +178,7 @@ def test_gradients_have_the_strides_that_compiled_graphs_assert(calls):
         if "backward" in kernel and kernel != "fractional_max_pool3d_backward":
             args = tree_map_only(torch.Tensor, layout, args)
             expected = tree_leaves(stock_kernel(kernel)(*copied(args, "meta")))
-            results = tree_leaves(programs.run(kernel, *args))
+            results = tree_leaves(run_fallback(kernel, *args))
             if [x.stride() for x in results] != [x.stride() for x in expected]:
                 differing.add(kernel)
     assert not differing
@@ -176,10 +186,10 @@ def test_gradients_have_the_strides_that_compiled_graphs_assert(calls):
 
 def test_no_tensor_is_made_on_another_device(calls):
     for kernel, args, kwargs in calls:
-        program = programs.PROGRAMS[kernel.removesuffix("_")]
-        expected = as_bytes(program(*args, **kwargs))
+        fallback = OVERLOADS[kernel][0].kernel
+        expected = as_bytes(fallback(*args, **kwargs))
         with torch.device("meta"):
-            results = program(*args, **kwargs)
+            results = fallback(*args, **kwargs)
         assert as_bytes(results) == expected, kernel
 
 
@@ -189,7 +199,7 @@ def test_only_checks_of_indices_and_ranges_read_from_the_device(calls, monkeypat
     readers = set()
     for kernel, args, kwargs in {found[0]: found for found in reversed(calls)}.values():
         try:
-            results = programs.run(kernel, *copied(args, "meta"), **kwargs)
+            results = run_fallback(kernel, *copied(args, "meta"), **kwargs)
         except RuntimeError as error:
             assert "meta tensor" in str(error)
             readers.add(kernel)
@@ -204,7 +214,7 @@ def test_values_that_are_not_finite_go_no_further_than_in_stock(calls):
             spoiled = list(copied(args))
             spoiled[at] = spoiled[at].contiguous()
             spoiled[at].view(-1)[::29] = value
-            results = tree_leaves(programs.run(kernel, *spoiled, **kwargs))
+            results = tree_leaves(run_fallback(kernel, *spoiled, **kwargs))
             # A position that is not finite can crash the CPU's own kernel. CUDA's skips it.
             if at == 2:
                 assert all(x.isfinite().all() for x in results), kernel
@@ -326,7 +336,7 @@ BAD_CALLS = {
     r"must have shape \[2, 3, 4, 4\]": lambda: aten.upsample_bicubic2d_backward(X, [4, 4], IMAGE, False),
     "must not be zero": lambda: aten.avg_pool3d_backward(X, X, [1], [1], [0], False, True, 0),
     "the grid 2 coordinates": lambda: aten.grid_sampler_2d_backward(X, X, X, 0, 0, False, [True, True]),
-    "on one device": lambda: programs.run("nll_loss2d_forward", X, PLACES[:, 0].to("meta"), None, 1, -100),
+    "on one device": lambda: run_fallback("nll_loss2d_forward", X, PLACES[:, 0].to("meta"), None, 1, -100),
 }
 
 
@@ -357,7 +367,7 @@ def test_the_last_value_sent_to_a_place_wins_unless_repeats_are_refused():
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("settings", [{"on_nondeterministic": "warn"}, {"allow": ["interpolate", "max_unpool2d"]}])
 @pytest.mark.parametrize("name", ["bicubic", "max_unpool2d", "adaptive_max_pool3d"])
-def test_a_program_runs_whatever_is_allowed_until_the_switch_is_off(name, settings, ran):
+def test_a_fallback_runs_whatever_is_allowed_until_the_switch_is_off(name, settings, ran):
     samebits.enable_determinism(**settings)
     CASES[name]()
     assert len(ran) == 1
@@ -369,20 +379,19 @@ def test_a_program_runs_whatever_is_allowed_until_the_switch_is_off(name, settin
 
 def test_autocast_and_the_default_type_change_no_bit(calls):
     kernel, args, _ = next(found for found in calls if "grid" in found[0])
-    expected = as_bytes(programs.run(kernel, *args))
+    expected = as_bytes(run_fallback(kernel, *args))
     torch.set_default_dtype(torch.float64)
     try:
         with torch.autocast("cpu"):
-            assert as_bytes(programs.run(kernel, *args)) == expected
+            assert as_bytes(run_fallback(kernel, *args)) == expected
     finally:
         torch.set_default_dtype(torch.float32)
 
 
 @pytest.mark.slow
-def test_the_programs_are_imported_at_first_use():
-    script = (
-        f"import sys, torch, samebits; samebits.enable_determinism(); assert {programs.__name__!r} not in sys.modules"
-    )
+def test_the_fallbacks_are_imported_at_first_use():
+    script = "import sys, torch, samebits; samebits.enable_determinism(); "
+    script += f"assert not [name for name in sys.modules if name.startswith('{fallbacks.__name__}.')]"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 

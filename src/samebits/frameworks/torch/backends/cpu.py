@@ -1,4 +1,4 @@
-"""The kernels as PyTorch's ops use them, behind one interface for the host and for a device."""
+"""The backend that runs the native kernels on the CPU."""
 
 from collections.abc import Sequence
 
@@ -10,19 +10,42 @@ from samebits.frameworks.torch.backends import memory
 from samebits.frameworks.torch.backends.backend import Backend, View
 from samebits.frameworks.torch.backends.memory import tensor_from, uninitialized, values
 from samebits.kernels import repeats
-from samebits.kernels.codes import Buffer, Negative
+from samebits.kernels._native import scatter_dense
+from samebits.kernels.codes import REDUCTIONS, Buffer, Negative, Start
 from samebits.kernels.cpu import arithmetic, primitives, rows, strided
 from samebits.kernels.indices import check_range
 from samebits.kernels.layout import Rows
 from samebits.kernels.reductions import Reduce, check_fits
 
+# DLPack's table of C functions. A PyTorch that has none gets the general way for every call.
+_EXCHANGE = getattr(Tensor, "__dlpack_c_exchange_api__", False)
+
 
 class CpuBackend(Backend):
-    """The first three methods also take another device's tensors, and copy them to the host and back."""
+    """Works on NumPy views of the tensors.
+
+    `reduce`, `product_of_others` and `index_step` also take another device's tensors, by copying them here and back.
+    """
 
     xp = np
     view = staticmethod(memory.view)
     scaled = staticmethod(arithmetic.scaled)
+
+    def try_dense(self, dst: Tensor, index: Tensor, src: Tensor, reduction: str, *, wrap: bool, flat: bool) -> bool:
+        # For a small call, NumPy's views of the tensors would cost more than all the rest.
+        return scatter_dense(
+            _EXCHANGE,
+            dst,
+            dst.storage_offset(),
+            index,
+            index.storage_offset(),
+            src,
+            src.storage_offset(),
+            flat,
+            REDUCTIONS[reduction],
+            wrap,
+            torch.get_num_threads(),
+        )
 
     def reduce(
         self, base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce, trusted: bool
@@ -68,7 +91,7 @@ class CpuBackend(Backend):
         return repeats.first_repeat(scatter.ids.astype(np.int64) % len(scatter.dst))
 
     def reduce_rows(
-        self, dst: Buffer, ids: Buffer, src: Buffer, reduction: str, start: int, negative: int, trusted: bool
+        self, dst: Buffer, ids: Buffer, src: Buffer, reduction: str, start: Start, negative: Negative, trusted: bool
     ) -> None:
         rows.reduce_rows(dst, ids, src, reduction, start, negative, torch.get_num_threads())
 

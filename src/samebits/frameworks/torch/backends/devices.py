@@ -18,6 +18,7 @@ _lock = threading.RLock()
 
 
 def is_triton_forced() -> bool:
+    """Whether the user has asked for the Triton kernels on CPU tensors too."""
     choice = os.environ.get(VARIABLE, "")
     if choice not in ("", "auto", "triton"):
         raise ValueError(f"{VARIABLE} must be 'triton' or 'auto', but it is {choice!r}")
@@ -25,7 +26,7 @@ def is_triton_forced() -> bool:
 
 
 def backend_for(device: torch.device) -> Backend | None:
-    """None for a device on which PyTorch's own kernels must do."""
+    """The backend for a device's tensors, or None if PyTorch's own kernels must do there."""
     if not is_triton_forced() and device.type != "cuda":
         return CPU if device.type == "cpu" else None
     if device not in _checked:
@@ -44,7 +45,7 @@ def backend_for(device: torch.device) -> Backend | None:
 def reduce_now(
     base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce, trusted: bool = False
 ) -> Tensor:
-    """With `trusted`, no id is too large, so a GPU need not be waited for."""
+    """`Backend.reduce` on any device. With `trusted`, no id is too large, so a GPU need not be waited for."""
     return (backend_for(src.device) or CPU).reduce(base, ids, src, segments, how, trusted)
 
 

@@ -20,6 +20,7 @@ _CPU = torch.device("cpu")
 
 
 def is_expanded(tensor: torch.Tensor) -> bool:
+    """Whether an axis is broadcast, so that several elements share their memory."""
     if tensor.is_contiguous():
         return False
     return any(size > 1 and stride == 0 for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
@@ -58,7 +59,7 @@ def uninitialized(shape: Sequence[int], dtype: torch.dtype, device: torch.device
 
 
 def tensor_from(array: Buffer) -> torch.Tensor:
-    """A copy that owns its memory."""
+    """A copy of an array, as a tensor that owns its memory."""
     tensor = uninitialized(array.shape, getattr(torch, NAMES[array.dtype]))
     np.copyto(view(tensor), array)
     return tensor

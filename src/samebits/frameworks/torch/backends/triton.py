@@ -22,7 +22,7 @@ _NANS = {torch.float16: 0x7E00, torch.bfloat16: 0x7FC0, torch.float32: 0x7FC0 <<
 
 
 class TritonBackend(Backend):
-    """Elementwise steps are PyTorch's own ops, one IEEE operation to each, so that none is fused."""
+    """Works on the tensors themselves. Elementwise steps are PyTorch's own ops, one IEEE operation to each."""
 
     xp = torch
     on_host = staticmethod(rows.on_host)
@@ -67,7 +67,7 @@ class TritonBackend(Backend):
         return torch.where(index < 0, index + numbers[0], index) if step == "wrapped" else index
 
     def scalar(self, value: Tensor, like: Tensor) -> Tensor:
-        """Filled in as bits, since a copy would wait for the device."""
+        # It is filled in as bits, since a copy would wait for the device.
         out = like.new_empty(1)
         size = min(value.itemsize, 8)
         words = [raw(x.view(torch.uint8).view(torch.int64) if size == 8 else x) for x in (out, value.reshape(1))]
@@ -90,7 +90,7 @@ class TritonBackend(Backend):
         return repeats.first_repeat(self.on_host(ids % limit))
 
     def reduce_rows(
-        self, dst: View, ids: View, src: View, reduction: str, start: int, negative: int, trusted: bool
+        self, dst: View, ids: View, src: View, reduction: str, start: Start, negative: Negative, trusted: bool
     ) -> None:
         rows.reduce_rows(dst, ids, src, reduction, start, negative, trusted=trusted)
 

@@ -1,19 +1,24 @@
 """The dense gradients of `embedding` and `embedding_bag`."""
 
-from collections.abc import Callable
-from typing import Any
+from enum import IntEnum
 
 import torch
 from torch import Tensor
 
 from samebits.frameworks.torch.backends.backend import Backend
 from samebits.frameworks.torch.backends.memory import uninitialized
-from samebits.frameworks.torch.overrides.exact.scatters import FLOATS, INDEX_TYPES
+from samebits.frameworks.torch.overrides.arguments import FLOATS, INDEX_TYPES
 from samebits.frameworks.torch.overrides.exact.writes import were_indices_checked
 from samebits.kernels.codes import Negative, Start
 from samebits.kernels.indices import BadIndex
 
-_SUM, _MEAN, _MAX = range(3)
+
+class _BagMode(IntEnum):
+    """PyTorch's numbers for how a bag is reduced."""
+
+    SUM = 0
+    MEAN = 1
+    MAX = 2
 
 
 def _gradient(
@@ -25,9 +30,12 @@ def _gradient(
     src: Tensor,
     by_frequency: bool,
     padding: int,
-    negative: int,
+    negative: Negative,
 ) -> Tensor:
-    """`src` holds rows as wide as the table's, or single elements whose ids count through the whole table."""
+    """The gradient of a table of `rows` rows: the exact sum, or mean, of what each one was sent.
+
+    `src` holds rows as wide as the table's, or single elements whose ids count through the whole table.
+    """
     grad = uninitialized((rows, like.shape[-1]), like.dtype, like.device)
     dst, reduction = backend.view(grad).reshape(-1, src.shape[1]), "mean" if by_frequency else "sum"
     try:
@@ -41,7 +49,7 @@ def _gradient(
     return grad
 
 
-def _embedding(
+def embedding_backward(
     backend: Backend, grad: Tensor, indices: Tensor, rows: int, padding: int, by_frequency: bool
 ) -> Tensor | None:
     if grad.dtype not in FLOATS | {torch.complex64, torch.complex128} or indices.dtype not in INDEX_TYPES:
@@ -52,7 +60,7 @@ def _embedding(
     return _gradient(backend, "embedding's gradient", grad, rows, indices, src, by_frequency, padding, Negative.REFUSE)
 
 
-def _embedding_bag(
+def embedding_bag_backward(
     backend: Backend,
     grad: Tensor,
     indices: Tensor,
@@ -68,13 +76,13 @@ def _embedding_bag(
     if grad.dtype not in FLOATS or not grad.numel() or not indices.numel():
         return None
     op, sizes, width = "embedding_bag's gradient", bag_sizes[: len(grad)], grad.shape[1]
-    if mode == _MAX:
+    if mode == _BagMode.MAX:
         ids = winners.long() * width + torch.arange(width, device=grad.device)
         ids.masked_fill_(sizes[:, None] <= 0, -1)
         return _gradient(backend, op, grad, rows, ids, grad.reshape(-1, 1), False, padding, Negative.DROP)
 
     bags = grad
-    if mode == _MEAN:
+    if mode == _BagMode.MEAN:
         bags = grad.clone(memory_format=torch.contiguous_format)
         backend.divide(backend.view(bags), backend.view(sizes.clamp(min=1)))
     # With `include_last_offset`, indices past the last offset belong to no bag.
@@ -85,9 +93,3 @@ def _embedding_bag(
     return _gradient(
         backend, op, grad, rows, indices.masked_fill(owners >= len(bags), -1), src, by_frequency, padding, Negative.DROP
     )
-
-
-KERNELS: dict[str, Callable[..., Any]] = {
-    "embedding_dense_backward": _embedding,
-    "_embedding_bag_dense_backward": _embedding_bag,
-}

@@ -1,8 +1,6 @@
 """`segment_reduce` and weighted `bincount`: reductions into a new tensor."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,13 +8,13 @@ from torch.nn.functional import pad
 
 from samebits.frameworks.torch.backends.backend import Backend
 from samebits.frameworks.torch.backends.memory import uninitialized
-from samebits.frameworks.torch.overrides.exact.scatters import FLOATS, INDEX_TYPES, REALS, axis_of, checked_scalar
+from samebits.frameworks.torch.overrides.arguments import FLOATS, INDEX_TYPES, REALS, axis_of, checked_scalar
 from samebits.kernels.codes import Negative, Start
 
 _REDUCTIONS = {"sum": "sum", "mean": "sum", "prod": "prod", "min": "min", "max": "max", "amin": "min", "amax": "max"}
 
 
-def _segment_reduce(
+def segment_reduce(
     backend: Backend,
     data: Tensor,
     reduce: str,
@@ -78,7 +76,7 @@ def _segment_reduce(
     return result
 
 
-def _bincount(backend: Backend, bins: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor | None:
+def bincount(backend: Backend, bins: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor | None:
     if weights is None or weights.dtype not in REALS or bins.dtype not in REALS - FLOATS or minlength < 0:
         return None
     if bins.ndim != 1 or weights.shape != bins.shape or not bins.numel():
@@ -94,6 +92,3 @@ def _bincount(backend: Backend, bins: Tensor, weights: Tensor | None = None, min
         backend.view(result)[:, None], backend.view(ids), src[:, None], "sum", Start.FRESH, Negative.REFUSE, True
     )
     return result
-
-
-KERNELS: dict[str, Callable[..., Any]] = {"segment_reduce": _segment_reduce, "bincount": _bincount}

@@ -1,4 +1,4 @@
-"""Checks of a program's arguments. Many kernels raise their alert before they check their own."""
+"""Checks of a fallback's arguments. Many kernels raise their alert before they check their own."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,7 @@ def require_same_type(op: str, name: str, other: Tensor, x: Tensor) -> None:
 
 
 def require_planes(op: str, x: Tensor, rank: int) -> None:
-    """`x` has an optional batch axis, channels, and `rank` spatial axes."""
+    """Check that `x` has an optional batch axis, channels, and `rank` spatial axes."""
     require(
         x.dim() - rank in (1, 2),
         op,
@@ -34,12 +34,13 @@ def require_planes(op: str, x: Tensor, rank: int) -> None:
 
 
 def require_gradient(op: str, grad: Tensor, x: Tensor, sizes: Sequence[int]) -> None:
-    """`grad` is the gradient of an output that has the planes of `x`, in the given spatial sizes."""
+    """Check that `grad` fits an output that has the planes of `x`, in the given spatial sizes."""
     require_planes(op, x, len(sizes))
     require_shape(op, "grad_output", grad, (*x.shape[: -len(sizes)], *sizes))
     require_same_type(op, "grad_output", grad, x)
 
 
 def each_axis(op: str, name: str, numbers: Sequence[int], rank: int) -> list[int]:
+    """One number for each spatial axis, from an argument that may give one for all."""
     require(len(numbers) in (1, rank), op, f"{name} must hold 1 or {rank} numbers, but it is {list(numbers)}")
     return list(numbers) * (rank // len(numbers))

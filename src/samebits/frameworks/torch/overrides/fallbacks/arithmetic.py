@@ -1,4 +1,4 @@
-"""The steps that programs share, each with the same bits on every device."""
+"""The steps that fallbacks share, each with the same bits on every device."""
 
 import math
 
@@ -10,14 +10,14 @@ from samebits.kernels.reductions import Reduce
 
 
 def reduce_rows(ids: Tensor, src: Tensor, segments: int, reduction: str = "sum", base: Tensor | None = None) -> Tensor:
-    """The exact core, for ids that are known to be below `segments`. Negative ones are dropped."""
+    """Reduce rows exactly, by ids that are known to be below `segments`. Negative ones are dropped."""
     if not src.numel() or not segments:
         return src.new_zeros(segments, src.shape[1]) if base is None else base
     return reduce_now(base, ids, src, segments, Reduce(reduction), trusted=True)
 
 
 def widened(x: Tensor) -> Tensor:
-    """16-bit types are computed in float32."""
+    """`x` in the type that it is computed in, which for 16 bits is float32."""
     return x.float() if x.itemsize < 4 else x
 
 

@@ -14,7 +14,7 @@ def cubic_weight(distance: Tensor, near: bool, a: float) -> Tensor:
 
 
 def cubic_weights(offset: Tensor) -> list[Tensor]:
-    """Of the four pixels around a position that lies `offset` past the second."""
+    """The weights of the four pixels around a position that lies `offset` past the second."""
     distances = (offset + 1, offset, 1 - offset, 2 - offset)
     return [cubic_weight(distance, tap in (1, 2), _A) for tap, distance in enumerate(distances)]
 

@@ -2,10 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from collections.abc import Sequence
+from functools import reduce
 from operator import mul
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,20 +16,10 @@ from samebits.frameworks.torch.overrides.fallbacks.arguments import (
     require_same_type,
 )
 from samebits.frameworks.torch.overrides.fallbacks.arithmetic import reduce_rows, rounded, sum_in_pairs, widened
-from samebits.frameworks.torch.overrides.fallbacks.grid_taps import (
-    BICUBIC,
-    BILINEAR,
-    MODES,
-    NEAREST,
-    PADDINGS,
-    ZEROS,
-    Tap,
-    taps_along,
-)
+from samebits.frameworks.torch.overrides.fallbacks.grid_taps import Mode, Padding, Tap, taps_along
 
 
 def grid_sample_backward(
-    rank: int,
     grad: Tensor,
     x: Tensor,
     grid: Tensor,
@@ -38,8 +27,10 @@ def grid_sample_backward(
     padding: int,
     align_corners: bool,
     output_mask: Sequence[bool],
+    *,
+    rank: int,
 ) -> tuple[Tensor | None, Tensor]:
-    """As in PyTorch, the input's gradient is None unless wanted, and the grid's is always a tensor."""
+    """The gradients of the input and the grid. As in PyTorch, only the first is None if it is not wanted."""
     _check(f"grid_sampler_{rank}d_backward", rank, grad, x, grid, mode, padding)
     if not grad.numel():
         return x.new_zeros(x.shape) if output_mask[0] else None, grid.new_zeros(grid.shape)
@@ -56,7 +47,7 @@ def grid_sample_backward(
     if output_mask[0]:
         sums = _input_gradient(grad_rows, x.shape, axes)
         of_input = rounded(sums.view(len(x), *x.shape[2:], -1).movedim(-1, 1), x.dtype)
-    if not output_mask[1] or mode == NEAREST:
+    if not output_mask[1] or mode == Mode.NEAREST:
         return of_input, grid.new_zeros(grid.shape)
     by_position = _position_gradients(grad_rows, x, axes)
     of_grid = torch.stack([part * speed for part, speed in zip(by_position, speeds, strict=True)][::-1], dim=-1)
@@ -64,7 +55,7 @@ def grid_sample_backward(
 
 
 def cudnn_grid_sample_backward(x: Tensor, grid: Tensor, grad: Tensor) -> tuple[Tensor | None, Tensor]:
-    return grid_sample_backward(2, grad, x, grid, BILINEAR, ZEROS, True, (True, True))
+    return grid_sample_backward(grad, x, grid, Mode.BILINEAR, Padding.ZEROS, True, (True, True), rank=2)
 
 
 def _rows(x: Tensor) -> Tensor:
@@ -80,7 +71,8 @@ def _pixel_rows(corner: Sequence[Tap], shape: Sequence[int]) -> Tensor:
 
 
 def _input_gradient(grad: Tensor, shape: Sequence[int], axes: Sequence[Sequence[Tap]]) -> Tensor:
-    """Each line of taps along the last axis is added exactly to the total so far, so at most four are held at once."""
+    """The gradient of each pixel, as rows."""
+    # Each line of taps along the last axis is added exactly to the total so far, so at most four are held at once.
     pixels, total = shape[0] * math.prod(shape[2:]), None
     if all(len(taps) == 1 for taps in axes):
         return reduce_rows(_pixel_rows([taps[0] for taps in axes], shape).flatten(), grad, pixels)
@@ -117,12 +109,5 @@ def _check(op: str, rank: int, grad: Tensor, x: Tensor, grid: Tensor, mode: int,
     )
     require_same_type(op, "the grid", grid, x)
     require_gradient(op, grad, x, grid.shape[1:-1])
-    require(mode in MODES and padding in PADDINGS, op, f"there is no mode {mode} with padding mode {padding}")
-    require(mode != BICUBIC or rank == 2, op, "bicubic interpolation needs an input of 4 dimensions")
-
-
-PROGRAMS: dict[str, Callable[..., Any]] = {
-    "grid_sampler_2d_backward": partial(grid_sample_backward, 2),
-    "grid_sampler_3d_backward": partial(grid_sample_backward, 3),
-    "cudnn_grid_sampler_backward": cudnn_grid_sample_backward,
-}
+    require(mode in list(Mode) and padding in list(Padding), op, f"there is no mode {mode} with padding mode {padding}")
+    require(mode != Mode.BICUBIC or rank == 2, op, "bicubic interpolation needs an input of 4 dimensions")

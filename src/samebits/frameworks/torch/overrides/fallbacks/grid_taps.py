@@ -1,5 +1,6 @@
 """Which pixels `grid_sample` reads along one axis, with what weights, and how those change with the grid."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import torch
@@ -7,8 +8,21 @@ from torch import Tensor
 
 from samebits.frameworks.torch.overrides.fallbacks.cubics import cubic_slopes, cubic_weights
 
-BILINEAR, NEAREST, BICUBIC = MODES = range(3)
-ZEROS, BORDER, REFLECTION = PADDINGS = range(3)
+
+class Mode(IntEnum):
+    """PyTorch's numbers for how pixels are mixed."""
+
+    BILINEAR = 0
+    NEAREST = 1
+    BICUBIC = 2
+
+
+class Padding(IntEnum):
+    """PyTorch's numbers for what lies outside the image."""
+
+    ZEROS = 0
+    BORDER = 1
+    REFLECTION = 2
 
 
 class Tap(NamedTuple):
@@ -28,7 +42,7 @@ def taps_along(
     """The taps, and the derivative of the position by the coordinate. A position that is not finite reads nothing."""
     positions = (coordinates + 1) * 0.5 * (size - 1) if align_corners else _fused(coordinates + 1, size) * 0.5
     speed = (size - align_corners) / 2
-    if mode == BICUBIC:
+    if mode == Mode.BICUBIC:
         # Padding applies to each of the four pixels here, and to the position in the other modes.
         below = positions.floor()
         offset = positions - below
@@ -38,7 +52,7 @@ def taps_along(
             for step, weight, slope in zip(range(-1, 3), cubic_weights(offset), cubic_slopes(offset), strict=True)
         ], speed
     positions, direction = _padded(positions, size, padding, align_corners)
-    if mode == NEAREST:
+    if mode == Mode.NEAREST:
         return [_tap(positions.round(), size, 1.0, 0.0)], 0.0
     below = positions.floor()
     above = below + 1
@@ -57,11 +71,11 @@ def _fused(x: Tensor, size: int) -> Tensor:
 
 def _padded(positions: Tensor, size: int, padding: int, align_corners: bool) -> tuple[Tensor, Tensor | float]:
     """Positions brought into the image, and their derivatives: 1, -1 where mirrored, or 0 where held at an edge."""
-    if padding == ZEROS:
+    if padding == Padding.ZEROS:
         return positions, 1.0
     direction = torch.ones_like(positions)
     edge, span = (0.0, size - 1) if align_corners else (-0.5, size)
-    if padding == REFLECTION and span:
+    if padding == Padding.REFLECTION and span:
         from_edge = positions - edge
         within = from_edge.abs().fmod(2 * span)
         returning = within >= span

@@ -1,8 +1,6 @@
 """`histc`, counted in integers and rounded once."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -26,7 +24,7 @@ def histc(x: Tensor, bins: int = 100, low: float = 0, high: float = 0) -> Tensor
 
 def _range(values: Tensor, low: float, high: float) -> tuple[float, float]:
     """The outer edges, in the type of `values`. Equal ones ask for the data's, which have to be read to be checked."""
-    real: Any = np.float64 if values.dtype == torch.float64 else np.float32
+    real: type[np.float32] | type[np.float64] = np.float64 if values.dtype == torch.float64 else np.float32
     if low == high and len(values):
         low, high = torch.stack(values.aminmax()).tolist()
     with np.errstate(over="ignore"):
@@ -36,8 +34,5 @@ def _range(values: Tensor, low: float, high: float) -> tuple[float, float]:
             first = min(first - real(1), np.nextafter(first, -largest))
             last = max(last + real(1), np.nextafter(last, largest))
     require(math.isfinite(first) and math.isfinite(last), "histc", f"range of [{low}, {high}] is not finite")
-    require(first < last, "histc", f"max must be larger than min, but they are {high} and {low}")
+    require(bool(first < last), "histc", f"max must be larger than min, but they are {high} and {low}")
     return float(first), float(last)
-
-
-PROGRAMS: dict[str, Callable[..., Any]] = {"histc": histc}

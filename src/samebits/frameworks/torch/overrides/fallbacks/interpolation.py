@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ class Axis(NamedTuple):
     size: int
     # Inputs for each output, already rounded to the type of `outputs`, which is `real`.
     scale: float
-    real: Callable[[float], Any]
+    real: type[np.float32] | type[np.float64]
     align_corners: bool
 
     def positions(self) -> Tensor:
@@ -65,17 +65,26 @@ def _antialiased(radius: int, axis: Axis) -> tuple[Tensor, Tensor]:
     return ids, weights / totals.masked_fill(totals == 0, 1)
 
 
+_FILTERS: dict[str, Filter] = {
+    "linear": _linear,
+    "cubic": _cubic,
+    "antialiased linear": partial(_antialiased, 1),
+    "antialiased cubic": partial(_antialiased, 2),
+}
+
+
 def interpolate_backward(
-    op: str,
-    rank: int,
-    taps_of: Filter,
-    keeps_layout: bool,
     grad: Tensor,
     output_size: Sequence[int],
     input_size: Sequence[int],
     align_corners: bool,
     *factors: float | None,
+    name: str,
+    rank: int,
+    kind: str,
+    keeps_layout: bool,
 ) -> Tensor:
+    op, taps_of = name, _FILTERS[kind]
     require_floating(op, grad)
     require(
         len(output_size) == rank and len(input_size) == rank + 2 and min(*output_size, *input_size[2:]) > 0,
@@ -100,20 +109,9 @@ def interpolate_backward(
     return rounded(spread(wide, axes), grad.dtype, layout)
 
 
-def _scale(real: Callable[[float], Any], size: int, outputs: int, align_corners: bool, factor: float | None) -> float:
+def _scale(
+    real: type[np.float32] | type[np.float64], size: int, outputs: int, align_corners: bool, factor: float | None
+) -> float:
     if align_corners:
         return float(real(size - 1) / real(outputs - 1)) if outputs > 1 else 0.0
     return float(real(1 / factor) if factor is not None and factor > 0 else real(size) / real(outputs))
-
-
-PROGRAMS: dict[str, Callable[..., Any]] = {
-    op: partial(interpolate_backward, op, rank, taps_of, keeps_layout)
-    for op, rank, taps_of, keeps_layout in (
-        ("upsample_linear1d_backward", 1, _linear, False),
-        ("upsample_bilinear2d_backward", 2, _linear, True),
-        ("upsample_trilinear3d_backward", 3, _linear, True),
-        ("upsample_bicubic2d_backward", 2, _cubic, False),
-        ("_upsample_bilinear2d_aa_backward", 2, partial(_antialiased, 1), True),
-        ("_upsample_bicubic2d_aa_backward", 2, partial(_antialiased, 2), False),
-    )
-}

@@ -1,8 +1,5 @@
 """`nll_loss` over images: exact sums of the rounded losses and of the weights, then one division."""
 
-from collections.abc import Callable
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -54,6 +51,3 @@ def _check(x: Tensor, target: Tensor, weight: Tensor | None) -> None:
             op,
             f"weight must have one element for each of the {x.shape[1]} classes, but its shape is {list(weight.shape)}",
         )
-
-
-PROGRAMS: dict[str, Callable[..., Any]] = {"nll_loss2d_forward": nll_loss2d_forward}

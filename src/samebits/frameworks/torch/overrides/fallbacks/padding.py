@@ -1,9 +1,7 @@
 """The gradients of reflection and replication padding: each element's exact sum, rounded once."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -12,7 +10,7 @@ from samebits.frameworks.torch.overrides.fallbacks.arguments import require, req
 from samebits.frameworks.torch.overrides.fallbacks.arithmetic import reduce_rows
 
 
-def pad_backward(kind: str, rank: int, grad: Tensor, x: Tensor, padding: Sequence[int]) -> Tensor:
+def pad_backward(grad: Tensor, x: Tensor, padding: Sequence[int], *, kind: str, rank: int) -> Tensor:
     op = f"{kind}_pad{rank}d_backward"
     require(len(padding) == 2 * rank, op, f"padding must hold {2 * rank} numbers, but it is {list(padding)}")
     require_planes(op, x, rank)
@@ -33,10 +31,3 @@ def pad_backward(kind: str, rank: int, grad: Tensor, x: Tensor, padding: Sequenc
     # Every plane has the same ids, so the planes are the columns.
     sums = reduce_rows(ids.flatten(), grad.flatten(-rank).flatten(0, -2).T, math.prod(x.shape[-rank:]))
     return sums.T.clone(memory_format=torch.contiguous_format).view(x.shape)
-
-
-PROGRAMS: dict[str, Callable[..., Any]] = {
-    f"{kind}_pad{rank}d_backward": partial(pad_backward, kind, rank)
-    for kind in ("reflection", "replication")
-    for rank in (1, 2, 3)
-}

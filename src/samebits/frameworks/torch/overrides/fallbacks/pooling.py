@@ -1,8 +1,7 @@
 """The gradients of average and max pooling."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -20,7 +19,7 @@ from samebits.frameworks.torch.overrides.fallbacks.arithmetic import layout_of, 
 from samebits.frameworks.torch.overrides.fallbacks.separable import Taps, spread, window_ids
 
 
-def adaptive_average_backward(rank: int, grad: Tensor, x: Tensor) -> Tensor:
+def adaptive_average_backward(grad: Tensor, x: Tensor, *, rank: int) -> Tensor:
     _check(f"adaptive_avg_pool{rank}d_backward", rank, grad, x)
     axes, counts = [], []
     for axis in range(-rank, 0):
@@ -87,9 +86,9 @@ def _share(grad: Tensor, divisor: Tensor, axes: Sequence[Taps]) -> Tensor:
     return spread(grad / divisor.to(grad.dtype), axes)
 
 
-def max_backward(op: str, rank: int, keeps_layout: bool, grad: Tensor, x: Tensor, *rest: Any) -> Tensor:
-    """Every kind of max pooling ends its arguments with `indices`, which say all that the others do."""
-    indices = rest[-1]
+def max_backward(grad: Tensor, x: Tensor, *rest: Any, name: str, rank: int, keeps_layout: bool) -> Tensor:
+    """The gradient of any kind of max pooling. Each ends its arguments with `indices`, which say all that is needed."""
+    op, indices = name, rest[-1]
     _check(op, rank, grad, x)
     require(indices.dtype == torch.int64, op, f"indices must be torch.int64, but they are {indices.dtype}")
     require_shape(op, "indices", indices, grad.shape)
@@ -111,21 +110,3 @@ def _check(op: str, rank: int, grad: Tensor, x: Tensor) -> None:
     require_planes(op, x, rank)
     require(grad.dim() == x.dim(), op, f"grad_output must have {x.dim()} dimensions, but it has {grad.dim()}")
     require_gradient(op, grad, x, grad.shape[-rank:])
-
-
-PROGRAMS: dict[str, Callable[..., Any]] = {
-    "_adaptive_avg_pool2d_backward": partial(adaptive_average_backward, 2),
-    "_adaptive_avg_pool3d_backward": partial(adaptive_average_backward, 3),
-    "adaptive_avg_pool3d_backward": partial(adaptive_average_backward, 3),
-    "avg_pool3d_backward": avg_pool3d_backward,
-    **{
-        op: partial(max_backward, op, rank, keeps_layout)
-        for op, rank, keeps_layout in (
-            ("adaptive_max_pool2d_backward", 2, True),
-            ("adaptive_max_pool3d_backward", 3, False),
-            ("max_pool3d_with_indices_backward", 3, True),
-            ("fractional_max_pool2d_backward", 2, False),
-            ("fractional_max_pool3d_backward", 3, False),
-        )
-    },
-}

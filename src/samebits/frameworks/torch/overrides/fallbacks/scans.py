@@ -3,13 +3,12 @@
 Element i is a sum of the elements up to i alone, in an order that only i decides.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.overrides.exact.scatters import axis_of
+from samebits.frameworks.torch.overrides.arguments import axis_of
 from samebits.frameworks.torch.overrides.fallbacks.arithmetic import rounded
 
 
@@ -41,17 +40,17 @@ def _scan(x: Tensor, axis: int) -> Tensor:
 
 
 def _steps(length: int) -> Iterator[tuple[slice, slice]]:
-    """Brent and Kung's scan: sum ever larger blocks into their last elements, then fill in the elements between."""
+    """The additions of Brent and Kung's scan, each from one slice into another.
+
+    It sums ever larger blocks into their last elements, and then fills in the elements between.
+    """
     gaps = [1 << level for level in range(max(length.bit_length() - 1, 0))]
     for first, gap in [(gap - 1, gap) for gap in gaps] + [(2 * gap - 1, gap) for gap in reversed(gaps)]:
         yield slice(first, length - gap, 2 * gap), slice(first + gap, length, 2 * gap)
 
 
 def _rounding_error(a: Tensor, b: Tensor) -> Tensor:
-    """Knuth's two-sum."""
+    """What the rounded sum of `a` and `b` lacks of their exact sum, by Knuth's two-sum."""
     total = a + b
     from_b = total - a
     return (a - (total - from_b)) + (b - from_b)
-
-
-PROGRAMS: dict[str, Callable[..., Any]] = {"cumsum": cumsum}

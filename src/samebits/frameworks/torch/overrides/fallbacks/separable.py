@@ -22,12 +22,14 @@ class Taps(NamedTuple):
 
 
 def window_ids(starts: Tensor, ends: Tensor, longest: int) -> Tensor:
+    """The ids of `Taps` for windows from `starts` to `ends`, padded to the longest."""
     ids = starts[:, None] + torch.arange(longest, device=starts.device)
     return ids.masked_fill_(ids >= ends[:, None], -1)
 
 
 def spread(grad: Tensor, axes: Sequence[Taps]) -> Tensor:
-    """Each pass sums its rounded products exactly. Axes that shrink go first, so no step outgrows both ends."""
+    """Send a gradient back through the taps of each axis in turn. Each pass sums its rounded products exactly."""
+    # Axes that shrink go first, so no step outgrows both ends.
     for taps in sorted(axes, key=lambda taps: taps.size / max(len(taps.ids), 1)):
         moved = grad.movedim(taps.axis, 0)
         grad = _spread_rows(moved.flatten(1), taps).view(taps.size, *moved.shape[1:]).movedim(0, taps.axis)

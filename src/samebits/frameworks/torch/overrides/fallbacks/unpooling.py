@@ -1,8 +1,7 @@
 """`max_unpool`, where the last of the values sent to one place wins."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -68,6 +67,3 @@ def _refuse_repeats(op: str, ids: Tensor, indices: Tensor, places: int) -> None:
             f"{repeat_error(op, [int(indices.flatten()[later])], *both)} "
             f"Pooling windows that overlap repeat indices: allow=[{op!r}] lets the last write win in this op alone."
         )
-
-
-PROGRAMS: dict[str, Callable[..., Any]] = {"max_unpool2d": max_unpool2d, "max_unpool3d": max_unpool3d}
