@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from samebits.arrays.dense import Dense, in_blocks
+from samebits.arrays.numpy.zeta import hurwitz_zeta
 from samebits.kernels.codes import Buffer
 
 
@@ -50,7 +51,5 @@ class NumPyDense(Dense):
         shifted -= np.log(np.exp(shifted).sum(-1, keepdims=True))
         return shifted
 
-    def zeta(self, x: Buffer, q: Buffer) -> Any:
-        from scipy import special
-
-        return special.zeta(x, q)
+    def zeta(self, x: Buffer, q: Buffer) -> Buffer:
+        return hurwitz_zeta(x, q)
