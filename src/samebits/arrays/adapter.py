@@ -1,31 +1,39 @@
-"""What an op may ask of a framework."""
+"""The Protocol through which an op works on any framework's arrays."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
-from samebits.arrays.dense import Dense
 from samebits.kernels.codes import Buffer
 from samebits.kernels.reductions import Reduce
 
-Array = Any
+if TYPE_CHECKING:
+    from samebits.arrays.dense import Dense
+
+# A `numpy.ndarray`, `torch.Tensor`, `jax.Array` or TensorFlow tensor. This layer cannot import those types, and each
+# adapter narrows the alias to its own.
+Array: TypeAlias = Any
 
 
-class Adapter(ABC):
-    # The framework's module, for the functions that all spell alike, such as `broadcast_to` and `where`.
+class Adapter(Protocol):
+    """What an op may ask of a framework's arrays. An adapter subclasses it to inherit the defaults."""
+
+    # The framework's module, or an object like it, for the functions that all spell alike, such as `where`.
     xp: Any
-    dense: Dense
+    dense: "Dense"
     # Whether `index_step` may give -1 for an index out of range, as it must where nothing can be raised.
-    drops_strays = False
+    drops_strays: bool = False
 
     @abstractmethod
-    def owns(self, value: object) -> bool: ...
+    def owns(self, value: object) -> bool:
+        """Whether the value is one of this framework's arrays."""
 
     @abstractmethod
     def type_name(self, array: Array) -> str:
-        """NumPy's name for the element type, if it has one."""
+        """Return NumPy's name for the element type, or the framework's own if NumPy has none."""
 
     def is_dense(self, array: Array) -> bool:
+        """Whether the array is neither sparse, ragged nor nested."""
         return True
 
     def is_concrete(self, array: Array) -> bool:
@@ -33,11 +41,11 @@ class Adapter(ABC):
         return True
 
     def taken(self, array: Array, op: str, argument: str) -> Array:
-        """The form in which the ops work on one of the framework's arrays."""
+        """Return a user's array in the form that the ops work on. `op` and `argument` name it in errors."""
         return array
 
-    def size_from(self, value: Any) -> Any:
-        """A size that may be known only when a graph runs, if `value` is a tensor that holds one."""
+    def size_from(self, value: object) -> object:
+        """Return the size that a tensor holds, which may be known only when a graph runs. Other values stay."""
         return value
 
     @abstractmethod
@@ -47,7 +55,7 @@ class Adapter(ABC):
     def from_numpy(self, array: Buffer) -> Array: ...
 
     def contents(self, array: Array, name: str) -> tuple[str, Buffer] | dict[str, object]:
-        """For a fingerprint: the type's name and the elements, or the named parts of an array that is not dense."""
+        """Return what a fingerprint covers: the type's name and the elements, or a composite array's named parts."""
         return self.type_name(array), self.to_numpy(array)
 
     @abstractmethod
@@ -55,16 +63,17 @@ class Adapter(ABC):
 
     @abstractmethod
     def arange(self, count: int, like: Array) -> Array:
-        """int64, on the device of `like`."""
+        """Return the int64 numbers from 0 up to `count`, on the device of `like`."""
 
     @abstractmethod
-    def scalar(self, value: complex, type_name: str, like: Array) -> Array: ...
+    def scalar(self, value: complex, type_name: str, like: Array) -> Array:
+        """Return a number as an array with no axes, on the device of `like`."""
 
     @abstractmethod
-    def moveaxis(self, array: Array, source: Any, destination: Any) -> Array: ...
+    def moveaxis(self, array: Array, source: int | tuple[int, ...], destination: int | tuple[int, ...]) -> Array: ...
 
     def beside(self, array: Array, like: Array) -> Array:
-        """`array` on the device of `like`."""
+        """Return `array` on the device of `like`."""
         return array
 
     def contiguous(self, array: Array) -> Array:
@@ -75,11 +84,12 @@ class Adapter(ABC):
         return False
 
     def size_for(self, ids: Array, least: int, most: int | None, op: str, argument: str) -> int:
-        """One more than the largest of `ids`, which are not negative, but from `least` to `most`."""
+        """Return one more than the largest of `ids`, which are not negative, but from `least` to `most`."""
         size = least if 0 in ids.shape else max(self.size_after(ids.max()), least)
         return size if most is None else min(size, most)
 
     def size_after(self, largest: Array) -> int:
+        """Return the size of an axis whose last index is the scalar `largest`."""
         return int(largest) + 1
 
     def is_compiling(self) -> bool:
@@ -87,20 +97,21 @@ class Adapter(ABC):
         return False
 
     def needs_gradient(self, array: Array) -> bool:
+        """Whether a derivative with respect to the array may be asked for."""
         return False
 
     @abstractmethod
     def reduce_rows(self, base: Array | None, ids: Array, src: Array, segments: int, how: Reduce) -> Array:
-        """A new matrix: row r of `src` reduced into row `ids.flat[r]` of `base`, or of empty segments."""
+        """Return a new matrix: row r of `src` reduced into row `ids.flat[r]` of `base`, or of empty segments."""
 
     @abstractmethod
     def take_rows(self, rows: Array, ids: Array, some_negative: bool = False) -> Array:
-        """Row `ids[r]` for each r, or zeros where that is negative. The gradient is an exact sum."""
+        """Return row `ids[r]` for each r, or zeros where that is negative. The gradient is an exact sum."""
 
+    @abstractmethod
     def product_of_others(self, ids: Array, src: Array, segments: int) -> Array:
-        """For each row, the product of the other rows with its id. Only gradients need it."""
-        raise NotImplementedError
+        """Return, for each row, the product of the other rows with its id. Only gradients need it."""
 
     @abstractmethod
     def index_step(self, step: str, x: Array, numbers: Sequence[int], op: str, argument: str = "") -> Array:
-        """See `primitives.index_step`. It has no gradient."""
+        """Check or find indices, as `index_step` in kernels/cpu/primitives.py describes. It has no gradient."""

@@ -14,7 +14,6 @@ import sys
 import types
 from collections import UserString
 from collections.abc import Mapping, Sequence, Set, ValuesView
-from typing import Any
 
 import numpy as np
 import xxhash
@@ -38,76 +37,108 @@ def fingerprint(obj: object) -> str:
     return _digest(obj, "obj", ()).hex()
 
 
-def _digest(value: Any, path: str, parents: tuple[int, ...]) -> bytes:
+def _digest(value: object, path: str, parents: tuple[int, ...]) -> bytes:
+    """Return the digest of any value. `path` names it in errors, and `parents` holds the ids of its containers."""
     if id(value) in parents:
         raise ValueError(f"fingerprint: {path} contains itself")
-    inside, value = (*parents, id(value)), plain(value)
-    state = xxhash.xxh3_128()
-
-    def put(tag: str, *fields: bytes) -> bytes:
-        for field in (tag.encode(), *fields):
-            state.update(len(field).to_bytes(8, "little") + field)
-        return state.digest()
-
+    parents, value = (*parents, id(value)), plain(value)
     if isinstance(value, np.ma.MaskedArray):
-        return put("masked", _digest([value.data, np.ma.getmaskarray(value)], path, inside))
+        return _tagged("masked", _digest([value.data, np.ma.getmaskarray(value)], path, parents))
     if isinstance(value, (np.ndarray, np.generic, array_module.array, memoryview)):
-        array: Any = np.asarray(value)
-        if array.dtype.hasobject or array.dtype.kind == "T":
-            return put("objects", _digest([array.shape, array.tolist()], path, inside))
-        if array.dtype.names:
-            return put("records", _digest([(name, array[name]) for name in array.dtype.names], path, inside))
-        if array.dtype.char in "gG" and array.dtype.itemsize > (8 if array.dtype.char == "g" else 16):
-            raise TypeError(f"fingerprint: {path} is {array.dtype}, whose bytes differ by platform and hold padding")
-        return put("array", array.dtype.name.encode(), _shape(array.shape), _contents(array))
+        return _numpy_digest(np.asarray(value), path, parents)
     if (adapter := adapter_of(value)).owns(value):
-        parts = adapter.contents(value, path)
-        if not isinstance(parts, tuple):
-            return put("parts", _digest(parts, path, inside))
-        return put("array", parts[0].encode(), _shape(parts[1].shape), _contents(parts[1]))
-
+        contents = adapter.contents(value, path)
+        if isinstance(contents, tuple):
+            return _array_digest(*contents)
+        return _tagged("parts", _digest(contents, path, parents))
     if isinstance(value, enum.Enum):
-        return put("enum", str(value.name).encode(), _digest(value.value, path, inside))
-    if value is None or isinstance(value, bool):
-        return put(str(value))
-    if isinstance(value, int):
-        return put("int", b"%x" % value)
-    if isinstance(value, (float, complex)):
-        return put("float" if isinstance(value, float) else "complex", struct.pack("<dd", value.real, value.imag))
-    if isinstance(value, np.dtype) or _is_torch_label(value):
-        return put("label", str(value).removeprefix("torch.").encode())
-    if isinstance(value, (str, UserString, pathlib.PurePath)):
-        return put("str", str(value).encode(errors="surrogatepass"))
-    if isinstance(value, (bytes, bytearray)):
-        return put("bytes", bytes(value))
-
+        return _tagged("enum", str(value.name).encode(), _digest(value.value, path, parents))
+    if (digest := _scalar_digest(value)) is not None:
+        return digest
     if (weights := weights_of(value)) is not None:
-        return _digest(weights, f"{path}.weights", inside)
-    if callable(getattr(value, "state_dict", None)) and not isinstance(value, type):
-        return _digest(value.state_dict(), path, inside)
-    if (children := _pytree_children(value)) is not None:
-        value = children
-    elif dataclasses.is_dataclass(value) and not isinstance(value, (type, Mapping)):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    elif isinstance(value, (argparse.Namespace, types.SimpleNamespace)):
-        value = vars(value)
-    elif isinstance(value, tuple) and hasattr(value, "_fields"):
-        value = dict(zip(value._fields, value, strict=True))
+        return _digest(weights, f"{path}.weights", parents)
+    state_dict = getattr(value, "state_dict", None)
+    if callable(state_dict) and not isinstance(value, type):
+        return _digest(state_dict(), path, parents)
+    return _container_digest(_fields_as_mapping(value), path, parents)
+
+
+def _tagged(tag: str, *fields: bytes) -> bytes:
+    """Return the digest of a tag and its fields, each after its length."""
+    state = xxhash.xxh3_128()
+    for field in (tag.encode(), *fields):
+        state.update(len(field).to_bytes(8, "little") + field)
+    return state.digest()
+
+
+def _numpy_digest(array: Buffer, path: str, parents: tuple[int, ...]) -> bytes:
+    dtype = array.dtype
+    if dtype.hasobject or dtype.kind == "T":
+        return _tagged("objects", _digest([array.shape, array.tolist()], path, parents))
+    if dtype.names:
+        return _tagged("records", _digest([(name, array[name]) for name in dtype.names], path, parents))
+    # These are long doubles, real and complex, where they are longer than doubles.
+    if dtype.char in "gG" and dtype.itemsize > (8 if dtype.char == "g" else 16):
+        raise TypeError(f"fingerprint: {path} is {dtype}, whose bytes differ by platform and hold padding")
+    return _array_digest(dtype.name, array)
+
+
+def _array_digest(type_name: str, array: Buffer) -> bytes:
+    shape = struct.pack(f"<{array.ndim}q", *array.shape)
+    return _tagged("array", type_name.encode(), shape, _elements_digest(array))
+
+
+def _scalar_digest(value: object) -> bytes | None:
+    """Return the digest of a number, a string or the like, and None for any other value."""
+    if value is None or isinstance(value, bool):
+        return _tagged(str(value))
+    if isinstance(value, int):
+        return _tagged("int", b"%x" % value)
+    if isinstance(value, (float, complex)):
+        return _tagged("float" if isinstance(value, float) else "complex", struct.pack("<dd", value.real, value.imag))
+    if isinstance(value, np.dtype) or _is_torch_label(value):
+        return _tagged("label", str(value).removeprefix("torch.").encode())
+    if isinstance(value, (str, UserString, pathlib.PurePath)):
+        return _tagged("str", str(value).encode(errors="surrogatepass"))
+    if isinstance(value, (bytes, bytearray)):
+        return _tagged("bytes", bytes(value))
+    return None
+
+
+def _container_digest(value: object, path: str, parents: tuple[int, ...]) -> bytes:
     if isinstance(value, Mapping):
-        items = (_digest(key, path, inside) + _digest(item, f"{path}[{key!r}]", inside) for key, item in value.items())
-        return put("mapping", *sorted(items))
+        items = [
+            _digest(key, path, parents) + _digest(item, f"{path}[{key!r}]", parents) for key, item in value.items()
+        ]
+        return _tagged("mapping", *sorted(items))
     if isinstance(value, Set):
-        return put("set", *sorted(_digest(item, path, inside) for item in value))
+        return _tagged("set", *sorted(_digest(item, path, parents) for item in value))
     if isinstance(value, (Sequence, ValuesView, types.GeneratorType)):
-        return put("sequence", *(_digest(item, f"{path}[{i}]", inside) for i, item in enumerate(value)))
+        return _tagged("sequence", *(_digest(item, f"{path}[{i}]", parents) for i, item in enumerate(value)))
     raise TypeError(
         f"fingerprint: {path} is a {type(value).__name__}. Pass arrays, models, pytrees, objects with a state_dict(), "
         "numbers, strings, or lists, sets and dicts of them."
     )
 
 
+def _fields_as_mapping(value: object) -> object:
+    """Return the named fields of a pytree, dataclass, namespace or named tuple. Any other value stays as it is."""
+    if (children := _pytree_children(value)) is not None:
+        return children
+    if dataclasses.is_dataclass(value) and not isinstance(value, (type, Mapping)):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, (argparse.Namespace, types.SimpleNamespace)):
+        return vars(value)
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return dict(zip(value._fields, value, strict=True))
+    return value
+
+
 def _pytree_children(value: object) -> dict[str, object] | None:
-    """Of a class that is registered with JAX. Its static fields, which are often functions, are left out."""
+    """Return the children of an object whose class is registered with JAX, and None for any other value.
+
+    Its static fields, which are often functions, are left out.
+    """
     jax = sys.modules.get("jax")
     if not hasattr(jax, "tree_util") or jax is None or isinstance(value, (Mapping, list, tuple)):
         return None
@@ -118,16 +149,13 @@ def _pytree_children(value: object) -> dict[str, object] | None:
 
 
 def _is_torch_label(value: object) -> bool:
+    """Whether the value is a dtype or a device of PyTorch's."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, (torch.dtype, torch.device))
 
 
-def _shape(shape: tuple[int, ...]) -> bytes:
-    return struct.pack(f"<{len(shape)}q", *shape)
-
-
-def _contents(array: Buffer) -> bytes:
-    """The digest of the little-endian elements in row-major order, copying a few megabytes at a time at most."""
+def _elements_digest(array: Buffer) -> bytes:
+    """Return the digest of the little-endian elements in row-major order. It copies a few megabytes at most."""
     state = xxhash.xxh3_128()
 
     def feed(part: Buffer) -> None:

@@ -1,56 +1,66 @@
-"""What holds arrays in Keras, TensorFlow and JAX, known without importing them."""
+"""Finding the arrays that objects of Keras, TensorFlow and JAX hold, without importing any of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 _PACKAGES = ("keras", "tf_keras", "tensorflow")
-_TRAINING = {"Optimizer", "OptimizerV2", "Metric"}
+_MODULES = {"Layer", "Module"}
+_TRAINING_STATE = {"Optimizer", "OptimizerV2", "Metric"}
+_GENERATORS = {"Generator", "SeedGenerator"}
 
 
-def _kinds(value: object) -> set[str]:
+def _class_names(value: object) -> set[str]:
+    """Return the names of the classes of Keras and TensorFlow that the value is an instance of."""
     return {kind.__name__ for kind in type(value).__mro__ if str(kind.__module__).partition(".")[0] in _PACKAGES}
 
 
 def plain(value: Any) -> Any:
-    """The back end's own array or variable inside a Keras 3 variable or a JAX `Ref`, or else the value."""
+    """Return the back end's own array or variable inside a Keras 3 variable or a JAX `Ref`, or else the value."""
     # This is written so that `torch.compile` can follow it.
     name = type(value).__name__
-    if name == "Ref" and hasattr(value, "_refs"):
+    if name == "Ref" and type(value).__module__.partition(".")[0] == "jax":
         return value[...]
     return value.value if name in ("Variable", "KerasVariable") and hasattr(value, "path") else value
 
 
-def weights_of(value: Any) -> list[Any] | None:
-    """Of a layer, model, optimizer, metric or `tf.Module`. Their names are left out, since those count up."""
-    kinds = _kinds(value)
-    if kinds & {"Layer", "Module"} and not kinds & _TRAINING:
-        found: dict[int, Any] = {}
-        _collect(value, found, set())
-        return list(found.values())
-    if kinds & _TRAINING:
+def weights_of(value: Any) -> list[object] | None:
+    """Return the variables of a layer, model, optimizer, metric, generator or `tf.Module`, and None for anything else.
+
+    Their names are left out, since those count up.
+    """
+    classes = _class_names(value)
+    if classes & _TRAINING_STATE:
         return list(value.variables() if callable(value.variables) else value.variables)
-    return [value.state] if kinds & {"Generator", "SeedGenerator"} else None
+    if classes & _MODULES:
+        found: dict[int, object] = {}
+        _collect_weights(value, found, set())
+        return list(found.values())
+    return [value.state] if classes & _GENERATORS else None
 
 
-def _collect(value: Any, found: dict[int, Any], seen: set[int]) -> None:
-    """Keras 3 and `tf.Module` each list only their own kind of variable, though either may hold the other's."""
-    kinds = _kinds(value)
-    if id(value) in seen or kinds & _TRAINING:
+def _collect_weights(value: Any, found: dict[int, object], seen: set[int]) -> None:
+    """Add to `found` each weight that the value holds, at any depth.
+
+    Keras 3 and `tf.Module` each list only their own kind of variable, though either may hold the other's.
+    """
+    classes = _class_names(value)
+    if id(value) in seen or classes & _TRAINING_STATE:
         return
     seen.add(id(value))
-    if kinds & {"Layer", "Module"}:
-        for weight in value.weights if "Layer" in kinds else value.variables:
+    children: Iterable[object] = ()
+    if classes & _MODULES:
+        for weight in value.weights if "Layer" in classes else value.variables:
             found.setdefault(id(plain(weight)), weight)
-        # Keras 2's layers are modules, and list both.
-        items = [] if kinds >= {"Layer", "Module"} else [item for _, item in sorted(vars(value).items())]
-    elif "Variable" in kinds:
-        # Keras's own that are no weights are the states of generators.
+        # Keras 2's layers are modules too, and list both kinds.
+        if not _MODULES.issubset(classes):
+            children = [child for _, child in sorted(vars(value).items())]
+    elif "Variable" in classes:
+        # Keras's own variables that are no weights are the states of generators.
         if plain(value) is value:
             found.setdefault(id(value), value)
-        return
-    else:
-        items = list(
-            value.values() if isinstance(value, Mapping) else value if isinstance(value, (list, tuple)) else ()
-        )
-    for item in items:
-        _collect(item, found, seen)
+    elif isinstance(value, Mapping):
+        children = list(value.values())
+    elif isinstance(value, (list, tuple)):
+        children = list(value)
+    for child in children:
+        _collect_weights(child, found, seen)

@@ -8,7 +8,7 @@ _PYTHONS_OWN = (int, float, list, tuple, type(None))
 
 
 def adapter_of(*values: object) -> Adapter:
-    """The adapter of the first value that is a framework's array, or else NumPy's."""
+    """Return the adapter of the first value that is a framework's array, or else NumPy's."""
     for value in values:
         if not isinstance(value, _PYTHONS_OWN) and (adapter := arrays.framework_adapter(value)) is not None:
             return adapter

@@ -1,64 +1,31 @@
 """Checks and conversions of what users pass. Every error names the op, the argument and the value."""
 
-import functools
 import operator
 import reprlib
-import sys
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from samebits.arrays.adapter import Adapter, Array
-from samebits.arrays.keras_objects import plain
 from samebits.arrays.lookup import adapter_of
-from samebits.kernels.codes import DTYPES, TYPE_NAMES
+from samebits.arrays.sizes import is_symbolic_size
+from samebits.kernels.codes import DTYPES, TYPE_NAMES, Buffer
 from samebits.kernels.cpu.arithmetic import cast
 
-_Op = TypeVar("_Op", bound=Callable[..., Any])
-
-
-def public(op: _Op) -> _Op:
-    """Lets an op take Keras's variables and JAX's refs, and hand back TensorFlow's own tensors."""
-
-    @functools.wraps(op)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if "keras" in sys.modules or "jax" in sys.modules:
-            args, kwargs = tuple(plain(x) for x in args), {name: plain(x) for name, x in kwargs.items()}
-        result = op(*args, **kwargs)
-        if isinstance(result, tuple):
-            return type(result)(*(_released(x) for x in result))
-        return _released(result)
-
-    # AutoGraph takes this to mean that it must not rewrite the function.
-    call.autograph_info__ = None  # type: ignore[attr-defined]
-    return call  # type: ignore[return-value]
-
-
-def _released(array: Array) -> Array:
-    return array.tensor if type(array).__name__ == "Operand" else array
-
-
-def differ(a: Sequence[int], b: Sequence[int]) -> bool:
-    """Of two shapes. Sizes that only a running graph knows are checked then."""
-    return a != b and (len(a) != len(b) or any(x != y for x, y in zip(a, b, strict=True)))
-
-
-def clash(a: int, b: int) -> bool:
-    """Whether an axis of size `a` cannot be broadcast to `b`. A running graph tells that by itself."""
-    return "Size" not in (type(a).__name__, type(b).__name__) and a not in (1, b)
+# No array can have this many elements: at 16 bytes each, its size would overflow an int64.
+TOO_MANY_ELEMENTS = 2**59
 
 
 class Arguments:
-    """Reads the arguments of one call of `op`, as arrays of the first framework found among `values`."""
+    """A reader of the arguments of one call of `op`, which gives arrays of the first framework among `values`."""
 
     def __init__(self, op: str, *values: object) -> None:
         self.op = op
         self.adapter: Adapter = adapter_of(*values)
         self._first: Array | None = None
 
-    def array(self, name: str, value: Any) -> Array:
-        """An array of a type in the contract, on the device of the first one read."""
+    def array(self, name: str, value: object) -> Array:
+        """Read a dense array of a supported type, and put it on the device of the first array that was read."""
         if isinstance(value, (int, list, tuple)) and self.adapter.is_compiling():
             value = self.adapter.xp.asarray(value)
         owner = self.adapter if self.adapter.owns(value) else adapter_of(value)
@@ -78,8 +45,8 @@ class Arguments:
             return array
         return self.adapter.beside(array, self._first)
 
-    def like(self, name: str, value: Any, other: Array, other_name: str = "input") -> Array:
-        """An array of `other`'s type. Python's numbers and lists are cast to it, if it can hold them."""
+    def array_like(self, name: str, value: Any, other: Array, other_name: str = "input") -> Array:
+        """Read an array of `other`'s type. Python's numbers and lists are cast to that type, if it can hold them."""
         wanted = self.adapter.type_name(other)
         if type(value) in (bool, int, float, complex):
             if _can_hold(wanted, value):
@@ -95,12 +62,13 @@ class Arguments:
             return self.array(name, cast(value, DTYPES[wanted]))
         raise TypeError(f"{self.op}: {name} has type {kind}, but {other_name} has type {wanted}")
 
-    def ordered(self, name: str, array: Array) -> None:
+    def check_ordered(self, name: str, array: Array) -> None:
+        """Refuse an array whose elements cannot be compared."""
         if "complex" in (kind := self.adapter.type_name(array)):
             raise TypeError(f"{self.op}: {name} has type {kind}, and complex numbers have no order")
 
-    def index(self, name: str, value: Any) -> Array:
-        """An int32 or int64 array."""
+    def index(self, name: str, value: object) -> Array:
+        """Read an array of integers, as int32 or int64."""
         index = self.array(name, value)
         kind = self.adapter.type_name(index)
         if kind in ("int32", "int64"):
@@ -110,16 +78,18 @@ class Arguments:
             raise TypeError(f"{self.op}: {name} must hold integers, but its type is {kind}")
         wide = self.adapter.astype(index, "int64")
         if kind == "uint64" and self.adapter.is_concrete(wide) and 0 not in wide.shape and wide.min() < 0:
-            raise IndexError(
-                f"{self.op}: {name} holds {int(self.adapter.to_numpy(wide.min())) + 2**64}, which is out of range"
-            )
+            wrapped = int(self.adapter.to_numpy(wide.min()))
+            raise IndexError(f"{self.op}: {name} holds {wrapped + 2**64}, which is out of range")
         return wide
 
-    def integer(self, name: str, value: Any) -> Any:
-        # A compiler's symbolic size stays symbolic.
-        value = value if type(value) is int else self.adapter.size_from(value)
-        if type(value) is int or (type(value).__name__ in ("SymInt", "Size", "_DimExpr")):
+    def integer(self, name: str, value: Any) -> int:
+        """Read an integer. A compiler's symbolic size, which acts as one, stays symbolic."""
+        if type(value) is int:
             return value
+        value = self.adapter.size_from(value)
+        if type(value) is int or is_symbolic_size(value):
+            size: int = value
+            return size
         if not adapter_of(value).is_concrete(value):
             raise TypeError(f"{self.op}: {name} must be an integer that is known while tracing, but it is {value!r}")
         try:
@@ -129,22 +99,23 @@ class Arguments:
             pass
         raise TypeError(f"{self.op}: {name} must be an integer, but it is {reprlib.repr(value)}")
 
-    def count(self, name: str, value: Any) -> int:
-        count: int = self.integer(name, value)
-        if type(count) is int and not 0 <= count < 2**59:
-            raise ValueError(
-                f"{self.op}: {name} is {count}, {'but it cannot be negative' if count < 0 else 'which is too large'}"
-            )
+    def count(self, name: str, value: object) -> int:
+        """Read an integer that can be the size of an axis."""
+        count = self.integer(name, value)
+        if type(count) is int and not 0 <= count < TOO_MANY_ELEMENTS:
+            fault = "but it cannot be negative" if count < 0 else "which is too large"
+            raise ValueError(f"{self.op}: {name} is {count}, {fault}")
         return count
 
-    def axis(self, dim: Any, array: Array) -> int:
-        """`dim` counted from the front. A scalar has one axis."""
+    def axis(self, dim: object, array: Array) -> int:
+        """Read `dim` as an axis of the array, counted from the front. A scalar has one axis."""
         dim, rank = self.integer("dim", dim), max(array.ndim, 1)
         if not -rank <= dim < rank:
             raise IndexError(f"{self.op}: dim is {dim}, but input has shape {tuple(array.shape)}")
         return int(dim % rank)
 
-    def _from_python(self, name: str, value: Any) -> Array:
+    def _from_python(self, name: str, value: object) -> Buffer:
+        """Convert a value that no adapter owns to a NumPy array in this machine's byte order."""
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{self.op}: {name} is a masked array, whose mask would be ignored; pass {name}.filled()")
         try:
@@ -158,10 +129,12 @@ class Arguments:
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-def _can_hold(type_name: str, value: Any) -> bool:
-    """Floating types may round a number. Whole types may not change it."""
-    if "complex" in type_name or isinstance(value, complex):
-        return "complex" in type_name
+def _can_hold(type_name: str, value: int | float | complex) -> bool:
+    """Whether a type can hold a number. A floating type may round it, but an integer type may not change it."""
+    if "complex" in type_name:
+        return True
+    if isinstance(value, complex):
+        return False
     if "float" in type_name:
         return True
     bits = 1 if type_name == "bool" else int(type_name.removeprefix("u").removeprefix("int"))

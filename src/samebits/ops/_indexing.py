@@ -5,27 +5,33 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-from samebits.arrays.adapter import Array
+from samebits.arrays.adapter import Adapter, Array
+from samebits.arrays.sizes import cannot_broadcast, shapes_clash, shapes_differ
 from samebits.kernels.reductions import Reduce
 from samebits.kernels.repeats import repeats_refused
-from samebits.ops._arguments import Arguments, clash, differ, public
+from samebits.ops._arguments import Arguments
+from samebits.ops._public import public
 
 _REDUCTIONS = {"sum": "sum", "prod": "prod", "mean": "mean", "amin": "min", "amax": "max"}
+_SCATTER_REDUCTIONS = {None: "overwrite", "add": "sum", "multiply": "prod"}
+# What an error calls the limit of the indices.
+_LIMIT = "input's size"
 
 
-def _write(args: Arguments, base: Array, rank: int, ids: Array, src: Array, how: Reduce) -> Array:
+def _write(adapter: Adapter, base: Array, rank: int, ids: Array, src: Array, how: Reduce) -> Array:
     """Reduce `src` into `base`, whose first `rank` axes are addressed by the flat positions `ids`."""
-    if how.reduction == "overwrite" and repeats_refused(args.op):
-        ids = args.adapter.index_step("unique", ids, base.shape[:rank] or (1,), args.op)
+    if how.reduction == "overwrite" and repeats_refused(how.op):
+        ids = adapter.index_step("unique", ids, base.shape[:rank] or (1,), how.op)
     segments, width = math.prod(base.shape[:rank]), math.prod(base.shape[rank:])
     rows = src.reshape((math.prod(ids.shape), width))
-    return args.adapter.reduce_rows(base.reshape((segments, width)), ids, rows, segments, how).reshape(base.shape)
+    return adapter.reduce_rows(base.reshape((segments, width)), ids, rows, segments, how).reshape(base.shape)
 
 
-def _without_strays(args: Arguments, ids: Array, *indices: Array) -> Array:
-    """Positions worked out from an index that was out of range are dropped too."""
-    for index in indices if args.adapter.drops_strays else ():
-        ids = args.adapter.xp.where(index < 0, -1, ids)
+def _without_strays(adapter: Adapter, ids: Array, *indices: Array) -> Array:
+    """Return `ids`, with -1 for each position that was worked out from an index that was out of range."""
+    if adapter.drops_strays:
+        for index in indices:
+            ids = adapter.xp.where(index < 0, -1, ids)
     return ids
 
 
@@ -33,37 +39,39 @@ def _at_least_1d(array: Array) -> Array:
     return array if array.ndim else array.reshape((1,))
 
 
-def _along_axis(op: str, input: Array, dim: int, index: Array, source: Array, reduction: str, alpha: Any = 1) -> Array:
+def _along_axis(
+    op: str, input: Array, dim: int, index: Array, source: Array, reduction: str, alpha: complex = 1
+) -> Array:
+    """Check the arguments of `index_add` or `index_copy`, and reduce whole slices of `source` into `input`."""
     args = Arguments(op, input, source, index)
     input = args.array("input", input)
-    axis, index, source = args.axis(dim, input), args.index("index", index), args.like("source", source, input)
+    axis, index, source = args.axis(dim, input), args.index("index", index), args.array_like("source", source, input)
     if index.ndim > 1:
         raise ValueError(f"{op}: index must be a vector, but it has shape {tuple(index.shape)}")
     base, src, index = _at_least_1d(input), _at_least_1d(source), _at_least_1d(index)
     expected = (*base.shape[:axis], index.shape[0], *base.shape[axis + 1 :])
-    if differ(tuple(src.shape), expected):
+    if shapes_differ(tuple(src.shape), expected):
         raise ValueError(f"{op}: source has shape {tuple(source.shape)}, but input, dim and index call for {expected}")
     adapter = args.adapter
     ids = adapter.index_step("within", index, base.shape[axis : axis + 1], op, "index")
-    how = Reduce(reduction, op, "input's size", True, False, _checked_alpha(alpha, args.adapter.type_name(input)))
-    out = _write(args, adapter.moveaxis(base, axis, 0), 1, ids, adapter.moveaxis(src, axis, 0), how)
+    how = Reduce(reduction, op, _LIMIT, alpha=_checked_alpha(alpha, adapter.type_name(input)))
+    out = _write(adapter, adapter.moveaxis(base, axis, 0), 1, ids, adapter.moveaxis(src, axis, 0), how)
     return adapter.contiguous(adapter.moveaxis(out, 0, axis)).reshape(input.shape)
 
 
-def _item(scalar: Array) -> Any:
-    return (scalar if hasattr(scalar, "item") else scalar.numpy()).item()
-
-
-def _checked_alpha(alpha: Any, type_name: str) -> Any:
-    alpha = alpha if isinstance(alpha, (int, float, complex)) or getattr(alpha, "shape", None) != () else _item(alpha)
+def _checked_alpha(alpha: Any, type_name: str) -> complex:
+    """Return `alpha`, a number or an array with no axes, as a Python number that can be cast to the type."""
+    if not isinstance(alpha, (int, float, complex)) and getattr(alpha, "shape", None) == ():
+        # TensorFlow's tensors have no `item`.
+        alpha = (alpha if hasattr(alpha, "item") else alpha.numpy()).item()
     if isinstance(alpha, complex):
-        fits = "complex" in type_name
-    else:
-        is_float = isinstance(alpha, float) and ("float" in type_name or "complex" in type_name)
-        fits = is_float or (isinstance(alpha, (int, float)) and -(2**63) <= alpha < 2**63)
-    if not fits:
-        raise TypeError(f"index_add: alpha must be a number that can be cast to {type_name}, but it is {alpha!r}")
-    return alpha
+        if "complex" in type_name:
+            return alpha
+    elif isinstance(alpha, (int, float)):
+        stays_float = isinstance(alpha, float) and ("float" in type_name or "complex" in type_name)
+        if stays_float or -(2**63) <= alpha < 2**63:
+            return alpha
+    raise TypeError(f"index_add: alpha must be a number that can be cast to {type_name}, but it is {alpha!r}")
 
 
 @public
@@ -87,25 +95,24 @@ def index_copy(input: Array, dim: int, index: Array, source: Array) -> Array:
 
 
 def _scatter(
-    op: str, input: Array, dim: int, index: Array, src: Any, reduction: str, include_self: bool = True
+    op: str, input: Array, dim: int, index: Array, src: Array, reduction: str, include_self: bool = True
 ) -> Array:
+    """Check the arguments of a scatter op, and reduce each element of `src` into `input`."""
     args = Arguments(op, input, src, index)
     adapter, input = args.adapter, args.array("input", input)
-    axis, index, values = args.axis(dim, input), args.index("index", index), args.like("src", src, input)
+    axis, index, values = args.axis(dim, input), args.index("index", index), args.array_like("src", src, input)
     if reduction in ("min", "max"):
-        args.ordered("input", input)
+        args.check_ordered("input", input)
     if reduction == "mean" and adapter.type_name(input) == "bool":
         raise TypeError(f"{op}: input has type bool, which has no mean")
     if op == "scatter" and isinstance(src, numbers.Number):
         values = adapter.xp.broadcast_to(values, index.shape)
     base, places, values = _at_least_1d(input), _at_least_1d(index), _at_least_1d(values)
-    how = Reduce(reduction, op, "input's size", bool(include_self))
+    how = Reduce(reduction, op, _LIMIT, bool(include_self))
     if 0 in places.shape:
-        return _write(args, input, input.ndim, places, values.reshape((-1,))[:0], how)
+        return _write(adapter, input, input.ndim, places, values.reshape((-1,))[:0], how)
     for name, other, free_axis in (("input", base, axis), ("src", values, None)):
-        if places.ndim != other.ndim or any(
-            places.shape[i] > other.shape[i] for i in range(places.ndim) if i != free_axis
-        ):
+        if not _fits_in(places.shape, other.shape, free_axis):
             raise ValueError(
                 f"{op}: index has shape {tuple(index.shape)}, which does not fit in {name}'s, {tuple(other.shape)}"
             )
@@ -116,17 +123,29 @@ def _scatter(
     while rank > axis + 1 and places.shape[-1] == base.shape[rank - 1] and adapter.is_constant_along(places, rank - 1):
         rank, places = rank - 1, places[..., 0]
     places = adapter.index_step("within", places, base.shape[axis : axis + 1], op, "index")
-    ids = places * math.prod(base.shape[axis + 1 : rank])
+    ids = _flat_positions(adapter, places, axis, base.shape[:rank])
+    return _write(adapter, base, rank, ids, values, how).reshape(input.shape)
+
+
+def _fits_in(shape: Sequence[int], other: Sequence[int], free_axis: int | None) -> bool:
+    """Whether a shape has the rank of `other`, and is no larger along any axis but `free_axis`."""
+    return len(shape) == len(other) and not any(shape[i] > other[i] for i in range(len(shape)) if i != free_axis)
+
+
+def _flat_positions(adapter: Adapter, places: Array, axis: int, shape: Sequence[int]) -> Array:
+    """Return the row-major position in `shape` of each element of `places`, moved along `axis` to where it says."""
+    rank = len(shape)
+    ids = places * math.prod(shape[axis + 1 :])
     for i in range(rank):
         if i != axis:
-            along = adapter.arange(places.shape[i], places) * math.prod(base.shape[i + 1 : rank])
+            along = adapter.arange(places.shape[i], places) * math.prod(shape[i + 1 :])
             ids = ids + along.reshape((-1, *[1] * (rank - 1 - i)))
-    return _write(args, base, rank, _without_strays(args, ids, places), values, how).reshape(input.shape)
+    return _without_strays(adapter, ids, places)
 
 
 @public
 def scatter(
-    input: Array, dim: int, index: Array, src: Any = None, *, value: complex | None = None, reduce: str | None = None
+    input: Array, dim: int, index: Array, src: Array = None, *, value: complex | None = None, reduce: str | None = None
 ) -> Array:
     """`input` with each element of `src`, or the number `value`, written where `index` says along `dim`.
 
@@ -140,8 +159,7 @@ def scatter(
         raise TypeError("scatter: exactly one of src and value must be given")
     if reduce not in (None, "add", "multiply"):
         raise ValueError(f"scatter: reduce must be None, 'add' or 'multiply', but it is {reduce!r}")
-    reduction = "overwrite" if reduce is None else "sum" if reduce == "add" else "prod"
-    return _scatter("scatter", input, dim, index, value if src is None else src, reduction)
+    return _scatter("scatter", input, dim, index, value if src is None else src, _SCATTER_REDUCTIONS[reduce])
 
 
 @public
@@ -170,8 +188,8 @@ def scatter_reduce(
     return _scatter("scatter_reduce", input, dim, index, src, _REDUCTIONS[reduce], include_self)
 
 
-def _index_terms(args: Arguments, input: Array, indices: Sequence[Any]) -> list[tuple[int, Array]]:
-    """Each indexed axis with its checked index. A mask becomes the coordinates of its true elements."""
+def _index_terms(args: Arguments, input: Array, indices: Sequence[Array | None]) -> list[tuple[int, Array]]:
+    """Return each indexed axis with its checked index. A mask becomes the coordinates of its true elements."""
     if not isinstance(indices, (tuple, list)):
         raise TypeError(f"index_put: indices must be a tuple of arrays, but it is a {type(indices).__name__}")
     terms, axis = [], 0
@@ -185,10 +203,9 @@ def _index_terms(args: Arguments, input: Array, indices: Sequence[Any]) -> list[
             index = args.index(name, given)
             terms.append((axis, args.adapter.index_step("wrapped", index, input.shape[axis : axis + 1], args.op, name)))
             axis += 1
-        elif mask.ndim and not differ(mask.shape, input.shape[axis : axis + mask.ndim]):
-            terms += [
-                (axis + i, along) for i, along in enumerate(args.adapter.xp.where(args.adapter.astype(mask, "bool")))
-            ]
+        elif mask.ndim and not shapes_differ(mask.shape, input.shape[axis : axis + mask.ndim]):
+            coordinates = args.adapter.xp.where(args.adapter.astype(mask, "bool"))
+            terms += [(axis + i, along) for i, along in enumerate(coordinates)]
             axis += mask.ndim
         else:
             raise IndexError(
@@ -199,9 +216,10 @@ def _index_terms(args: Arguments, input: Array, indices: Sequence[Any]) -> list[
     return terms
 
 
-def _broadcast(args: Arguments, values: Array, shape: tuple[int, ...]) -> Array:
-    adapter, have = args.adapter, tuple(values.shape)
-    if len(have) > len(shape) or any(clash(a, b) for a, b in zip(have[::-1], shape[::-1], strict=False)):
+def _broadcast(adapter: Adapter, values: Array, shape: tuple[int, ...]) -> Array:
+    """Broadcast `index_put`'s values to the indexed shape, with a gradient that is an exact sum."""
+    have = tuple(values.shape)
+    if len(have) > len(shape) or any(cannot_broadcast(a, b) for a, b in zip(have[::-1], shape[::-1], strict=False)):
         raise ValueError(f"index_put: values has shape {have}, which does not broadcast to the indexed shape, {shape}")
     if have == shape or not adapter.needs_gradient(values):
         return adapter.xp.broadcast_to(values, shape)
@@ -211,7 +229,7 @@ def _broadcast(args: Arguments, values: Array, shape: tuple[int, ...]) -> Array:
 
 
 @public
-def index_put(input: Array, indices: Sequence[Any], values: Array, accumulate: bool = False) -> Array:
+def index_put(input: Array, indices: Sequence[Array | None], values: Array, accumulate: bool = False) -> Array:
     """`input` after `input[indices] = values`, where the last write wins, or with `values` summed exactly.
 
     `indices` holds integer arrays, masks, and None for an axis that is taken whole.
@@ -222,22 +240,26 @@ def index_put(input: Array, indices: Sequence[Any], values: Array, accumulate: b
     """
     args = Arguments("index_put", input, values, *(indices if isinstance(indices, (tuple, list)) else ()))
     adapter, input = args.adapter, args.array("input", input)
-    values, terms = args.like("values", values, input), _index_terms(args, input, indices)
+    values, terms = args.array_like("values", values, input), _index_terms(args, input, indices)
     axes, ids = tuple(axis for axis, _ in terms), terms[0][1]
     for axis, index in terms[1:]:
-        if any(clash(a, b) and clash(b, a) for a, b in zip(ids.shape[::-1], index.shape[::-1], strict=False)):
+        if shapes_clash(ids.shape, index.shape):
             raise IndexError(
                 f"index_put: indices have shapes {[tuple(i.shape) for _, i in terms]}, which do not broadcast"
             )
         ids = ids * input.shape[axis] + index
-    ids = _without_strays(args, ids, *(index for _, index in terms)) if len(terms) > 1 else ids
+    if len(terms) > 1:
+        ids = _without_strays(adapter, ids, *(index for _, index in terms))
     front = tuple(range(len(axes)))
     base = adapter.moveaxis(input, axes, front)
     # As in NumPy, the indices' axes stand where the indices do if those are adjacent, and else come first.
-    lead, rest = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0, base.shape[len(axes) :]
-    src = _broadcast(args, values, (*rest[:lead], *ids.shape, *rest[lead:]))
+    are_adjacent = axes[-1] - axes[0] == len(axes) - 1
+    lead = axes[0] if are_adjacent else 0
+    rest = base.shape[len(axes) :]
+    src = _broadcast(adapter, values, (*rest[:lead], *ids.shape, *rest[lead:]))
     src = adapter.moveaxis(src, tuple(range(lead, lead + ids.ndim)), tuple(range(ids.ndim)))
-    out = _write(args, base, len(axes), ids, src, Reduce("sum" if accumulate else "overwrite", args.op, "input's size"))
+    how = Reduce("sum" if accumulate else "overwrite", args.op, _LIMIT)
+    out = _write(adapter, base, len(axes), ids, src, how)
     return adapter.contiguous(adapter.moveaxis(out, front, axes))
 
 
@@ -251,12 +273,12 @@ def put(input: Array, index: Array, source: Array, accumulate: bool = False) -> 
     """
     args = Arguments("put", input, source, index)
     input = args.array("input", input)
-    index, source = args.index("index", index), args.like("source", source, input)
+    index, source = args.index("index", index), args.array_like("source", source, input)
     if math.prod(index.shape) != math.prod(source.shape):
         raise IndexError(f"put: source has {math.prod(source.shape)} elements, but index has {math.prod(index.shape)}")
     ids = args.adapter.index_step("wrapped", index, (math.prod(input.shape),), "put", "index")
-    how = Reduce("sum" if accumulate else "overwrite", "put", "input's size")
-    return _write(args, input.reshape((-1,)), 1, ids, source, how).reshape(input.shape)
+    how = Reduce("sum" if accumulate else "overwrite", "put", _LIMIT)
+    return _write(args.adapter, input.reshape((-1,)), 1, ids, source, how).reshape(input.shape)
 
 
 @public

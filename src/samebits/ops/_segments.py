@@ -1,60 +1,85 @@
-"""Segment reductions and `bincount`, with TensorFlow's arguments and conventions."""
+"""Segment reductions and `bincount`, with TensorFlow's arguments and conventions.
+
+Each op reads and checks its arguments once. The functions that compute then take an adapter, and check nothing.
+"""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from samebits.arrays.adapter import Array
+from samebits.arrays.adapter import Adapter, Array
+from samebits.arrays.sizes import shapes_differ
 from samebits.kernels.codes import TYPE_NAMES
 from samebits.kernels.reductions import Reduce
-from samebits.ops._arguments import Arguments, differ, public
-
-
-def _reduce(args: Arguments, data: Array, ids: Array, segments: int, how: Reduce) -> Array:
-    if differ(data.shape[: ids.ndim], ids.shape):
-        raise ValueError(
-            f"{how.op}: segment_ids has shape {tuple(ids.shape)}, which is not the start of data's, {tuple(data.shape)}"
-        )
-    if how.reduction in ("min", "max"):
-        args.ordered("data", data)
-    if data.ndim == 2 and ids.ndim == 1:
-        return args.adapter.reduce_rows(None, ids, data, segments, how)
-    tail = data.shape[ids.ndim :]
-    rows = data.reshape((math.prod(ids.shape), math.prod(tail)))
-    return args.adapter.reduce_rows(None, ids, rows, segments, how).reshape((segments, *tail))
+from samebits.ops._arguments import Arguments
+from samebits.ops._public import public
 
 
 def _unsorted(reduction: str, data: Array, segment_ids: Array, num_segments: int) -> Array:
+    """Check the arguments of `unsorted_segment_<reduction>`, and compute it."""
     op = f"unsorted_segment_{reduction}"
     args = Arguments(op, data, segment_ids)
     data, ids = args.array("data", data), args.index("segment_ids", segment_ids)
-    segments = args.count("num_segments", num_segments)
-    if reduction in ("mean", "sqrt_n") and not _is_inexact(kind := args.adapter.type_name(data)):
+    adapter, segments = args.adapter, args.count("num_segments", num_segments)
+    is_integer_mean = False
+    if reduction in ("mean", "sqrt_n") and not _is_inexact(kind := adapter.type_name(data)):
         if reduction == "sqrt_n" or kind == "bool":
             raise TypeError(f"{op}: data must have a floating or complex type, but its type is {kind}")
-        # TensorFlow divides integers as its `truediv` does.
-        totals = _reduce(args, data, ids, segments, Reduce("sum", op))
-        counts = _reduce(args, args.adapter.astype(ids >= 0, "int64"), ids, segments, Reduce("sum", op))
-        counts = args.adapter.xp.where(counts > 0, counts, 1).reshape((segments, *[1] * (totals.ndim - 1)))
-        wide = "float32" if kind.endswith(("8", "16")) else "float64"
-        return args.adapter.astype(totals, wide) / args.adapter.astype(counts, wide)
-    return _reduce(args, data, ids, segments, Reduce(reduction, op))
+        is_integer_mean = True
+    _check_rows(args, data, ids, reduction)
+
+    if is_integer_mean:
+        return _integer_mean(adapter, data, ids, segments, op)
+    return _reduce(adapter, data, ids, segments, Reduce(reduction, op))
 
 
 def _sorted(reduction: str, data: Array, segment_ids: Array) -> Array:
+    """Check the arguments of `segment_<reduction>`, and compute it."""
     op = f"segment_{reduction}"
     args = Arguments(op, data, segment_ids)
-    data, ids = args.array("data", data), args.index("segment_ids", segment_ids)
+    adapter, data, ids = args.adapter, args.array("data", data), args.index("segment_ids", segment_ids)
     if ids.ndim != 1:
         raise ValueError(f"{op}: segment_ids must be a vector, but it has shape {tuple(ids.shape)}")
-    if reduction == "mean" and not _is_inexact(kind := args.adapter.type_name(data)):
+    if reduction == "mean" and not _is_inexact(kind := adapter.type_name(data)):
         if kind == "bool":
             raise TypeError(f"{op}: data must hold numbers, but its type is bool")
         reduction = "truncated_mean"
-    ids = args.adapter.index_step("sorted", ids, (), op, "segment_ids")
-    segments = args.adapter.size_for(ids, 0, None, op, "segment_ids")
-    return _reduce(args, data, ids, segments, Reduce(reduction, op, "the last of segment_ids plus one", True, True))
+    ids = adapter.index_step("sorted", ids, (), op, "segment_ids")
+    segments = adapter.size_for(ids, 0, None, op, "segment_ids")
+    _check_rows(args, data, ids, reduction)
+
+    how = Reduce(reduction, op, "the last of segment_ids plus one", empty_is_zero=True)
+    return _reduce(adapter, data, ids, segments, how)
+
+
+def _check_rows(args: Arguments, data: Array, ids: Array, reduction: str) -> None:
+    """Check that each row of `data` has an id, and that a min or max can compare the rows."""
+    if shapes_differ(data.shape[: ids.ndim], ids.shape):
+        raise ValueError(
+            f"{args.op}: segment_ids has shape {tuple(ids.shape)}, "
+            f"which is not the start of data's, {tuple(data.shape)}"
+        )
+    if reduction in ("min", "max"):
+        args.check_ordered("data", data)
+
+
+def _reduce(adapter: Adapter, data: Array, ids: Array, segments: int, how: Reduce) -> Array:
+    """Reduce data of any rank, as a matrix with one row for each id."""
+    if data.ndim == 2 and ids.ndim == 1:
+        return adapter.reduce_rows(None, ids, data, segments, how)
+    row_shape = data.shape[ids.ndim :]
+    rows = data.reshape((math.prod(ids.shape), math.prod(row_shape)))
+    return adapter.reduce_rows(None, ids, rows, segments, how).reshape((segments, *row_shape))
+
+
+def _integer_mean(adapter: Adapter, data: Array, ids: Array, segments: int, op: str) -> Array:
+    """Divide each segment's sum by its count, in the floating type that TensorFlow's `truediv` gives."""
+    how = Reduce("sum", op)
+    totals = _reduce(adapter, data, ids, segments, how)
+    counts = _reduce(adapter, adapter.astype(ids >= 0, "int64"), ids, segments, how)
+    counts = adapter.xp.where(counts > 0, counts, 1).reshape((segments, *[1] * (totals.ndim - 1)))
+    wide = "float32" if adapter.type_name(data).endswith(("8", "16")) else "float64"
+    return adapter.astype(totals, wide) / adapter.astype(counts, wide)
 
 
 def _is_inexact(type_name: str) -> bool:
@@ -179,7 +204,7 @@ def bincount(
     weights: Array | None = None,
     minlength: int | None = None,
     maxlength: int | None = None,
-    dtype: Any = "int32",
+    dtype: object = "int32",
     *,
     axis: int | None = None,
     binary_output: bool = False,
@@ -195,34 +220,50 @@ def bincount(
     args = Arguments("bincount", arr, weights)
     adapter, bins = args.adapter, args.index("arr", arr)
     least = 0 if minlength is None else args.count("minlength", minlength)
-    most = None if maxlength is None else least if maxlength is minlength else args.count("maxlength", maxlength)
+    most = None
+    if maxlength is not None:
+        # One tensor that is given for both must stay one size, or a compiler could not tell that they are equal.
+        most = least if maxlength is minlength else args.count("maxlength", maxlength)
     if most is not None and most < least:
         raise ValueError(f"bincount: maxlength is {most}, which is less than minlength, {least}")
     if axis not in (None, 0, -1) or (axis == -1 and bins.ndim > 2):
         raise ValueError(f"bincount: axis is {axis!r}, but must be None or 0, or -1 if arr is a matrix or a vector")
     if weights is None:
         weights = adapter.astype(adapter.xp.ones_like(bins), "int64")
-        result_type = _type_name(dtype)
+        result_type = _count_type(dtype)
     elif binary_output:
         raise ValueError("bincount: weights and binary_output cannot both be given")
     else:
         weights = args.array("weights", weights)
         result_type = adapter.type_name(weights)
-    if differ(weights.shape, bins.shape):
+    if shapes_differ(weights.shape, bins.shape):
         raise ValueError(f"bincount: weights has shape {tuple(weights.shape)}, but arr has shape {tuple(bins.shape)}")
 
-    ids, count = adapter.index_step("natural", bins, (), "bincount", "arr"), math.prod(bins.shape)
+    ids = adapter.index_step("natural", bins, (), "bincount", "arr")
     size = adapter.size_for(ids, least, most, "bincount", "arr")
-    lead = tuple(bins.shape[:1]) if axis == -1 and bins.ndim == 2 else ()
-    places = ids + adapter.arange(lead[0], ids)[:, None] * size if lead else ids
-    places = places if most is None else adapter.xp.where(ids < most, places, -1)
-    places = adapter.xp.where(ids < 0, -1, places) if lead and adapter.drops_strays else places
+    batch_shape = tuple(bins.shape[:1]) if axis == -1 and bins.ndim == 2 else ()
+
+    places = _bin_places(adapter, ids, batch_shape, size, most)
+    rows = weights.reshape((math.prod(bins.shape), 1))
     how = Reduce("sum", "bincount", "the number of bins for arr and minlength")
-    totals = adapter.reduce_rows(None, places, weights.reshape((count, 1)), math.prod(lead) * size, how)
-    return adapter.astype(totals > 0 if binary_output else totals, result_type).reshape((*lead, size))
+    totals = adapter.reduce_rows(None, places, rows, math.prod(batch_shape) * size, how)
+    return adapter.astype(totals > 0 if binary_output else totals, result_type).reshape((*batch_shape, size))
 
 
-def _type_name(dtype: Any) -> str:
+def _bin_places(adapter: Adapter, ids: Array, batch_shape: tuple[int, ...], size: int, most: int | None) -> Array:
+    """Return each value's flat position in a result with `size` bins to a row, or -1 if the value is dropped."""
+    places = ids
+    if batch_shape:
+        places = ids + adapter.arange(batch_shape[0], ids)[:, None] * size
+    if most is not None:
+        places = adapter.xp.where(ids < most, places, -1)
+    if batch_shape and adapter.drops_strays:
+        places = adapter.xp.where(ids < 0, -1, places)
+    return places
+
+
+def _count_type(dtype: object) -> str:
+    """Return NumPy's name for `bincount`'s `dtype`, which is a name, a Python type or any framework's type."""
     name = getattr(dtype, "name", None) or getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
     name = np.dtype(name).name if name in ("int", "float") else name
     if name not in TYPE_NAMES:

@@ -1,20 +1,24 @@
 """`kthvalue` and `median`, with PyTorch's arguments."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from samebits.arrays.adapter import Array
-from samebits.ops._arguments import Arguments, public
+from samebits.ops._arguments import Arguments
+from samebits.ops._public import public
 
 
 class Selected(NamedTuple):
+    """The values that were selected along an axis, and their indices along it."""
+
     values: Array
     indices: Array
 
 
 def _select(args: Arguments, input: Array, k: int, dim: int, keepdim: bool) -> Selected:
+    """Select along `dim` by the rule of the op that `args` names, which is also the name of an index step."""
     adapter, axis = args.adapter, args.axis(dim, input)
-    args.ordered("input", input)
+    args.check_ordered("input", input)
     rows = adapter.moveaxis(input if input.ndim else input.reshape((1,)), axis, -1)
     length, count = rows.shape[-1], math.prod(rows.shape[:-1])
     if length == 0:
@@ -39,7 +43,7 @@ def kthvalue(input: Array, k: int, dim: int = -1, keepdim: bool = False) -> Sele
 
 
 @public
-def median(input: Array, dim: int | None = None, keepdim: bool = False) -> Any:
+def median(input: Array, dim: int | None = None, keepdim: bool = False) -> Array | Selected:
     """The lower middle value, or the first NaN. Among equal values, the first. With `dim`, also its index.
 
     >>> median([4.0, 1.0, 3.0, 2.0])
@@ -51,5 +55,5 @@ def median(input: Array, dim: int | None = None, keepdim: bool = False) -> Any:
         return _select(args, input, 1, dim, keepdim)
     flat = input.reshape((math.prod(input.shape),))
     if flat.shape[0] == 0 and "float" in args.adapter.type_name(input):
-        return args.like("input", math.nan, input)
+        return args.array_like("input", math.nan, input)
     return _select(args, flat, 1, 0, False).values

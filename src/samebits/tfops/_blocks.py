@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from samebits.arrays.adapter import Adapter, Array
-from samebits.ops._arguments import public
-from samebits.tfops._arguments import Call
-
-_Pairs = tuple[tuple[int, int], ...]
+from samebits.ops._public import public
+from samebits.tfops._arguments import TfArguments, Widths
 
 
-def _read(call: Call, input: Array, block_shape: Any, name: str, pairs: Any) -> tuple[Array, tuple[int, ...], _Pairs]:
-    input, blocks = call.array("input", input), call.integers("block_shape", block_shape, least=1)
+def _read_arguments(
+    args: TfArguments, input: Array, block_shape: object, name: str, pairs: object
+) -> tuple[Array, tuple[int, ...], Widths]:
+    """Read the input, the block's shape, and the paddings or crops, which are called `name`."""
+    input, blocks = args.array("input", input), args.integers("block_shape", block_shape, least=1)
     if input.ndim <= len(blocks):
         raise ValueError(
-            f"{call.op}: input has shape {tuple(input.shape)}, but needs a batch axis and one for each of "
+            f"{args.op}: input has shape {tuple(input.shape)}, but needs a batch axis and one for each of "
             f"block_shape, {list(blocks)}"
         )
-    return input, blocks, call.pairs(name, pairs, len(blocks), "each of block_shape")
+    return input, blocks, args.pairs(name, pairs, len(blocks), "each of block_shape")
 
 
 @public
@@ -29,8 +29,8 @@ def space_to_batch(input: Array, block_shape: Sequence[int], paddings: Sequence[
     array([[0, 2],
            [1, 3]])
     """
-    call = Call("space_to_batch", input)
-    input, blocks, widths = _read(call, input, block_shape, "paddings", paddings)
+    args = TfArguments("space_to_batch", input)
+    input, blocks, widths = _read_arguments(args, input, block_shape, "paddings", paddings)
     sizes = [input.shape[at + 1] + sum(pair) for at, pair in enumerate(widths)]
     for at, size in enumerate(sizes):
         if size % blocks[at] != 0:
@@ -38,11 +38,11 @@ def space_to_batch(input: Array, block_shape: Sequence[int], paddings: Sequence[
                 f"space_to_batch: block_shape[{at}] is {blocks[at]}, which does not divide {size}, "
                 f"the size of input's axis {at + 1} with its paddings"
             )
-    call.fits("paddings", (input.shape[0], *sizes, *input.shape[len(blocks) + 1 :]), input)
-    return call.run(_space_to_batch, input, blocks=blocks, widths=widths)
+    args.check_result_size("paddings", (input.shape[0], *sizes, *input.shape[len(blocks) + 1 :]), input)
+    return args.run(_space_to_batch, input, blocks=blocks, widths=widths)
 
 
-def _space_to_batch(x: Array, *, adapter: Adapter, blocks: tuple[int, ...], widths: _Pairs) -> Array:
+def _space_to_batch(x: Array, *, adapter: Adapter, blocks: tuple[int, ...], widths: Widths) -> Array:
     dense, rank = adapter.dense, len(blocks)
     batch, rest = x.shape[0], x.shape[rank + 1 :]
     counts = [(x.shape[at + 1] + sum(widths[at])) // blocks[at] for at in range(rank)]
@@ -60,8 +60,8 @@ def batch_to_space(input: Array, block_shape: Sequence[int], crops: Sequence[Seq
     >>> batch_to_space([[0, 2], [1, 3]], [2], [[1, 0]])
     array([[1, 2, 3]])
     """
-    call = Call("batch_to_space", input)
-    input, blocks, widths = _read(call, input, block_shape, "crops", crops)
+    args = TfArguments("batch_to_space", input)
+    input, blocks, widths = _read_arguments(args, input, block_shape, "crops", crops)
     if input.shape[0] % math.prod(blocks) != 0:
         raise ValueError(
             f"batch_to_space: block_shape is {list(blocks)}, whose product does not divide input's batch, "
@@ -70,10 +70,10 @@ def batch_to_space(input: Array, block_shape: Sequence[int], crops: Sequence[Seq
     for at, pair in enumerate(widths):
         if (size := input.shape[at + 1] * blocks[at]) < sum(pair):
             raise ValueError(f"batch_to_space: crops[{at}] is {list(pair)}, which is more than the size there, {size}")
-    return call.run(_batch_to_space, input, blocks=blocks, widths=widths)
+    return args.run(_batch_to_space, input, blocks=blocks, widths=widths)
 
 
-def _batch_to_space(x: Array, *, adapter: Adapter, blocks: tuple[int, ...], widths: _Pairs) -> Array:
+def _batch_to_space(x: Array, *, adapter: Adapter, blocks: tuple[int, ...], widths: Widths) -> Array:
     dense, rank = adapter.dense, len(blocks)
     batch, counts, rest = x.shape[0] // math.prod(blocks), x.shape[1 : rank + 1], x.shape[rank + 1 :]
     sizes = [count * block for count, block in zip(counts, blocks, strict=True)]

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from samebits.arrays.adapter import Adapter, Array
-from samebits.ops._arguments import public
-from samebits.tfops._arguments import Call, working_type
+from samebits.ops._public import public
+from samebits.tfops._arguments import TfArguments, working_type
 from samebits.tfops._lookup import look_up
 
 _AXES = "batch, height, width, depth"
@@ -22,36 +23,40 @@ def resize_bilinear(
     >>> resize_bilinear([[[[0.0], [4.0]]]], [1, 4], half_pixel_centers=True).ravel()
     array([0., 1., 3., 4.])
     """
-    call = Call("resize_bilinear", images)
-    images, size = call.array("images", images), call.integers("size", size, 2, least=1)
-    call.ordered("images", images)
-    call.has_rank("images", images, _AXES)
+    args = TfArguments("resize_bilinear", images)
+    images, size = args.array("images", images), args.integers("size", size, 2, least=1)
+    args.check_ordered("images", images)
+    args.check_rank("images", images, _AXES)
     if images.shape[1] < 1 or images.shape[2] < 1:
         raise ValueError(f"resize_bilinear: images has shape {tuple(images.shape)}, with no pixels")
-    aligned, centred = call.flag("align_corners", align_corners), call.flag("half_pixel_centers", half_pixel_centers)
+    aligned, centred = args.flag("align_corners", align_corners), args.flag("half_pixel_centers", half_pixel_centers)
     if aligned and centred:
         raise ValueError("resize_bilinear: align_corners and half_pixel_centers cannot both be true")
-    call.fits("size", (images.shape[0], *size, images.shape[3]), images)
-    return call.run(_resize, images, size=size, aligned=aligned, centred=centred)
+    args.check_result_size("size", (images.shape[0], *size, images.shape[3]), images)
+    return args.run(_resize, images, size=size, aligned=aligned, centred=centred)
 
 
 def _resize(x: Array, *, adapter: Adapter, size: tuple[int, int], aligned: bool, centred: bool) -> Array:
-    dense, xp, kind = adapter.dense, adapter.xp, "float64" if adapter.type_name(x) == "float64" else "float32"
+    dense, xp = adapter.dense, adapter.xp
+    kind = "float64" if adapter.type_name(x) == "float64" else "float32"
     height, width, depth = x.shape[1:]
 
     def neighbours(length: int, count: int) -> tuple[Array, Array]:
-        """The two pixels around each place, and the second's weight. Places are rounded as TensorFlow rounds them."""
-        ends = int(aligned and count > 1)
-        places, scale = (
-            adapter.astype(adapter.arange(count, x), kind),
-            dense.quotient(length - ends, count - ends, kind),
-        )
+        """Return the two pixels around each of `count` places along an axis, and the second's weight.
+
+        Places are rounded as TensorFlow rounds them.
+        """
+        # With aligned corners, it is the gaps between pixels that are scaled, and there is one fewer of them.
+        fewer = 1 if aligned and count > 1 else 0
+        places = adapter.astype(adapter.arange(count, x), kind)
+        scale = dense.quotient(length - fewer, count - fewer, kind)
         places = (places + 0.5) * scale - 0.5 if centred else places * scale
         below = xp.floor(places)
         both = adapter.astype(xp.concatenate([below, below + adapter.astype(places > below, kind)]), "int64")
         return dense.clipped(both, 0, length - 1).reshape((2, count)), (places - below)[:, None]
 
     def blended(images: Array, axis: int, positions: Array, weights: Array) -> Array:
+        """Interpolate along one axis between the pixels that `neighbours` gave."""
         if adapter.needs_gradient(images):
             # Read together, so that the gradient is one exact sum.
             both = look_up(images, positions, adapter=adapter, start=axis, stop=axis + 1)
@@ -88,28 +93,40 @@ def extract_image_patches(
            [2, 3],
            [3, 0]])
     """
-    call = Call("extract_image_patches", images)
-    images, same = call.array("images", images), call.word("padding", padding, ("VALID", "SAME")) == "SAME"
-    call.has_rank("images", images, _AXES)
-    settings = []
-    for name, value in (("sizes", sizes), ("strides", strides), ("rates", rates)):
-        settings.append(found := call.integers(name, value, 4, least=1))
-        if (found[0], found[3]) != (1, 1):
-            raise ValueError(f"{call.op}: {name} is {list(found)}, but must start and end with 1")
-    rows, columns = ((settings[0][axis], settings[1][axis], settings[2][axis]) for axis in (1, 2))
-    (down, above), (across, beside) = (
-        _windows(call.adapter, images.shape[axis], *window, same) for axis, window in ((1, rows), (2, columns))
-    )
+    args = TfArguments("extract_image_patches", images)
+    images = args.array("images", images)
+    same = args.one_of("padding", padding, ("VALID", "SAME")) == "SAME"
+    args.check_rank("images", images, _AXES)
+    sizes = _read_window_setting(args, "sizes", sizes)
+    strides = _read_window_setting(args, "strides", strides)
+    rates = _read_window_setting(args, "rates", rates)
+    rows, columns = (_Window(sizes[axis], strides[axis], rates[axis]) for axis in (1, 2))
     batch, height, width, depth = images.shape
-    call.fits("sizes", (batch, down, across, rows[0] * columns[0] * depth), images)
-    call.fits("rates", (batch, height + sum(above), width + sum(beside), depth), images)
-    return call.run(_patches, images, rows=rows, columns=columns, same=same)
+    down, row_padding = _count_windows(args.adapter, height, rows, same)
+    across, column_padding = _count_windows(args.adapter, width, columns, same)
+    args.check_result_size("sizes", (batch, down, across, rows.size * columns.size * depth), images)
+    args.check_result_size("rates", (batch, height + sum(row_padding), width + sum(column_padding), depth), images)
+    return args.run(_patches, images, rows=rows, columns=columns, same=same)
 
 
-def _windows(
-    adapter: Adapter, length: int, size: int, stride: int, rate: int, same: bool
-) -> tuple[int, tuple[int, int]]:
-    """How many there are along one axis, and the padding before and after."""
+class _Window(NamedTuple):
+    """A sliding window along one axis: its number of pixels, the step between windows, and that between its pixels."""
+
+    size: int
+    stride: int
+    rate: int
+
+
+def _read_window_setting(args: TfArguments, name: str, value: object) -> tuple[int, ...]:
+    found = args.integers(name, value, 4, least=1)
+    if (found[0], found[3]) != (1, 1):
+        raise ValueError(f"{args.op}: {name} is {list(found)}, but must start and end with 1")
+    return found
+
+
+def _count_windows(adapter: Adapter, length: int, window: _Window, same: bool) -> tuple[int, tuple[int, int]]:
+    """Return how many windows there are along an axis, and the padding before and after it."""
+    size, stride, rate = window
     reach = (size - 1) * rate + 1
     if not same:
         return adapter.dense.larger((length - reach) // stride + 1, 0), (0, 0)
@@ -118,20 +135,18 @@ def _windows(
     return count, (missing // 2, missing - missing // 2)
 
 
-def _patches(
-    x: Array, *, adapter: Adapter, rows: tuple[int, int, int], columns: tuple[int, int, int], same: bool
-) -> Array:
-    (down, above), (across, beside) = (
-        _windows(adapter, x.shape[1], *rows, same),
-        _windows(adapter, x.shape[2], *columns, same),
-    )
+def _patches(x: Array, *, adapter: Adapter, rows: _Window, columns: _Window, same: bool) -> Array:
+    down, row_padding = _count_windows(adapter, x.shape[1], rows, same)
+    across, column_padding = _count_windows(adapter, x.shape[2], columns, same)
 
-    def places(count: int, size: int, stride: int, rate: int) -> Array:
-        return adapter.arange(count, x)[:, None] * stride + adapter.arange(size, x) * rate
+    def places(count: int, window: _Window) -> Array:
+        """Return a row for each window, with the coordinates of its pixels."""
+        return adapter.arange(count, x)[:, None] * window.stride + adapter.arange(window.size, x) * window.rate
 
-    shape = x.shape[0], down, across, rows[0] * columns[0] * x.shape[3]
-    x = adapter.dense.padded(x, [(0, 0), above, beside, (0, 0)]) if same else x
-    positions = (places(down, *rows) * x.shape[2])[:, None, :, None] + places(across, *columns)[None, :, None, :]
+    shape = x.shape[0], down, across, rows.size * columns.size * x.shape[3]
+    if same:
+        x = adapter.dense.padded(x, [(0, 0), row_padding, column_padding, (0, 0)])
+    positions = (places(down, rows) * x.shape[2])[:, None, :, None] + places(across, columns)[None, :, None, :]
     return look_up(x, positions, adapter=adapter, start=1, stop=3).reshape(shape)
 
 
@@ -144,26 +159,29 @@ def local_response_normalization(
     >>> local_response_normalization([[[[3.0, 4.0]]]], bias=0.0).ravel()
     array([0.6, 0.8])
     """
-    call = Call("local_response_normalization", input)
-    (input,), radius = call.alike(input=input, floating=True), call.fixed("depth_radius", depth_radius)
-    call.has_rank("input", input, _AXES)
+    args = TfArguments("local_response_normalization", input)
+    (input,) = args.arrays_of_one_type(input=input, floating=True)
+    radius = args.static_integer("depth_radius", depth_radius)
+    args.check_rank("input", input, _AXES)
     if radius < 0:
-        raise ValueError(f"{call.op}: depth_radius is {radius}, but it cannot be negative")
-    radius = min(radius, input.shape[3]) if isinstance(input.shape[3], int) else radius
+        raise ValueError(f"{args.op}: depth_radius is {radius}, but it cannot be negative")
+    if isinstance(input.shape[3], int):
+        radius = min(radius, input.shape[3])
     numbers = {
-        "bias": call.number("bias", bias),
-        "alpha": call.number("alpha", alpha),
-        "beta": call.number("beta", beta),
+        "bias": args.number("bias", bias),
+        "alpha": args.number("alpha", alpha),
+        "beta": args.number("beta", beta),
     }
-    return call.run(_normalized, input, radius=radius, **numbers)
+    return args.run(_normalized, input, radius=radius, **numbers)
 
 
 def _normalized(x: Array, *, adapter: Adapter, radius: int, bias: float, alpha: float, beta: float) -> Array:
     dense, xp, kind, depth = adapter.dense, adapter.xp, adapter.type_name(x), x.shape[3]
 
-    def some(rows: Array) -> Array:
+    def normalized_rows(rows: Array) -> Array:
         # A window is put together from runs of 1, 2, 4... squares. Differences of a running sum would cancel.
-        runs, length, window = dense.padded(rows * rows, [(0, 0), (radius, radius)]), 1, 2 * radius + 1
+        window = 2 * radius + 1
+        runs, length = dense.padded(rows * rows, [(0, 0), (radius, radius)]), 1
         squares, covered = runs[:, :depth], 1
         while covered < window:
             runs, length = runs[:, :-length] + runs[:, length:], 2 * length
@@ -177,7 +195,7 @@ def _normalized(x: Array, *, adapter: Adapter, radius: int, bias: float, alpha: 
         return rows / (root if beta == 0.5 else root * xp.sqrt(root))
 
     def normalized(x: Array) -> Array:
-        return dense.by_rows(some, x.reshape((math.prod(x.shape[:3]), depth))).reshape(x.shape)
+        return dense.by_rows(normalized_rows, x.reshape((math.prod(x.shape[:3]), depth))).reshape(x.shape)
 
     settings = {"depth_radius": radius, "bias": bias, "alpha": alpha, "beta": beta}
     found = dense.by_own_kernel(

@@ -8,20 +8,24 @@ from samebits.arrays.adapter import Adapter, Array
 def look_up(
     x: Array, positions: Array, *, adapter: Adapter, start: int, stop: int, batch: int = 0, may_stray: bool = False
 ) -> Array:
-    """`x` with its axes from `start` to `stop` replaced by those of `positions`, which count row-major through them.
+    """Return `x` with its axes from `start` to `stop` replaced by those of `positions`.
 
-    The first `batch` axes of both are shared. With `may_stray`, a position in a graph may be -1, which gives zeros.
+    Positions count row-major through those axes. The first `batch` axes of both arrays are shared. With `may_stray`, a
+    position in a graph may be -1, which gives zeros.
     """
-    members, span, width = (math.prod(x.shape[a:b]) for a, b in ((0, batch), (start, stop), (stop, None)))
+    # `x` is seen as [members, outer, span, width], and `positions` as [members, count].
+    members, span, width = math.prod(x.shape[:batch]), math.prod(x.shape[start:stop]), math.prod(x.shape[stop:])
     outer, count = math.prod(x.shape[batch:start]), math.prod(positions.shape[batch:])
     shape = *x.shape[:start], *positions.shape[batch:], *x.shape[stop:]
     strays = may_stray and adapter.drops_strays and not adapter.is_concrete(positions)
 
     def quickly(x: Array, positions: Array) -> Array:
+        """Read by the framework's own gather, whose gradient is not exact."""
         merged = x.reshape((*x.shape[:start], span, *x.shape[stop:]))
         return adapter.dense.taken(merged, positions.reshape((count,)), start).reshape(shape)
 
     def exactly(x: Array, positions: Array) -> Array:
+        """Read by `take_rows`, whose gradient is an exact sum."""
         ids = positions.reshape((members, 1, count))
         if start:
             moved = adapter.arange(members * outer, x).reshape((members, outer, 1)) * span + ids

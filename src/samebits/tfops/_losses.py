@@ -1,15 +1,18 @@
 """The weighted losses of `tf.compat.v1.losses`."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from samebits.arrays.adapter import Adapter, Array
-from samebits.ops._arguments import clash, differ, public
-from samebits.tfops._arguments import Call, working_type
+from samebits.arrays.sizes import cannot_broadcast, shapes_differ
+from samebits.ops._public import public
+from samebits.tfops._arguments import TfArguments, working_type
 
 _DEFAULT = "sum_by_nonzero_weights"
 _REDUCTIONS = "none", "sum", "mean", "sum_over_batch_size", _DEFAULT
+
+# Gives each element's loss from the labels, the predictions and one parameter, such as Huber's delta.
+_ElementLoss = Callable[[Array, Array, float, Adapter], Array]
 
 
 @public
@@ -23,8 +26,8 @@ def absolute_difference(labels: Array, predictions: Array, weights: Array = 1.0,
     >>> absolute_difference([1.0, 2.0, 3.0], [2.0, 2.0, 7.0], [1.0, 1.0, 0.0])
     array(0.5)
     """
-    call = Call("absolute_difference", predictions, labels, weights)
-    return _regression(call, _absolute, 0.0, labels, predictions, weights, reduction)
+    args = TfArguments("absolute_difference", predictions, labels, weights)
+    return _regression(args, _absolute, 0.0, labels, predictions, weights, reduction)
 
 
 def _absolute(labels: Array, predictions: Array, _: float, adapter: Adapter) -> Array:
@@ -40,10 +43,10 @@ def huber_loss(
     >>> huber_loss([0.0, 0.0], [0.5, 3.0], reduction="none")
     array([0.125, 2.5  ])
     """
-    call = Call("huber_loss", predictions, labels, weights)
-    if (delta := call.number("delta", delta)) < 0:
+    args = TfArguments("huber_loss", predictions, labels, weights)
+    if (delta := args.number("delta", delta)) < 0:
         raise ValueError(f"huber_loss: delta is {delta}, but it cannot be negative")
-    return _regression(call, _huber, delta, labels, predictions, weights, reduction)
+    return _regression(args, _huber, delta, labels, predictions, weights, reduction)
 
 
 def _huber(labels: Array, predictions: Array, delta: float, adapter: Adapter) -> Array:
@@ -63,61 +66,76 @@ def sigmoid_cross_entropy(
     >>> sigmoid_cross_entropy([1, 0], [0.0, 1000.0], reduction="none").round(3).tolist()
     [0.693, 1000.0]
     """
-    call = Call("sigmoid_cross_entropy", logits, labels, weights)
-    if not 0 <= (smoothing := call.number("label_smoothing", label_smoothing)) <= 1:
+    args = TfArguments("sigmoid_cross_entropy", logits, labels, weights)
+    if not 0 <= (smoothing := args.number("label_smoothing", label_smoothing)) <= 1:
         raise ValueError(f"sigmoid_cross_entropy: label_smoothing is {smoothing}, but must be from 0 to 1")
-    (logits,) = call.alike(logits=logits, floating=True)
-    kind = call.adapter.type_name(logits)
-    return _weighted(call, _sigmoid, smoothing, kind, labels, "logits", logits, weights, reduction)
+    (logits,) = args.arrays_of_one_type(logits=logits, floating=True)
+    kind = args.adapter.type_name(logits)
+    return _weighted(args, _sigmoid, smoothing, kind, labels, "logits", logits, weights, reduction)
 
 
 def _sigmoid(labels: Array, logits: Array, smoothing: float, adapter: Adapter) -> Array:
-    labels = labels * (1 - smoothing) + 0.5 * smoothing if smoothing else labels
+    if smoothing:
+        labels = labels * (1 - smoothing) + 0.5 * smoothing
     # With `max` and `abs` in place of this constant, the derivatives at 0 would be wrong.
     side = adapter.astype(logits >= 0, adapter.type_name(logits))
     return logits * (side - labels) + adapter.xp.log1p(adapter.xp.exp(logits * (1 - 2 * side)))
 
 
 def _regression(
-    call: Call, loss: Callable[..., Array], number: float, labels: Array, predictions: Array, weights: Array, how: str
+    args: TfArguments,
+    loss: _ElementLoss,
+    parameter: float,
+    labels: Array,
+    predictions: Array,
+    weights: Array,
+    reduction: str,
 ) -> Array:
-    """The result is float32, as in TensorFlow, unless the predictions are float64."""
+    """Compute a loss of predictions: in float32, as TensorFlow does, unless they are float64."""
     if isinstance(predictions, (int, float, list, tuple)):
-        (predictions,) = call.alike(predictions=predictions, floating=True)
-    kind = "float64" if call.adapter.type_name(call.array("predictions", predictions)) == "float64" else "float32"
-    return _weighted(call, loss, number, kind, labels, "predictions", predictions, weights, how)
+        (predictions,) = args.arrays_of_one_type(predictions=predictions, floating=True)
+    kind = "float64" if args.adapter.type_name(args.array("predictions", predictions)) == "float64" else "float32"
+    return _weighted(args, loss, parameter, kind, labels, "predictions", predictions, weights, reduction)
 
 
 def _weighted(
-    call: Call,
-    loss: Callable[..., Array],
-    number: float,
+    args: TfArguments,
+    loss: _ElementLoss,
+    parameter: float,
     kind: str,
     labels: Array,
     name: str,
     values: Array,
     weights: Array,
-    reduction: Any,
+    reduction: str,
 ) -> Array:
+    """Check the arguments that all these losses share, and compute one with a result of type `kind`.
+
+    `values` are the predictions or the logits, and `name` says which.
+    """
     # TensorFlow's constants spell these with a prefix.
-    reduction = reduction.removeprefix("weighted_") if isinstance(reduction, str) else reduction
-    reduction, wide = call.word("reduction", reduction, _REDUCTIONS), working_type(kind)
-    values, labels = call.real(name, values, wide), call.real("labels", labels, wide)
-    if differ(labels.shape, values.shape):
+    if isinstance(reduction, str):
+        reduction = reduction.removeprefix("weighted_")
+    reduction, wide = args.one_of("reduction", reduction, _REDUCTIONS), working_type(kind)
+    values, labels = args.real_array(name, values, wide), args.real_array("labels", labels, wide)
+    if shapes_differ(labels.shape, values.shape):
         raise ValueError(
-            f"{call.op}: labels has shape {tuple(labels.shape)}, but {name} has shape {tuple(values.shape)}"
+            f"{args.op}: labels has shape {tuple(labels.shape)}, but {name} has shape {tuple(values.shape)}"
         )
-    weights = None if type(weights) in (int, float) and weights == 1 else call.real("weights", weights, wide)
-    if (
-        weights is not None
-        and weights.ndim
-        and (weights.ndim != values.ndim or any(map(clash, weights.shape, values.shape)))
-    ):
+    weights = None if type(weights) in (int, float) and weights == 1 else args.real_array("weights", weights, wide)
+    if weights is not None and not _can_weigh(weights.shape, values.shape):
         raise ValueError(
-            f"{call.op}: weights has shape {tuple(weights.shape)}, but must be a scalar, or have the rank of labels "
+            f"{args.op}: weights has shape {tuple(weights.shape)}, but must be a scalar, or have the rank of labels "
             f"and broadcast to its shape, {tuple(labels.shape)}"
         )
-    return call.run(_loss, labels, values, weights, loss=loss, number=number, reduction=reduction, kind=kind)
+    return args.run(_loss, labels, values, weights, loss=loss, parameter=parameter, reduction=reduction, kind=kind)
+
+
+def _can_weigh(weights_shape: Sequence[int], shape: Sequence[int]) -> bool:
+    """Whether weights are a scalar, or have the rank of `shape` and broadcast to it."""
+    if len(weights_shape) == 0:
+        return True
+    return len(weights_shape) == len(shape) and not any(map(cannot_broadcast, weights_shape, shape))
 
 
 def _loss(
@@ -126,14 +144,18 @@ def _loss(
     weights: Array | None,
     *,
     adapter: Adapter,
-    loss: Callable[..., Array],
-    number: float,
+    loss: _ElementLoss,
+    parameter: float,
     reduction: str,
     kind: str,
 ) -> Array:
+    """Weigh each element's loss, and reduce them. No weights means that all are 1."""
     dense, xp, count = adapter.dense, adapter.xp, math.prod(values.shape)
-    losses = dense.by_rows(lambda *rows: loss(*rows, number, adapter), labels, values)
-    losses = losses if weights is None else losses * weights
+    losses = dense.by_rows(
+        lambda some_labels, some_values: loss(some_labels, some_values, parameter, adapter), labels, values
+    )
+    if weights is not None:
+        losses = losses * weights
     if reduction in ("none", "sum"):
         return adapter.astype(losses if reduction == "none" else dense.sum(losses), kind)
     if weights is None or reduction == "sum_over_batch_size":

@@ -4,9 +4,10 @@ import math
 
 from samebits.arrays.adapter import Adapter, Array
 from samebits.arrays.numpy.adapter import NUMPY
+from samebits.arrays.sizes import shapes_differ
 from samebits.kernels.reductions import Reduce
-from samebits.ops._arguments import differ, public
-from samebits.tfops._arguments import Call
+from samebits.ops._public import public
+from samebits.tfops._arguments import TfArguments
 from samebits.tfops._lookup import look_up
 
 
@@ -19,23 +20,24 @@ def gather(params: Array, indices: Array, axis: int | None = None, batch_dims: i
     >>> gather([[1, 2, 3], [4, 5, 6]], [2, 0], batch_dims=1)
     array([3, 4])
     """
-    call = Call("gather", params, indices)
-    params, indices = call.array("params", params), call.index("indices", indices)
-    batch = call.fixed("batch_dims", batch_dims)
+    args = TfArguments("gather", params, indices)
+    params, indices = args.array("params", params), args.index("indices", indices)
+    batch = args.static_integer("batch_dims", batch_dims)
     if not -indices.ndim <= batch <= indices.ndim:
         raise ValueError(f"gather: batch_dims is {batch}, but indices has shape {tuple(indices.shape)}")
-    batch += indices.ndim if batch < 0 else 0
-    (axis,) = call.axes("axis", batch if axis is None else call.fixed("axis", axis), params, "params")
+    if batch < 0:
+        batch += indices.ndim
+    (axis,) = args.axes("axis", batch if axis is None else args.static_integer("axis", axis), params, "params")
     if axis < batch:
         raise ValueError(f"gather: axis is {axis}, which is among the {batch} batch_dims")
-    if differ(params.shape[:batch], indices.shape[:batch]):
+    if shapes_differ(params.shape[:batch], indices.shape[:batch]):
         raise ValueError(
             f"gather: params has shape {tuple(params.shape)} and indices {tuple(indices.shape)}, "
             f"but batch_dims says that they share {batch} axes"
         )
-    call.fits("indices", (*params.shape[:axis], *indices.shape[batch:], *params.shape[axis + 1 :]), params)
-    positions = call.adapter.index_step("within", indices, params.shape[axis : axis + 1], "gather", "indices")
-    return call.run(look_up, params, positions, start=axis, stop=axis + 1, batch=batch, may_stray=True)
+    args.check_result_size("indices", (*params.shape[:axis], *indices.shape[batch:], *params.shape[axis + 1 :]), params)
+    positions = args.adapter.index_step("within", indices, params.shape[axis : axis + 1], "gather", "indices")
+    return args.run(look_up, params, positions, start=axis, stop=axis + 1, batch=batch, may_stray=True)
 
 
 @public
@@ -48,19 +50,19 @@ def where(condition: Array, x: Array | None = None, y: Array | None = None) -> A
     array([[0, 1],
            [1, 0]])
     """
-    call = Call("where", x, y, condition)
-    adapter = call.adapter
+    args = TfArguments("where", x, y, condition)
+    adapter = args.adapter
     if (x is None) != (y is None):
         raise ValueError(f"where: {'y' if y is None else 'x'} is missing: give both x and y, or neither")
     if x is None:
-        if (found := adapter.dense.coordinates(call.array("condition", condition))) is None:
+        if (found := adapter.dense.coordinates(args.array("condition", condition))) is None:
             raise TypeError("where: the result's size depends on condition, which JAX is tracing")
         return found
-    (x, y), condition = call.alike(x=x, y=y), call.array("condition", condition)
+    (x, y), condition = args.arrays_of_one_type(x=x, y=y), args.array("condition", condition)
     if (kind := adapter.type_name(condition)) != "bool":
         raise TypeError(f"where: condition must hold bools to choose between x and y, but its type is {kind}")
-    call.broadcastable(condition=condition, x=x, y=y)
-    return call.run(_choose, condition, x, y)
+    args.check_broadcastable(condition=condition, x=x, y=y)
+    return args.run(_choose, condition, x, y)
 
 
 def _choose(condition: Array, x: Array, y: Array, *, adapter: Adapter) -> Array:
@@ -76,22 +78,24 @@ def nth_element(input: Array, n: int, reverse: bool = False) -> Array:
     >>> nth_element([[3, 1, 2], [4, 6, 5]], 0, reverse=True)
     array([3, 6])
     """
-    call = Call("nth_element", input)
-    adapter, input, n = call.adapter, call.array("input", input), call.count("n", n)
-    call.ordered("input", input)
+    args = TfArguments("nth_element", input)
+    adapter, input, n = args.adapter, args.array("input", input), args.count("n", n)
+    args.check_ordered("input", input)
     if input.ndim == 0:
         raise ValueError("nth_element: input must have an axis, but it is a scalar")
     count, length = math.prod(input.shape[:-1]), input.shape[-1]
     if length < n + 1:
         raise ValueError(f"nth_element: n is {n}, but input has only {length} elements along its last axis")
-    k = length - n if call.flag("reverse", reverse) else n + 1
+    k = length - n if args.flag("reverse", reverse) else n + 1
     positions = adapter.index_step("kthvalue", input.reshape((count, length)), (k,), "nth_element")
     shared = "float" in adapter.type_name(input) and adapter.needs_gradient(input)
-    return call.run(_values_at, input, positions, shared=shared)
+    return args.run(_values_at, input, positions, shared=shared)
 
 
 def _values_at(x: Array, positions: Array, *, adapter: Adapter, shared: bool) -> Array:
-    dense, xp, (count,), length = adapter.dense, adapter.xp, positions.shape, x.shape[-1]
+    """Return each row's value at its position. With `shared`, the row's equal values share the gradient."""
+    dense, xp = adapter.dense, adapter.xp
+    count, length = positions.shape[0], x.shape[-1]
     rows = x.reshape((count, length))
     values = look_up(dense.constant(rows), positions[:, None], adapter=adapter, start=1, stop=2, batch=1)
     if shared:
@@ -110,29 +114,27 @@ def broadcast_dynamic_shape(shape_x: Array, shape_y: Array) -> Array:
     >>> broadcast_dynamic_shape([4], [2, 0, 1])
     array([2, 0, 4])
     """
-    call = Call("broadcast_dynamic_shape", shape_x, shape_y)
-    adapter, shapes = (
-        call.adapter,
-        {"shape_x": call.index("shape_x", shape_x), "shape_y": call.index("shape_y", shape_y)},
-    )
-    for name, shape in shapes.items():
-        call.has_rank(name, shape, "sizes")
-    kinds = [
-        adapter.type_name(x)
-        for x, given in zip(shapes.values(), (shape_x, shape_y), strict=True)
-        if adapter.owns(given)
-    ]
-    kind, (x, y) = max(kinds, default="int64"), (adapter.dense.known(shape) for shape in shapes.values())
+    args = TfArguments("broadcast_dynamic_shape", shape_x, shape_y)
+    adapter = args.adapter
+    first, second = args.index("shape_x", shape_x), args.index("shape_y", shape_y)
+    args.check_rank("shape_x", first, "sizes")
+    args.check_rank("shape_y", second, "sizes")
+    # The result has the wider type of the shapes that were given as arrays.
+    kinds = [adapter.type_name(shape) for shape, given in ((first, shape_x), (second, shape_y)) if adapter.owns(given)]
+    kind = max(kinds, default="int64")
+    x, y = adapter.dense.known(first), adapter.dense.known(second)
     if x is None or y is None:
-        found = call.run(_broadcast, *(adapter.astype(shape, kind) for shape in shapes.values()))
-        return adapter.dense.require(found >= 0, f"{call.op}: shape_x and shape_y do not broadcast", found)
+        found = args.run(_broadcast, adapter.astype(first, kind), adapter.astype(second, kind))
+        return adapter.dense.require(found >= 0, f"{args.op}: shape_x and shape_y do not broadcast", found)
     found = _broadcast(x, y, adapter=NUMPY)
     if (found < 0).any():
-        raise ValueError(f"{call.op}: shape_x is {x.tolist()} and shape_y is {y.tolist()}, which do not broadcast")
-    return call.array("shape_x", found.astype(kind if found.max(initial=0) < 2**31 else "int64"))
+        raise ValueError(f"{args.op}: shape_x is {x.tolist()} and shape_y is {y.tolist()}, which do not broadcast")
+    return args.array("shape_x", found.astype(kind if found.max(initial=0) < 2**31 else "int64"))
 
 
 def _broadcast(x: Array, y: Array, *, adapter: Adapter) -> Array:
+    """Return the shape to which two shapes broadcast, with -1 for each axis where they clash."""
     xp, rank = adapter.xp, adapter.dense.larger(x.shape[0], y.shape[0])
+    # The shorter shape gets ones in front.
     x, y = (s if s.shape[0] == rank else adapter.dense.padded(s - 1, [(rank - s.shape[0], 0)]) + 1 for s in (x, y))
     return xp.where((x == y) | (y == 1), x, xp.where(x == 1, y, -1))

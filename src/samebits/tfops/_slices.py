@@ -1,14 +1,14 @@
 """Slicing, reversing and mirroring."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from samebits.arrays.adapter import Adapter, Array
-from samebits.ops._arguments import public
-from samebits.tfops._arguments import Call
+from samebits.arrays.sizes import has_no_value
+from samebits.ops._public import public
+from samebits.tfops._arguments import TfArguments, Widths
 from samebits.tfops._lookup import look_up
 
-# A slice is held as a tuple, which can be hashed.
+# One entry of an index: a slice, an integer, or None for a new axis. A slice is held as a tuple, which can be hashed.
 _Part = tuple[int | None, int | None, int] | int | None
 _WHOLE = None, None, 1
 
@@ -32,16 +32,20 @@ def strided_slice(
     >>> strided_slice([[1, 2, 3], [4, 5, 6]], [1, 0], [0, 0], [1, -2], begin_mask=2, end_mask=2, shrink_axis_mask=1)
     array([6, 4])
     """
-    call = Call("strided_slice", input)
-    input, begin = call.array("input", input), call.integers("begin", begin)
-    end = call.integers("end", end, len(begin))
-    steps = (1,) * len(begin) if strides is None else call.integers("strides", strides, len(begin))
-    from_start, to_end = _bits(call, "begin_mask", begin_mask, begin), _bits(call, "end_mask", end_mask, begin)
-    ellipsis = _bits(call, "ellipsis_mask", ellipsis_mask, begin)
-    new = _bits(call, "new_axis_mask", new_axis_mask, begin)
-    shrunk = _bits(call, "shrink_axis_mask", shrink_axis_mask, begin)
+    args = TfArguments("strided_slice", input)
+    input, begin = args.array("input", input), args.integers("begin", begin)
+    end = args.integers("end", end, len(begin))
+    steps = (1,) * len(begin) if strides is None else args.integers("strides", strides, len(begin))
+    from_start, to_end = (
+        _read_mask(args, "begin_mask", begin_mask, begin),
+        _read_mask(args, "end_mask", end_mask, begin),
+    )
+    ellipsis = _read_mask(args, "ellipsis_mask", ellipsis_mask, begin)
+    new = _read_mask(args, "new_axis_mask", new_axis_mask, begin)
+    shrunk = _read_mask(args, "shrink_axis_mask", shrink_axis_mask, begin)
     if sum(ellipsis) > 1:
         raise ValueError(f"strided_slice: ellipsis_mask is {ellipsis_mask}, but may have only one bit set")
+    # The axes that no entry names, which an ellipsis stands for.
     spare = input.ndim - sum(not (dots or added) for dots, added in zip(ellipsis, new, strict=True))
     if spare < 0:
         raise IndexError(f"strided_slice: begin is {list(begin)}, too long for input's shape, {tuple(input.shape)}")
@@ -66,22 +70,23 @@ def strided_slice(
         elif steps[at] == 0:
             raise ValueError(f"strided_slice: strides[{at}] is 0")
         else:
-            key.append(
-                _clamped(None if from_start[at] else begin[at], None if to_end[at] else end[at], steps[at], size)
-            )
+            start = None if from_start[at] else begin[at]
+            stop = None if to_end[at] else end[at]
+            key.append(_clamped(start, stop, steps[at], size))
         axis += 1
-    return call.run(_slice, input, key=tuple(key))
+    return args.run(_slice, input, key=tuple(key))
 
 
-def _bits(call: Call, name: str, mask: Any, entries: Sequence[int]) -> list[bool]:
-    if (mask := call.fixed(name, mask)) < 0:
-        raise ValueError(f"{call.op}: {name} is {mask}, but it cannot be negative")
-    return [bool(mask >> at & 1) for at in range(len(entries))]
+def _read_mask(args: TfArguments, name: str, mask: object, entries: Sequence[int]) -> list[bool]:
+    """Read a mask as one bool for each entry."""
+    if (bits := args.static_integer(name, mask)) < 0:
+        raise ValueError(f"{args.op}: {name} is {bits}, but it cannot be negative")
+    return [bool(bits >> at & 1) for at in range(len(entries))]
 
 
 def _clamped(start: int | None, stop: int | None, step: int, size: int) -> _Part:
-    """The same slice within the axis, since frameworks differ on what lies beyond it."""
-    if type(size).__name__ in ("Size", "_DimExpr"):
+    """Return the same slice with its bounds inside the axis, since frameworks differ on what lies beyond it."""
+    if has_no_value(size):
         return start, stop, step
     start, stop, step = slice(start, stop, max(-size - 1, min(step, size + 1))).indices(size)
     return (start, stop if stop >= 0 else None, step) if (stop - start) * step > 0 else (0, 0, 1)
@@ -99,9 +104,9 @@ def reverse(input: Array, axis: int | Sequence[int]) -> Array:
     array([[2, 1],
            [4, 3]])
     """
-    call = Call("reverse", input)
-    input = call.array("input", input)
-    return call.run(_reverse, input, axes=call.axes("axis", axis, input, "input"))
+    args = TfArguments("reverse", input)
+    input = args.array("input", input)
+    return args.run(_reverse, input, axes=args.axes("axis", axis, input, "input"))
 
 
 def _reverse(x: Array, *, adapter: Adapter, axes: tuple[int, ...]) -> Array:
@@ -117,20 +122,24 @@ def mirror_pad(input: Array, paddings: Sequence[Sequence[int]], mode: str = "REF
     >>> mirror_pad([1, 2, 3], [[2, 1]], "REFLECT")
     array([3, 2, 1, 2, 3, 2])
     """
-    call = Call("mirror_pad", input)
-    input, mode = call.array("input", input), call.word("mode", mode, ("REFLECT", "SYMMETRIC"))
-    widths, skipped = call.pairs("paddings", paddings, input.ndim, "each axis of input"), int(mode == "REFLECT")
+    args = TfArguments("mirror_pad", input)
+    input, mode = args.array("input", input), args.one_of("mode", mode, ("REFLECT", "SYMMETRIC"))
+    widths = args.pairs("paddings", paddings, input.ndim, "each axis of input")
+    # How many elements at the edge the mirror image leaves out.
+    skipped = 1 if mode == "REFLECT" else 0
     for axis, pair in enumerate(widths):
         if max(pair) and input.shape[axis] < max(pair) + skipped:
             raise ValueError(
                 f"mirror_pad: paddings[{axis}] is {list(pair)}, but with a size of {input.shape[axis]}, "
                 f"{mode} allows at most {max(input.shape[axis] - skipped, 0)}"
             )
-    call.fits("paddings", [size + sum(pair) for size, pair in zip(input.shape, widths, strict=True)], input)
-    return call.run(_mirror_pad, input, widths=widths, skipped=skipped)
+    args.check_result_size(
+        "paddings", [size + sum(pair) for size, pair in zip(input.shape, widths, strict=True)], input
+    )
+    return args.run(_mirror_pad, input, widths=widths, skipped=skipped)
 
 
-def _mirror_pad(x: Array, *, adapter: Adapter, widths: tuple[tuple[int, int], ...], skipped: int) -> Array:
+def _mirror_pad(x: Array, *, adapter: Adapter, widths: Widths, skipped: int) -> Array:
     padded = [axis for axis, pair in enumerate(widths) if max(pair)]
     if not padded:
         return adapter.dense.copied(x)

@@ -3,8 +3,8 @@
 import math
 
 from samebits.arrays.adapter import Adapter, Array
-from samebits.ops._arguments import public
-from samebits.tfops._arguments import Call, working_type
+from samebits.ops._public import public
+from samebits.tfops._arguments import TfArguments, working_type
 
 
 @public
@@ -16,12 +16,12 @@ def zeta(x: Array, q: Array) -> Array:
     >>> zeta([2.0, 1.0, 0.5], 1.0)
     array([1.64493407,        inf,        nan])
     """
-    call = Call("zeta", x, q)
-    x, q = call.alike(x=x, q=q, floating=True)
-    call.broadcastable(x=x, q=q)
-    dense = call.adapter.dense
+    args = TfArguments("zeta", x, q)
+    x, q = args.arrays_of_one_type(x=x, q=q, floating=True)
+    args.check_broadcastable(x=x, q=q)
+    dense = args.adapter.dense
     is_unusual = dense.may_hold(~((x > 1) & (x < math.inf))) or dense.may_hold(~((q > 0) & (q < math.inf)))
-    return call.run(_zeta, x, q, is_unusual=is_unusual)
+    return args.run(_zeta, x, q, is_unusual=is_unusual)
 
 
 def _zeta(x: Array, q: Array, *, adapter: Adapter, is_unusual: bool) -> Array:
@@ -31,10 +31,15 @@ def _zeta(x: Array, q: Array, *, adapter: Adapter, is_unusual: bool) -> Array:
 
 
 def _zeta_anywhere(x: Array, q: Array, adapter: Adapter) -> Array:
-    """Frameworks disagree at the poles. For a negative q, some add up every term down to it, and some only nine."""
+    """Return the zeta function for any x and q, from the framework's own for finite x > 1 and q > 0.
+
+    Frameworks disagree at the poles. For a negative q, some add up every term down to it, and some only nine.
+    """
     dense, xp = adapter.dense, adapter.xp
     usable_x, floor = (x > 1) & (x < math.inf), xp.floor(dense.constant(q))
-    positive, between = (q > 0) & (q < math.inf), (q < 0) & (q > floor) & (x == xp.floor(x))
+    positive = (q > 0) & (q < math.inf)
+    # A negative q gives a finite sum between the poles at the integers, if x is whole.
+    between = (q < 0) & (q > floor) & (x == xp.floor(x))
     is_even = x == 2 * xp.floor(x * 0.5)
 
     # What is not chosen must stay finite, or its gradient would spoil the one that is.
@@ -42,11 +47,9 @@ def _zeta_anywhere(x: Array, q: Array, adapter: Adapter) -> Array:
         return dense.zeta(xp.where(usable_x & wanted, x, 2), xp.where(usable_x & wanted, place, 1))
 
     # The terms below zero are those from 1 - fraction up to -q, mirrored.
-    rising, mirrored, beyond = (
-        at(positive | between, xp.where(between, q - floor, q)),
-        at(between, floor + 1 - q),
-        at(between, 1 - q),
-    )
+    rising = at(positive | between, xp.where(between, q - floor, q))
+    mirrored = at(between, floor + 1 - q)
+    beyond = at(between, 1 - q)
     found = xp.where(between, xp.where(is_even, rising + (mirrored - beyond), (rising - mirrored) + beyond), rising)
     found = xp.where(usable_x & (positive | between), found, math.nan)
     found = xp.where(
@@ -66,16 +69,17 @@ def linspace(start: Array, stop: Array, num: int, axis: int = 0) -> Array:
     array([[ 0. ,  0.5,  1. ],
            [ 0. ,  5. , 10. ]])
     """
-    call = Call("linspace", start, stop, num)
-    adapter, (start, stop), num = call.adapter, call.alike(start=start, stop=stop), call.count("num", num)
+    args = TfArguments("linspace", start, stop, num)
+    start, stop = args.arrays_of_one_type(start=start, stop=stop)
+    adapter, num = args.adapter, args.count("num", num)
     if (kind := adapter.type_name(start)) == "bool":
         raise TypeError("linspace: start and stop must hold numbers, but their type is bool")
-    call.broadcastable(start=start, stop=stop)
-    rank, axis = max(start.ndim, stop.ndim) + 1, call.fixed("axis", axis)
+    args.check_broadcastable(start=start, stop=stop)
+    rank, axis = max(start.ndim, stop.ndim) + 1, args.static_integer("axis", axis)
     if not -rank <= axis < rank:
         raise IndexError(f"linspace: axis is {axis}, but the result has {rank} axes")
-    call.fits("num", (num, *(start if start.ndim > stop.ndim else stop).shape), start)
-    return call.run(_linspace, start, stop, num=num, axis=axis % rank, kind="float64" if "int" in kind else kind)
+    args.check_result_size("num", (num, *(start if start.ndim > stop.ndim else stop).shape), start)
+    return args.run(_linspace, start, stop, num=num, axis=axis % rank, kind="float64" if "int" in kind else kind)
 
 
 def _linspace(start: Array, stop: Array, *, adapter: Adapter, num: int, axis: int, kind: str) -> Array:

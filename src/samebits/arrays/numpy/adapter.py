@@ -1,7 +1,6 @@
 """The adapter for NumPy."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -38,7 +37,7 @@ class NumPyAdapter(Adapter):
     def scalar(self, value: complex, type_name: str, like: Buffer) -> Buffer:
         return cast(value, DTYPES[type_name])
 
-    def moveaxis(self, array: Buffer, source: Any, destination: Any) -> Buffer:
+    def moveaxis(self, array: Buffer, source: int | tuple[int, ...], destination: int | tuple[int, ...]) -> Buffer:
         return np.moveaxis(array, source, destination)
 
     def contiguous(self, array: Buffer) -> Buffer:
@@ -56,6 +55,9 @@ class NumPyAdapter(Adapter):
     def take_rows(self, rows: Buffer, ids: Buffer, some_negative: bool = False) -> Buffer:
         assert not some_negative, "only gradients take dropped rows"
         return rows.take(ids, axis=0)
+
+    def product_of_others(self, ids: Buffer, src: Buffer, segments: int) -> Buffer:
+        raise NotImplementedError("only gradients need it, and NumPy has none")
 
     def index_step(self, step: str, x: Buffer, numbers: Sequence[int], op: str, argument: str = "") -> Buffer:
         return primitives.index_step(step, np.asarray(x), numbers, op, argument, 0)
