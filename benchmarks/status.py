@@ -35,6 +35,7 @@ Each op that repeated did so in {fewest} to {most} runs.
 
 
 def audited(*options: str) -> dict[str, Any]:
+    """Run a whole audit with these options, and return its JSON report."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "audit.json")
         subprocess.run([sys.executable, "-m", "samebits", "audit", "--json", path, *options], stdout=subprocess.DEVNULL)
@@ -45,6 +46,7 @@ def audited(*options: str) -> dict[str, Any]:
 
 
 def word(finding: dict[str, Any]) -> str:
+    """Return the table's word for one finding."""
     if finding["status"] != "ok":
         return {"varies": "**races**", "unsupported": "none"}.get(finding["status"], f"**{finding['status']}**")
     if finding["same_across_threads"] is False:
@@ -53,6 +55,7 @@ def word(finding: dict[str, Any]) -> str:
 
 
 def cell(op: str, framework: str, *reports: dict[str, Any]) -> str:
+    """Return the table's cell for an op on a framework, from the reports without and with `--fix`."""
     stock, fixed = (
         [x for x in report["findings"] if (x["op"], x["framework"]) == (op, framework)] for report in reports
     )

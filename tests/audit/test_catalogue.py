@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from samebits import ops, tfops
-from samebits.audit.callers.caller import FRAMEWORKS, caller_for
+from samebits.audit.callers.lookup import FRAMEWORKS, caller_for
 from samebits.audit.catalogue import CATALOGUE
 from samebits.audit.examine import Examination
 
@@ -40,5 +40,5 @@ def test_our_op_is_right_and_repeats(op, name):
         assert all(finding.same_across_row_order for finding in findings if op.rows)
         if name == "torch":
             torch.set_num_threads(3)
-            again = Examination(op, caller_for(name), ours=True).once()
+            again = Examination(op, caller_for(name), ours=True).digests_only()
             assert [finding.digest for finding in again] == [finding.digest for finding in findings]

@@ -7,6 +7,7 @@ import pytest
 from command_line import SAMEBITS
 
 from samebits.audit import command, launch
+from samebits.audit.callers.devices import CPU
 from samebits.audit.catalogue import CATALOGUE
 from samebits.audit.result import EXIT_CODES, Audit
 from samebits.base.threads import variables_for
@@ -87,7 +88,7 @@ def test_an_op_that_hangs_is_a_row(project, monkeypatch):
         return answer
 
     monkeypatch.setattr(launch._Worker, "receive", impatient_once_loaded)
-    command.run(found, ["numpy"], True, ("cpu", 0), [CATALOGUE["nth_element"]], print)
+    command.run(found, ["numpy"], True, CPU, [CATALOGUE["nth_element"]], print)
     assert (found.verdict, found.findings[0].note) == ("failed", "its process gave no answer in 0.5 seconds")
 
 

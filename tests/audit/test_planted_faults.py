@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from samebits.audit import examine
-from samebits.audit.callers.caller import caller_for
+from samebits.audit.callers.lookup import caller_for
 from samebits.audit.catalogue import CATALOGUE
 
 

@@ -6,7 +6,7 @@ import random_calls
 from modes import MODES
 
 from samebits import tfops
-from samebits.audit.callers.caller import caller_for
+from samebits.audit.callers.lookup import caller_for
 
 OPS = [name for name in tfops.__all__ if name != "choice"]
 
@@ -35,12 +35,12 @@ def calls(name, count):
             return as_tuple(theirs(**given, **settings))
 
         try:
-            last = caller.program(function, arrays)()[0][-1]
+            last = caller.prepare(function, arrays)()[0][-1]
         except (tf.errors.InvalidArgumentError, ValueError):
             yield arrays, settings, wanted, None, None
             continue
         cotangent, wanted = draw.array(last.shape), wanted if np.isfinite(last).all() else []
-        yield arrays, settings, wanted, cotangent, caller.program(function, arrays, wanted, cotangent)()
+        yield arrays, settings, wanted, cotangent, caller.prepare(function, arrays, wanted, cotangent)()
 
 
 def assert_near(found, right, note):
@@ -69,14 +69,14 @@ def test_random_arguments(name, frameworks, count):
                 return as_tuple(getattr(tfops, name)(**given, **settings))
 
             constants = [key for key in arrays if key not in wanted and key not in ("x", "q")]
-            program = caller.program(function, arrays, wanted * (right is not None), cotangent, constants)
+            prepared = caller.prepare(function, arrays, wanted * (right is not None), cotangent, constants)
             if right is None:
                 with pytest.raises(
                     (ValueError, IndexError), match=rf"{name}: .*\b({'|'.join([*arrays, *settings])})\b"
                 ):
-                    program()
+                    prepared()
                 continue
-            results, grads = program()
+            results, grads = prepared()
             assert_near(results, right[0], (caller.name, arrays, settings))
             assert_near(grads, right[1] * (caller.name != "numpy"), (caller.name, "gradient", arrays, settings))
     assert answered >= count // 3

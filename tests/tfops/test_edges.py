@@ -11,7 +11,7 @@ from scipy import special, stats
 
 from samebits import ops, tfops
 from samebits.arrays.lookup import adapter_of
-from samebits.audit.callers.caller import FRAMEWORKS, caller_for
+from samebits.audit.callers.lookup import FRAMEWORKS, caller_for
 from samebits.frameworks.jax.arrays.graph_ops import with_64_bits
 from samebits.kernels.codes import DTYPES, TYPE_NAMES
 
@@ -28,7 +28,7 @@ def run(name, op, wanted=(), cotangent=None, constants=(), **args):
         return tuple(found) if isinstance(found, tuple) else (found,)
 
     with with_64_bits():
-        results, grads = caller_for(name).program(function, arrays, wanted, cotangent, constants)()
+        results, grads = caller_for(name).prepare(function, arrays, wanted, cotangent, constants)()
     return results + grads
 
 

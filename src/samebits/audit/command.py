@@ -1,13 +1,13 @@
-"""An audit from start to end."""
+"""An audit from start to end: each framework in turn, and then again on another thread count."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import Any
 
-from samebits.audit.callers.caller import NoSuchDevice
-from samebits.audit.launch import Job, WorkerEnded, examined
+from samebits.audit.callers.devices import Device, NoSuchDevice
+from samebits.audit.launch import Job, WorkerEnded, examine_in_workers
+from samebits.audit.messages import Ready
 from samebits.audit.op import Op
-from samebits.audit.result import Audit, Finding, Install
+from samebits.audit.result import Audit, Finding, Install, Part, Status
 from samebits.base.threads import variables_for
 
 
@@ -15,18 +15,21 @@ def run(
     audit: Audit,
     frameworks: Sequence[str],
     are_required: bool,
-    device: tuple[str, int],
+    device: Device,
     ops: Sequence[Op],
     progress: Callable[[str], None],
 ) -> None:
-    """Fills `audit` as it goes, so that an interrupted one still has its findings."""
+    """Audit the ops on each framework, and fill `audit` on the way, so that an interrupted one still has its findings.
+
+    A framework that lacks the device or the ops leaves a gap if the frameworks `are_required`, and else a warning.
+    """
     for framework in frameworks:
         passed_over = audit.gaps if are_required else audit.warnings
         if not (present := [op for op in ops if op.is_in(framework)]):
             passed_over.append(f"{framework} has none of these ops")
             continue
         try:
-            _Framework(audit, Job(framework, device, audit.fix), progress).audit(present)
+            _FrameworkAudit(audit, Job(framework, device, audit.fix), progress).run(present)
         except NoSuchDevice:
             passed_over.append(f"{framework} has no device {audit.device}")
         except WorkerEnded as ending:
@@ -35,51 +38,73 @@ def run(
         audit.gaps.append("nothing could be audited")
 
 
-class _Framework:
-    """Workers run one at a time, since a race needs the cores to itself."""
+class _FrameworkAudit:
+    """The audit of one framework. Its workers run one at a time, since a race needs the cores to itself."""
+
+    # What the latest worker said of the framework.
+    _ready: Ready
 
     def __init__(self, audit: Audit, job: Job, progress: Callable[[str], None]) -> None:
         self._audit, self._job, self._progress = audit, job, progress
-        self._facts: dict[str, Any] = {}
-        self._steady: dict[tuple[str, str], Finding] = {}
+        # The findings that the next process is to be compared with.
+        self._to_compare: dict[tuple[str, Part], Finding] = {}
 
-    def audit(self, ops: Sequence[Op]) -> None:
+    def run(self, ops: Sequence[Op]) -> None:
+        install = self._examine_in_full(ops)
+        self._compare_thread_counts(ops, install.other_threads)
+
+    def _examine_in_full(self, ops: Sequence[Op]) -> Install:
+        """Make every check that one process can, and keep the findings that repeat for a comparison."""
         audit, name = self._audit, self._job.framework
-        for finding in self._findings(ops, "", {}, once=False):
-            threads = self._facts["threads"]
-            audit.installs.setdefault(name, Install(self._facts["version"], threads, 1 if threads > 1 else 2))
+        for finding in self._findings(ops, "", {}, digests_only=False):
+            threads = self._ready["threads"]
+            audit.installs.setdefault(name, Install(self._ready["version"], threads, 1 if threads > 1 else 2))
             audit.findings.append(finding)
-            if finding.repeats and finding.status == "ok":
-                self._steady[finding.op, finding.part] = finding
+            if finding.repeats and finding.status is Status.OK:
+                self._to_compare[finding.op, finding.part] = finding
         install = audit.installs[name]
-        audit.warnings += self._facts["unavailable"]
-        if install.threads == 1 and self._job.device[0] == "cpu":
+        audit.warnings += self._ready["unavailable"]
+        if install.threads == 1 and self._job.device.kind == "cpu":
             audit.warnings.append(f"{name} ran on one thread, where no race can show")
+        return install
 
+    def _compare_thread_counts(self, ops: Sequence[Op], threads: int) -> None:
+        """Find which results change with the thread count, and which change with any new process."""
         # TensorFlow and JAX fix their thread counts as they start, so another count takes another process.
-        other = f" with {install.other_threads} thread{'s' * (install.other_threads > 1)}"
-        for finding, same in self._again(ops, other, variables_for(install.other_threads)):
+        how = " with 1 thread" if threads == 1 else f" with {threads} threads"
+        for finding, same in self._compare(ops, how, variables_for(threads)):
             finding.same_across_threads = same
         # What differed there may differ in any new process.
-        self._steady = {key: found for key, found in self._steady.items() if found.same_across_threads is False}
-        for finding, same in self._again(ops, " in a new process", {}):
+        self._to_compare = {key: found for key, found in self._to_compare.items() if found.same_across_threads is False}
+        for finding, same in self._compare(ops, " in a new process", {}):
             finding.runs += 1
             if not same:
-                finding.status, finding.distinct_results, finding.note = "varies", 2, "a new process gave other bits"
+                finding.status, finding.note = Status.VARIES, "a new process gave other bits"
+                finding.distinct_results = 2
                 finding.same_across_threads = None
 
-    def _again(self, ops: Sequence[Op], how: str, variables: Mapping[str, str]) -> Iterator[tuple[Finding, bool]]:
-        names = {name for name, _ in self._steady}
-        for found in self._findings([op for op in ops if op.name in names], how, variables, once=True):
-            if not (finding := self._steady.get((found.op, found.part))):
+    def _compare(self, ops: Sequence[Op], how: str, variables: Mapping[str, str]) -> Iterator[tuple[Finding, bool]]:
+        """Yield each finding that is to be compared, and whether a new process gives its bytes.
+
+        If the op fails there, the finding takes that status, and is not yielded.
+        """
+        names = {name for name, _ in self._to_compare}
+        for found in self._findings([op for op in ops if op.name in names], how, variables, digests_only=True):
+            if not (finding := self._to_compare.get((found.op, found.part))):
                 continue
             if found.digest:
                 yield finding, found.digest == finding.digest
             else:
                 finding.status, finding.note = found.status, f"{found.note},{how}"
 
-    def _findings(self, ops: Sequence[Op], how: str, variables: Mapping[str, str], once: bool) -> Iterator[Finding]:
-        with closing(examined(self._job, ops, self._facts, variables, once)) as answers:
+    def _findings(
+        self, ops: Sequence[Op], how: str, variables: Mapping[str, str], digests_only: bool
+    ) -> Iterator[Finding]:
+        """Yield what workers find, and show the progress. `how` says there what is special about this pass."""
+        with closing(examine_in_workers(self._job, ops, variables, digests_only, self._note_ready)) as answers:
             for done, op in enumerate(ops, 1):
                 self._progress(f"{self._job.framework}{how}: {done} of {len(ops)}, {op.name}")
                 yield from next(answers)
+
+    def _note_ready(self, ready: Ready) -> None:
+        self._ready = ready

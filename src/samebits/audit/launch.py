@@ -1,4 +1,4 @@
-"""Running ops in a worker, and in a new one whenever an op ends it."""
+"""Running ops in a worker process, and in a new one whenever an op ends it."""
 
 import json
 import os
@@ -7,15 +7,16 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from samebits.audit.callers.caller import NoSuchDevice
+from samebits.audit.callers.devices import Device, NoSuchDevice
 from samebits.audit.examine import blank_findings
+from samebits.audit.messages import Ready, Request
 from samebits.audit.op import Op
-from samebits.audit.result import Finding
+from samebits.audit.result import Finding, Status
 
 PATIENCE_SECONDS = 300
 # The user's folder is left off the path, where a file such as torch.py would stand in for the framework.
@@ -23,24 +24,28 @@ _START = "import sys; sys.path[:] = filter(None, sys.path); from samebits.audit.
 
 
 class WorkerEnded(Exception):
-    """It says how."""
+    """A worker ended or hung before it answered. The message says how, and follows the words "its process"."""
 
 
 @dataclass(frozen=True)
 class Job:
+    """Which framework and device to audit, and whether with determinism on."""
+
     framework: str
-    device: tuple[str, int]
+    device: Device
     fix: bool
 
 
 class _Worker(ExitStack):
-    def start(self, job: Mapping[str, object], variables: Mapping[str, str]) -> None:
+    """A worker process, which is killed when the block ends."""
+
+    def start(self, request: Request, variables: Mapping[str, str]) -> None:
         self._log, self._unread = self.enter_context(tempfile.TemporaryFile()), b""  # noqa: SIM115
         self._channel, theirs = os.pipe()
         self.callback(os.close, self._channel)
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _START, json.dumps({**job, "channel": theirs})],
+                [sys.executable, "-c", _START, json.dumps(request), str(theirs)],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
@@ -55,6 +60,7 @@ class _Worker(ExitStack):
         self.callback(self._process.kill)
 
     def receive(self) -> Any:
+        """Wait for the worker's next message, and return it."""
         while b"\n" not in self._unread:
             if not select.select([self._channel], [], [], PATIENCE_SECONDS)[0]:
                 raise WorkerEnded(f"gave no answer in {PATIENCE_SECONDS} seconds")
@@ -65,28 +71,33 @@ class _Worker(ExitStack):
         return json.loads(line)
 
     def _ending(self) -> str:
+        """Wait for the worker to end, and say how it did, with the last line that it printed."""
         code = self._process.wait()
         if code < 0:
             return f"was ended by signal {-code} ({signal.strsignal(-code)})"
         self._log.seek(max(os.fstat(self._log.fileno()).st_size - 2000, 0))
         last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2][:300]
-        return f"exited with code {code}" + f": {last}" * bool(last)
+        return f"exited with code {code}: {last}" if last else f"exited with code {code}"
 
 
-def examined(
-    job: Job, ops: Sequence[Op], facts: dict[str, Any], variables: Mapping[str, str], once: bool = False
+def examine_in_workers(
+    job: Job, ops: Sequence[Op], variables: Mapping[str, str], digests_only: bool, on_ready: Callable[[Ready], None]
 ) -> Generator[list[Finding], None, None]:
-    """Each op's findings. `facts` is filled with what the worker says of its framework.
+    """Yield each op's findings, from workers with these environment variables. Each tells `on_ready` of its framework.
 
-    Raises `NoSuchDevice`, or `WorkerEnded` if the framework cannot even be loaded.
+    It raises `NoSuchDevice`, or `WorkerEnded` if the framework cannot even be loaded.
     """
     done = 0
     while done < len(ops):
         with _Worker() as worker:
-            worker.start({**vars(job), "once": once, "ops": [op.name for op in ops[done:]]}, variables)
+            names = [op.name for op in ops[done:]]
+            request = Request(
+                framework=job.framework, device=job.device, fix=job.fix, digests_only=digests_only, ops=names
+            )
+            worker.start(request, variables)
             if (ready := worker.receive()) is None:
                 raise NoSuchDevice
-            facts.update(ready)
+            on_ready(ready)
             for op in ops[done:]:
                 done += 1
                 try:
@@ -94,6 +105,6 @@ def examined(
                 except WorkerEnded as ending:
                     findings = blank_findings(op, job.framework)
                     for finding in findings:
-                        finding.status, finding.note = "crashed", f"its process {ending}"
+                        finding.status, finding.note = Status.CRASHED, f"its process {ending}"
                     yield findings
                     break

@@ -1,81 +1,54 @@
-"""What the catalogue says of one op."""
+"""The catalogue's record of one op, and the implementations of it that can be audited."""
 
-import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Any
+from types import ModuleType, SimpleNamespace
 
-import numpy as np
+from samebits.arrays.adapter import Array
+from samebits.audit.callers.caller import Caller, Function
+from samebits.audit.cases import Case, Inputs
 
-import samebits
-from samebits.audit.callers.caller import FRAMEWORKS, Caller, Function
-from samebits.kernels.codes import Buffer
-
-# Rounding in float32 stays far below these; the tests hold every op to a tenth of its tolerance.
-EXACT, ROUNDED, GRADIENT = 0.0, 2e-4, 1e-3
+# The tolerances. Rounding in float32 stays far below them; the tests hold every op to a tenth of its own.
+EXACT = 0.0
+ROUNDED = 2e-4
+GRADIENT_TOLERANCE = 1e-3
 # GPUs multiply matrices with 10-bit mantissas unless told not to.
 MULTIPLIED = 2e-2
 
-TENSORFLOW = ("tensorflow",)
-# A name to show, and a function of the framework's module and the arguments.
-Stock = tuple[str, Callable[[Any, Any], Any]]
+# Computes an op from the framework's module and the arguments. It gives an array, or a tuple of them.
+Compute = Callable[[ModuleType, SimpleNamespace], Array]
+# A framework's own call for an op: a name to show, and how to compute it.
+Stock = tuple[str, Compute]
 
 
-class Inputs:
-    """Seeded float32 values and int64 indices."""
+@dataclass(frozen=True)
+class Implementation:
+    """What is run for an op on one framework: the framework's own call, or our function."""
 
-    def __init__(self, name: str) -> None:
-        self.rng = np.random.default_rng(zlib.crc32(name.encode()))
+    label: str
+    compute: Compute
+    is_stock: bool
 
-    def normal(self, *shape: int) -> Buffer:
-        return np.asarray(self.rng.standard_normal(shape), np.float32)
+    def must_match(self, case: Case, caller: Caller) -> bool:
+        """Whether it is held to the reference on this case. Ours always is."""
+        return not self.is_stock or caller.name in case.stock
 
-    def between(self, low: float, high: float, *shape: int) -> Buffer:
-        return np.asarray(self.rng.uniform(low, high, shape), np.float32)
-
-    def near_one(self, *shape: int) -> Buffer:
-        """Factors whose product is never 0 or infinite, either of which would hide a difference."""
-        return np.asarray(np.exp(0.02 * self.normal(*shape)))
-
-    def distinct(self, *shape: int) -> Buffer:
-        """So far from each other, and from zero, that a finite difference never changes their order."""
-        count = int(np.prod(shape))
-        return ((4 * self.rng.permutation(count) + 1) / count - 2).astype(np.float32).reshape(shape)
-
-    def ids(self, limit: int, *shape: int) -> Buffer:
-        return np.asarray(self.rng.integers(0, limit, shape))
-
-
-def floats(*values: Any) -> Buffer:
-    return np.array(values, np.float32)
-
-
-def integers(*values: Any) -> Buffer:
-    return np.array(values, np.int64)
-
-
-class Case:
-    """The arguments of one call.
-
-    `stock` names the frameworks whose own call must give the reference's result, and leaves out those that define it
-    otherwise. `smooth` says whether the gradient must match finite differences.
-    """
-
-    def __init__(self, about: str, *, stock: Collection[str] = FRAMEWORKS, smooth: bool = True, **args: Any) -> None:
-        self.about, self.stock, self.smooth = about, stock, smooth
-        self.arrays: dict[str, Buffer] = {name: x for name, x in args.items() if isinstance(x, np.ndarray)}
-        self.settings = {name: x for name, x in args.items() if name not in self.arrays}
+    def function(self, case: Case, caller: Caller) -> Function:
+        """Return it as a function of the case's arrays, with the case's other arguments filled in."""
+        return lambda **arrays: as_tuple(self.compute(caller.module, SimpleNamespace(**arrays, **case.settings)))
 
 
 @dataclass(frozen=True)
 class Op:
-    # That of our function, if there is one. A slash comes before a variant's name.
+    """One op: its inputs, its reference, and how each framework computes it."""
+
+    # The name of our function, if there is one. A slash comes before a variant's name.
     name: str
     # The first is large enough to be shared among threads, and sends many values to each place. The rest are edges.
     cases: Callable[[Inputs], Sequence[Case]]
-    # Of the arguments, with every float in float64.
-    reference: Callable[[Any], Any]
+    # Computes the right result from the arguments, with every float in float64. It uses none of our ops.
+    reference: Callable[[SimpleNamespace], Array]
+    # The arrays whose gradients are checked.
     gradients: tuple[str, ...] = ()
     tolerance: float = ROUNDED
     # The arrays whose rows can be shuffled together, to no effect in exact arithmetic. "result" moves with them.
@@ -84,8 +57,8 @@ class Op:
     sorted_by: str | None = None
     # Arrays whose values decide the result's shape.
     constants: tuple[str, ...] = ()
-    # Of our function and the arguments, unless it takes them just as they are.
-    ours: Callable[[Any, Any], Any] | None = None
+    # Calls our function with the arguments. It is needed unless the function takes them just as they are.
+    ours: Callable[[Callable[..., Array], SimpleNamespace], Array] | None = None
     torch: Stock | None = None
     tensorflow: Stock | None = None
     jax: Stock | None = None
@@ -93,37 +66,39 @@ class Op:
 
     @property
     def family(self) -> str:
+        """The name without its variant."""
         return self.name.partition("/")[0]
 
     @property
     def library(self) -> str | None:
-        """The module of samebits that has this op."""
-        return next((name for name in ("ops", "tfops") if self.family in getattr(samebits, name).__all__), None)
+        """Which of "ops" and "tfops" has this op, if either does."""
+        module = _public_module_with(self.family)
+        return None if module is None else module.__name__.rpartition(".")[2]
 
     def is_in(self, framework: str) -> bool:
-        return bool(getattr(self, framework) or self.library)
+        """Whether there is anything to audit on this framework: its own call, or our function."""
+        return self._stock(framework) is not None or self.library is not None
 
-    def call(self, framework: str, ours: bool = False) -> "Call":
-        """The framework's own, or ours if it has none."""
-        if (stock := getattr(self, framework)) and not ours:
-            return Call(stock[0], stock[1], is_stock=True)
-        function = getattr(getattr(samebits, str(self.library)), self.family)
+    def implementation(self, framework: str, ours: bool = False) -> Implementation:
+        """Return the framework's own call, or our function if it has none or `ours` is set."""
+        if (stock := self._stock(framework)) and not ours:
+            return Implementation(*stock, is_stock=True)
+        module = _public_module_with(self.family)
+        assert module is not None, f"samebits has no {self.family}"
+        function = getattr(module, self.family)
         adapt = self.ours or (lambda op, a: op(**vars(a)))
-        return Call(f"samebits.{self.library}", lambda _, a: adapt(function, a), is_stock=False)
+        return Implementation(module.__name__, lambda _, a: adapt(function, a), is_stock=False)
+
+    def _stock(self, framework: str) -> Stock | None:
+        return {"torch": self.torch, "tensorflow": self.tensorflow, "jax": self.jax, "numpy": self.numpy}[framework]
 
 
-@dataclass(frozen=True)
-class Call:
-    label: str
-    compute: Callable[[Any, Any], Any]
-    is_stock: bool
+def _public_module_with(function: str) -> ModuleType | None:
+    # These load the compiled core, which a worker must not do before it has turned determinism on.
+    from samebits import ops, tfops
 
-    def is_bound_by(self, case: Case, caller: Caller) -> bool:
-        return not self.is_stock or caller.name in case.stock
-
-    def function(self, case: Case, caller: Caller) -> Function:
-        return lambda **arrays: as_tuple(self.compute(caller.module, SimpleNamespace(**arrays, **case.settings)))
+    return next((module for module in (ops, tfops) if function in module.__all__), None)
 
 
-def as_tuple(results: Any) -> tuple[Any, ...]:
+def as_tuple(results: Array | Sequence[Array]) -> tuple[Array, ...]:
     return tuple(results) if isinstance(results, (tuple, list)) else (results,)

@@ -6,29 +6,34 @@ import sys
 import warnings
 from dataclasses import asdict
 
-from samebits.audit.callers.caller import NoSuchDevice, caller_for
+from samebits.audit.callers.devices import Device, NoSuchDevice
+from samebits.audit.callers.lookup import caller_for
 from samebits.audit.catalogue import CATALOGUE
 from samebits.audit.examine import Examination
+from samebits.audit.messages import Ready, Request
 from samebits.determinism.switch import enable_determinism
 
 
 def main() -> None:
-    job = json.loads(sys.argv[1])
-    channel = os.fdopen(job["channel"], "w")
+    """Serve the request in the first argument, and write the answers to the descriptor in the second."""
+    request: Request = json.loads(sys.argv[1])
+    channel = os.fdopen(int(sys.argv[2]), "w")
 
     def send(message: object) -> None:
         print(json.dumps(message), file=channel, flush=True)
 
     warnings.simplefilter("ignore")
-    if job["fix"]:
+    if request["fix"]:
         enable_determinism()
     try:
-        caller = caller_for(job["framework"], *job["device"])
+        caller = caller_for(request["framework"], Device(*request["device"]))
     except NoSuchDevice:
         send(None)
         return
-    lost = enable_determinism().unavailable if job["fix"] else ()
-    send({"version": str(caller.module.__version__), "threads": caller.threads(), "unavailable": lost})
-    for name in job["ops"]:
+    # What the framework cannot be given is known only now that it is loaded.
+    unavailable = list(enable_determinism().unavailable) if request["fix"] else []
+    send(Ready(version=str(caller.module.__version__), threads=caller.threads(), unavailable=unavailable))
+    for name in request["ops"]:
         examination = Examination(CATALOGUE[name], caller)
-        send([asdict(found) for found in (examination.once() if job["once"] else examination.in_full(job["fix"]))])
+        findings = examination.digests_only() if request["digests_only"] else examination.in_full(request["fix"])
+        send([asdict(finding) for finding in findings])

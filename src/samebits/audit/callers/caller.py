@@ -1,47 +1,41 @@
-"""Calling a function on one framework's arrays, with NumPy's going in and coming out. The default is NumPy itself."""
+"""The Protocol through which the audit calls a function on a framework, with NumPy's arrays going in and out."""
 
-import importlib
-import re
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from types import ModuleType
+from typing import NamedTuple, Protocol
 
-import numpy as np
-
-from samebits.base.threads import threads_by
+from samebits.arrays.adapter import Array
 from samebits.kernels.codes import Buffer
 
-FRAMEWORKS = "torch", "tensorflow", "jax", "numpy"
-
-# Takes arrays by name, and gives a tuple of arrays.
-Function = Callable[..., tuple[Any, ...]]
-# Gives the function's results, and the gradients asked for.
-Program = Callable[[], tuple[list[Buffer], list[Buffer]]]
+# Takes a framework's arrays by name, and gives a tuple of them.
+Function = Callable[..., tuple[Array, ...]]
 
 
-class NoSuchDevice(LookupError):
-    pass
+class Outputs(NamedTuple):
+    """What one call gave: the function's results, and the gradients that were asked for."""
+
+    results: list[Buffer]
+    gradients: list[Buffer]
 
 
-def parsed_device(name: str) -> tuple[str, int] | None:
-    """Its kind and number. "cuda" and "gpu" are one kind."""
-    found = re.fullmatch(r"/?(?:device:)?([a-z]+)(?::(\d{1,4}))?", name.lower())
-    return found and ("gpu" if found[1] == "cuda" else found[1], int(found[2] or 0))
+# A function whose arguments are already on the device, so that it can be run many times.
+PreparedCall = Callable[[], Outputs]
 
 
-class Caller:
-    name = "numpy"
-    module: Any = np
+class Caller(Protocol):
+    """Runs functions on one device of one framework. A caller subclasses it to inherit the defaults."""
 
-    def __init__(self, kind: str, number: int) -> None:
-        if (kind, number) != ("cpu", 0):
-            raise NoSuchDevice
+    name: str
+    module: ModuleType
 
+    @abstractmethod
     def threads(self) -> int:
-        return threads_by("OMP_NUM_THREADS")
+        """Return the number of threads that share an op's work."""
 
-    def switched_on(self) -> AbstractContextManager[Any] | None:
-        """The framework's own deterministic mode, if it has one that refuses ops."""
+    def deterministic_mode(self) -> AbstractContextManager[object] | None:
+        """Return a block with the framework's own deterministic mode on, or None if it has none that refuses ops."""
         return None
 
     def is_refusal(self, error: Exception) -> bool:
@@ -52,23 +46,17 @@ class Caller:
         """Whether this is how a version or a device says that it lacks an op."""
         return isinstance(error, (NotImplementedError, AttributeError))
 
-    def program(
+    @abstractmethod
+    def prepare(
         self,
         function: Function,
         arrays: Mapping[str, Buffer],
         wanted: Sequence[str] = (),
         cotangent: Buffer | None = None,
         constants: Collection[str] = (),
-    ) -> Program:
-        """The gradients are those of the last result, times `cotangent`, for the arrays in `wanted`.
+    ) -> PreparedCall:
+        """Put the arrays on the device, and return a call of `function` on them.
 
-        A compiler must be given the values of `constants`, since they decide a shape.
+        Its gradients are those of the last result, times `cotangent`, for the arrays named in `wanted`. A compiler must
+        be given the values of those named in `constants`, since they decide a shape.
         """
-        return lambda: ([np.asarray(x) for x in function(**arrays)], [])
-
-
-def caller_for(framework: str, kind: str = "cpu", number: int = 0) -> Caller:
-    if framework == "numpy":
-        return Caller(kind, number)
-    caller: Caller = importlib.import_module(f"samebits.audit.callers.{framework}").CALLER(kind, number)
-    return caller

@@ -1,4 +1,7 @@
-"""One record for each op of ours, and for the common dense ones."""
+"""The catalogue: one record for each op of ours, and for the common dense ones.
+
+In its modules, `a` holds a case's arguments as attributes, and `make` gives seeded inputs.
+"""
 
 from samebits.audit.catalogue import dense, images, indexing, losses, segments, shapes, values
 

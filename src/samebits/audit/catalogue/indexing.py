@@ -1,20 +1,26 @@
 """Reading and writing by index, and `kthvalue` and `median`."""
 
 from functools import partial
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from samebits.arrays.adapter import Array
+from samebits.audit.cases import Case, Inputs, integers
 from samebits.audit.catalogue.segments import ROWS, SEGMENTS, WIDTH, applied_at, values_for
-from samebits.audit.op import EXACT, ROUNDED, Case, Inputs, Op, integers
+from samebits.audit.op import EXACT, ROUNDED, Op
 from samebits.kernels.codes import Buffer
 
 _WRITES = "input", "source"
 _ROWS = "index", "source"
 
 
-def _writes(overwrites: bool, tail: tuple[int, ...], make: Inputs) -> list[Case]:
-    """Frameworks do not say which of two writes to one place wins, so there they need only repeat."""
+def _write_cases(make: Inputs, *, overwrites: bool, tail: tuple[int, ...]) -> list[Case]:
+    """Return the cases of writing rows of shape `tail` by index.
+
+    Frameworks do not say which of two writes to one place wins, so there they need only repeat.
+    """
 
     def case(about: str, size: int, index: Buffer, shape: tuple[int, ...], **more: Any) -> Case:
         return Case(about, input=make.normal(size, *shape), index=index, source=make.normal(len(index), *shape), **more)
@@ -30,11 +36,12 @@ def _writes(overwrites: bool, tail: tuple[int, ...], make: Inputs) -> list[Case]
     ]
 
 
-def _added(a: Any) -> Buffer:
+def _added(a: SimpleNamespace) -> Buffer:
     return applied_at("sum", a.input, a.index, a.source)
 
 
-def _written(a: Any) -> Buffer:
+def _written(a: SimpleNamespace) -> Buffer:
+    """Return the input after the writes, where the last to each place wins."""
     last = np.full(len(a.input), -1)
     np.maximum.at(last, a.index, np.arange(len(a.index)))
     out: Buffer = a.input.copy()
@@ -42,17 +49,17 @@ def _written(a: Any) -> Buffer:
     return out
 
 
-def _assigned(np: Any, a: Any) -> Any:
+def _assigned(np: ModuleType, a: SimpleNamespace) -> Array:
     out = a.input.copy()
     out[a.index] = a.source
     return out
 
 
-def _added_to_a_variable(tf: Any, a: Any) -> Any:
+def _added_to_a_variable(tf: ModuleType, a: SimpleNamespace) -> Array:
     return tf.Variable(a.input).scatter_add(tf.IndexedSlices(a.source, a.index)).read_value()
 
 
-def _elementwise(how: str, make: Inputs) -> list[Case]:
+def _scatter_cases(how: str, make: Inputs) -> list[Case]:
     def case(about: str, size: int, index: Buffer, **more: Any) -> Case:
         old = make.near_one(size, index.shape[1]) if how == "prod" else make.normal(size, index.shape[1])
         return Case(about, input=old, dim=0, index=index, src=values_for(how, make, *index.shape), **more)
@@ -66,7 +73,7 @@ def _elementwise(how: str, make: Inputs) -> list[Case]:
     ]
 
 
-def _scattered(how: str, a: Any) -> Buffer:
+def _scattered(how: str, a: SimpleNamespace) -> Buffer:
     places = a.index, np.arange(a.index.shape[1])
     if how == "overwrite":
         last = applied_at("max", np.full(a.input.shape, -1), places, np.arange(len(a.index))[:, None])
@@ -82,17 +89,18 @@ def _scattered(how: str, a: Any) -> Buffer:
 def _scatter_reduce(how: str, reduce: str) -> Op:
     return Op(
         f"scatter_reduce/{reduce}",
-        partial(_elementwise, how),
-        partial(_scattered, how),
-        ("input", "src"),
-        EXACT if how == "max" else ROUNDED,
+        cases=partial(_scatter_cases, how),
+        reference=partial(_scattered, how),
+        gradients=("input", "src"),
+        tolerance=EXACT if how == "max" else ROUNDED,
         rows=("index", "src"),
         ours=lambda op, a: op(**vars(a), reduce=reduce),
         torch=("scatter_reduce", lambda torch, a: torch.scatter_reduce(**vars(a), reduce=reduce)),
     )
 
 
-def _reads(tail: tuple[int, ...], make: Inputs) -> list[Case]:
+def _read_cases(tail: tuple[int, ...], make: Inputs) -> list[Case]:
+    """Return the cases of reading rows of shape `tail` by index."""
     return [
         Case(
             "many reads", input=make.normal(SEGMENTS, *tail), index=make.ids(SEGMENTS, ROWS if tail else ROWS * WIDTH)
@@ -101,15 +109,16 @@ def _reads(tail: tuple[int, ...], make: Inputs) -> list[Case]:
     ]
 
 
-def _ranked(make: Inputs, **settings: Any) -> list[Case]:
-    """Frameworks do not say which of equal values they find."""
+def _selection_cases(make: Inputs, **settings: Any) -> list[Case]:
+    """Return the cases of `kthvalue` and `median`. Frameworks do not say which of equal values they find."""
     return [
         Case("many ties", input=np.round(4 * make.normal(512, 256)), dim=1, stock=(), smooth=False, **settings),
         Case("an even count", input=make.distinct(3, 4), dim=1, **settings),
     ]
 
 
-def _found(a: Any, rank: int) -> tuple[Buffer, Buffer]:
+def _selected(a: SimpleNamespace, rank: int) -> tuple[Buffer, Buffer]:
+    """Return the first index of each row's value of this rank, and the value."""
     values = np.sort(a.input)[:, rank]
     return np.argmax(a.input == values[:, None], 1), values
 
@@ -117,9 +126,9 @@ def _found(a: Any, rank: int) -> tuple[Buffer, Buffer]:
 OPS = [
     Op(
         "index_add",
-        partial(_writes, False, (WIDTH,)),
-        _added,
-        _WRITES,
+        cases=partial(_write_cases, overwrites=False, tail=(WIDTH,)),
+        reference=_added,
+        gradients=_WRITES,
         rows=_ROWS,
         ours=lambda op, a: op(a.input, 0, a.index, a.source),
         torch=("index_add", lambda torch, a: a.input.index_add(0, a.index, a.source)),
@@ -132,10 +141,10 @@ OPS = [
     ),
     Op(
         "index_copy",
-        partial(_writes, True, (WIDTH,)),
-        _written,
-        _WRITES,
-        EXACT,
+        cases=partial(_write_cases, overwrites=True, tail=(WIDTH,)),
+        reference=_written,
+        gradients=_WRITES,
+        tolerance=EXACT,
         ours=lambda op, a: op(a.input, 0, a.index, a.source),
         torch=("index_copy", lambda torch, a: a.input.index_copy(0, a.index, a.source)),
         tensorflow=(
@@ -147,59 +156,59 @@ OPS = [
     ),
     Op(
         "index_put",
-        partial(_writes, False, (WIDTH,)),
-        _added,
-        _WRITES,
+        cases=partial(_write_cases, overwrites=False, tail=(WIDTH,)),
+        reference=_added,
+        gradients=_WRITES,
         rows=_ROWS,
         ours=lambda op, a: op(a.input, (a.index,), a.source, True),
         torch=("index_put(accumulate)", lambda torch, a: a.input.index_put((a.index,), a.source, True)),
     ),
     Op(
         "index_put/overwrite",
-        partial(_writes, True, (WIDTH,)),
-        _written,
-        _WRITES,
-        EXACT,
+        cases=partial(_write_cases, overwrites=True, tail=(WIDTH,)),
+        reference=_written,
+        gradients=_WRITES,
+        tolerance=EXACT,
         ours=lambda op, a: op(a.input, (a.index,), a.source),
         torch=("index_put", lambda torch, a: a.input.index_put((a.index,), a.source)),
     ),
     Op(
         "put",
-        partial(_writes, False, ()),
-        _added,
-        _WRITES,
+        cases=partial(_write_cases, overwrites=False, tail=()),
+        reference=_added,
+        gradients=_WRITES,
         rows=_ROWS,
         ours=lambda op, a: op(**vars(a), accumulate=True),
         torch=("put(accumulate)", lambda torch, a: a.input.put(a.index, a.source, True)),
     ),
     Op(
         "put/overwrite",
-        partial(_writes, True, ()),
-        _written,
-        _WRITES,
-        EXACT,
+        cases=partial(_write_cases, overwrites=True, tail=()),
+        reference=_written,
+        gradients=_WRITES,
+        tolerance=EXACT,
         torch=("put", lambda torch, a: a.input.put(a.index, a.source)),
     ),
     Op(
         "variable_scatter_add",
-        partial(_writes, False, (WIDTH,)),
-        _added,
+        cases=partial(_write_cases, overwrites=False, tail=(WIDTH,)),
+        reference=_added,
         rows=_ROWS,
         tensorflow=("Variable.scatter_add", _added_to_a_variable),
     ),
     Op(
         "scatter",
-        partial(_elementwise, "overwrite"),
-        partial(_scattered, "overwrite"),
-        ("input", "src"),
-        EXACT,
+        cases=partial(_scatter_cases, "overwrite"),
+        reference=partial(_scattered, "overwrite"),
+        gradients=("input", "src"),
+        tolerance=EXACT,
         torch=("scatter", lambda torch, a: torch.scatter(**vars(a))),
     ),
     Op(
         "scatter_add",
-        partial(_elementwise, "sum"),
-        partial(_scattered, "sum"),
-        ("input", "src"),
+        cases=partial(_scatter_cases, "sum"),
+        reference=partial(_scattered, "sum"),
+        gradients=("input", "src"),
         rows=("index", "src"),
         torch=("scatter_add", lambda torch, a: torch.scatter_add(**vars(a))),
         jax=("Array.at[].add", lambda jax, a: a.input.at[a.index, np.arange(a.index.shape[1])].add(a.src)),
@@ -207,10 +216,10 @@ OPS = [
     *(_scatter_reduce(how, reduce) for how, reduce in (("mean", "mean"), ("prod", "prod"), ("max", "amax"))),
     Op(
         "take",
-        partial(_reads, ()),
-        lambda a: a.input[a.index],
-        ("input",),
-        EXACT,
+        cases=partial(_read_cases, ()),
+        reference=lambda a: a.input[a.index],
+        gradients=("input",),
+        tolerance=EXACT,
         rows=("index", "result"),
         torch=("take", lambda torch, a: torch.take(a.input, a.index)),
         jax=("numpy.take", lambda jax, a: jax.numpy.take(a.input, a.index)),
@@ -218,10 +227,10 @@ OPS = [
     ),
     Op(
         "indexing",
-        partial(_reads, (WIDTH,)),
-        lambda a: a.input[a.index],
-        ("input",),
-        EXACT,
+        cases=partial(_read_cases, (WIDTH,)),
+        reference=lambda a: a.input[a.index],
+        gradients=("input",),
+        tolerance=EXACT,
         rows=("index", "result"),
         torch=("x[i]", lambda torch, a: a.input[a.index]),
         tensorflow=("gather_nd", lambda tf, a: tf.gather_nd(a.input, a.index[..., None])),
@@ -230,29 +239,29 @@ OPS = [
     ),
     Op(
         "embedding",
-        partial(_reads, (WIDTH,)),
-        lambda a: a.input[a.index],
-        ("input",),
-        EXACT,
+        cases=partial(_read_cases, (WIDTH,)),
+        reference=lambda a: a.input[a.index],
+        gradients=("input",),
+        tolerance=EXACT,
         rows=("index", "result"),
         torch=("F.embedding", lambda torch, a: torch.nn.functional.embedding(a.index, a.input)),
         tensorflow=("nn.embedding_lookup", lambda tf, a: tf.nn.embedding_lookup(a.input, a.index)),
     ),
     Op(
         "kthvalue",
-        partial(_ranked, k=3),
-        lambda a: _found(a, a.k - 1),
-        ("input",),
-        EXACT,
+        cases=partial(_selection_cases, k=3),
+        reference=lambda a: _selected(a, a.k - 1),
+        gradients=("input",),
+        tolerance=EXACT,
         ours=lambda op, a: op(**vars(a))[::-1],
         torch=("kthvalue", lambda torch, a: torch.kthvalue(**vars(a))[::-1]),
     ),
     Op(
         "median",
-        _ranked,
-        lambda a: _found(a, (a.input.shape[1] - 1) // 2),
-        ("input",),
-        EXACT,
+        cases=_selection_cases,
+        reference=lambda a: _selected(a, (a.input.shape[1] - 1) // 2),
+        gradients=("input",),
+        tolerance=EXACT,
         ours=lambda op, a: op(**vars(a))[::-1],
         torch=("median", lambda torch, a: torch.median(**vars(a))[::-1]),
     ),

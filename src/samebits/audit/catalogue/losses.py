@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from samebits.arrays.adapter import Array
+from samebits.audit.cases import TENSORFLOW, Case, Inputs, floats, integers
 from samebits.audit.catalogue.dense import softmax
-from samebits.audit.op import TENSORFLOW, Case, Inputs, Op, floats, integers
+from samebits.audit.op import Op
 from samebits.kernels.codes import Buffer
 
 
-def _cases(name: str, make: Inputs) -> list[Case]:
+def _weighted_cases(name: str, make: Inputs) -> list[Case]:
     def case(about: str, *shape: int, **more: Any) -> Case:
         labels = make.between(0, 1, *shape)
         # No error is near zero, where `abs` has a kink.
@@ -26,39 +29,42 @@ def _cases(name: str, make: Inputs) -> list[Case]:
     ]
 
 
-def _reduced(losses: Callable[[Any], Buffer], a: Any) -> Buffer:
+def _reduced(losses: Callable[[SimpleNamespace], Buffer], a: SimpleNamespace) -> Buffer:
+    """Return the weighted mean of the losses, or 0 if all weights are zero."""
     weights = np.broadcast_to(getattr(a, "weights", 1.0), a.labels.shape)
     divisor = weights.sum() if getattr(a, "reduction", "") == "mean" else np.count_nonzero(weights)
     return np.asarray((losses(a) * weights).sum() / (divisor or np.inf))
 
 
-def _weighted(op: str, name: str, losses: Callable[[Any], Buffer], in_torch: str) -> Op:
-    def in_tensorflow(tf: Any, a: Any) -> Any:
+def _weighted(op: str, name: str, losses: Callable[[SimpleNamespace], Buffer], in_torch: str) -> Op:
+    """Return the record of a weighted loss. `name` names its predictions, and `in_torch` the loss in PyTorch."""
+
+    def in_tensorflow(tf: ModuleType, a: SimpleNamespace) -> Array:
         reduction = "weighted_" + getattr(a, "reduction", "sum_by_nonzero_weights")
         loss = getattr(tf.compat.v1.losses, op)
         return loss(a.labels, getattr(a, name), getattr(a, "weights", 1.0), reduction=reduction, loss_collection=None)
 
     return Op(
         op,
-        partial(_cases, name),
-        partial(_reduced, losses),
-        ("labels", name),
+        cases=partial(_weighted_cases, name),
+        reference=partial(_reduced, losses),
+        gradients=("labels", name),
         rows=("labels", name),
         torch=(f"F.{in_torch}", lambda torch, a: getattr(torch.nn.functional, in_torch)(getattr(a, name), a.labels)),
         tensorflow=(f"v1.losses.{op}", in_tensorflow),
     )
 
 
-def _huber(a: Any) -> Buffer:
+def _huber(a: SimpleNamespace) -> Buffer:
     error: Buffer = abs(a.predictions - a.labels)
     return np.where(error <= 1, error**2 / 2, error - 0.5)
 
 
-def _surprises(logits: Buffer) -> Buffer:
+def _negative_log_softmax(logits: Buffer) -> Buffer:
     return np.asarray(np.logaddexp.reduce(logits, -1, keepdims=True) - logits)
 
 
-def _distributions(make: Inputs) -> list[Case]:
+def _softmax_cases(make: Inputs) -> list[Case]:
     return [
         Case("many rows", labels=softmax(make.normal(512, 100)), logits=make.normal(512, 100)),
         Case("extreme logits", labels=floats([0, 1, 0]), logits=floats([1000, 0, -1000])),
@@ -67,7 +73,7 @@ def _distributions(make: Inputs) -> list[Case]:
     ]
 
 
-def _cross_entropy_in_torch(torch: Any, a: Any) -> Any:
+def _cross_entropy_in_torch(torch: ModuleType, a: SimpleNamespace) -> Array:
     return torch.nn.functional.cross_entropy(a.logits, a.labels, reduction="none")
 
 
@@ -82,9 +88,9 @@ OPS = [
     ),
     Op(
         "softmax_cross_entropy_with_logits",
-        _distributions,
-        lambda a: (a.labels * np.where(a.labels == 0, 0, _surprises(a.logits))).sum(-1),
-        ("logits",),
+        cases=_softmax_cases,
+        reference=lambda a: (a.labels * np.where(a.labels == 0, 0, _negative_log_softmax(a.logits))).sum(-1),
+        gradients=("logits",),
         rows=("labels", "logits", "result"),
         torch=("F.cross_entropy", _cross_entropy_in_torch),
         tensorflow=(
@@ -94,12 +100,12 @@ OPS = [
     ),
     Op(
         "sparse_softmax_cross_entropy_with_logits",
-        lambda make: [
+        cases=lambda make: [
             Case("many rows", labels=make.ids(100, 512), logits=make.normal(512, 100)),
             Case("extreme logits", labels=integers(1, 2), logits=floats([1000, 0, -1000], [-1000, 0, 1000])),
         ],
-        lambda a: np.take_along_axis(_surprises(a.logits), a.labels[:, None], 1)[:, 0],
-        ("logits",),
+        reference=lambda a: np.take_along_axis(_negative_log_softmax(a.logits), a.labels[:, None], 1)[:, 0],
+        gradients=("logits",),
         rows=("labels", "logits", "result"),
         torch=("F.cross_entropy", _cross_entropy_in_torch),
         tensorflow=(

@@ -1,49 +1,58 @@
 """Segment reductions and `bincount`."""
 
 from functools import partial
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from samebits.audit.op import EXACT, ROUNDED, TENSORFLOW, Case, Inputs, Op, Stock, floats, integers
+from samebits.arrays.adapter import Array
+from samebits.audit.cases import TENSORFLOW, Case, Inputs, floats, integers
+from samebits.audit.op import EXACT, ROUNDED, Op, Stock
 from samebits.kernels.codes import Buffer
 
 ROWS, WIDTH, SEGMENTS = 16_384, 8, 64
-UFUNCS: dict[str, Any] = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
-_STARTS = {"sum": 0.0, "prod": 1.0, "min": np.inf, "max": -np.inf}
+UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
+_IDENTITIES = {"sum": 0.0, "prod": 1.0, "min": np.inf, "max": -np.inf}
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def applied_at(how: str, out: Buffer, index: Any, values: Buffer) -> Buffer:
+def applied_at(how: str, out: Buffer, index: Buffer | tuple[Buffer, ...], values: Buffer) -> Buffer:
+    """Return a copy of `out`, with the values reduced into it at `index`."""
     out = out.copy()
     UFUNCS[how].at(out, index, values)
     return out
 
 
 def values_for(how: str, make: Inputs, *shape: int) -> Buffer:
+    """Return values on which this reduction, and its gradient, can be judged."""
     return {"prod": make.near_one, "min": make.distinct, "max": make.distinct}.get(how, make.normal)(*shape)
 
 
-def _count(a: Any) -> int:
+def _segment_count(a: SimpleNamespace) -> int:
     return int(a.num_segments if hasattr(a, "num_segments") else np.max(np.array(a.segment_ids.tolist())) + 1)
 
 
-def _reference(how: str, a: Any) -> Buffer:
+def _reference(how: str, a: SimpleNamespace) -> Buffer:
     kept, fold = a.segment_ids >= 0, how if how in UFUNCS else "sum"
     ids, data = a.segment_ids[kept], a.data[kept]
-    out = applied_at(fold, np.full((_count(a), *data.shape[1:]), _STARTS[fold]), ids, data)
+    out = applied_at(fold, np.full((_segment_count(a), *data.shape[1:]), _IDENTITIES[fold]), ids, data)
     counts = np.bincount(ids, minlength=len(out)).reshape(-1, *[1] * (out.ndim - 1))
     if how in ("min", "max"):
-        return np.where(counts > 0, out, np.sign(_STARTS[how]) * _LARGEST * hasattr(a, "num_segments"))
+        # An empty segment holds the type's finite limit if the ids are unsorted, and 0 if they are sorted.
+        empty = np.sign(_IDENTITIES[how]) * _LARGEST if hasattr(a, "num_segments") else 0.0
+        return np.where(counts > 0, out, empty)
     return np.asarray(out / np.maximum(counts, 1) ** {"mean": 1, "sqrt_n": 0.5}.get(how, 0))
 
 
 def _cases(how: str, is_sorted: bool, make: Inputs) -> list[Case]:
     def case(about: str, data: Buffer, ids: Buffer, segments: int, **more: Any) -> Case:
-        more |= {} if is_sorted else {"num_segments": segments}
+        if not is_sorted:
+            more["num_segments"] = segments
         return Case(about, data=data, segment_ids=ids, **more)
 
-    ids, gaps = make.ids(SEGMENTS, ROWS), integers(0, 0, 3, 3, 3) if is_sorted else integers(3, -1, 0, 3, 3)
+    ids = make.ids(SEGMENTS, ROWS)
+    gaps = integers(0, 0, 3, 3, 3) if is_sorted else integers(3, -1, 0, 3, 3)
     few = integers(0, 0, 0, 1, 2, 2) if is_sorted else integers(2, 0, 0, 1, 2, 0)
     # A product's gradient is hardest at zeros.
     small = floats([0], [2], [3], [0], [0], [0]) if how == "prod" else values_for(how, make, 6, 2)
@@ -61,10 +70,12 @@ def _cases(how: str, is_sorted: bool, make: Inputs) -> list[Case]:
 
 
 def _in_torch(how: str, is_sorted: bool) -> Stock | None:
-    def by_lengths(torch: Any, a: Any) -> Any:
+    """Return PyTorch's nearest call to a segment reduction, if it has one."""
+
+    def by_lengths(torch: ModuleType, a: SimpleNamespace) -> Array:
         return torch.segment_reduce(a.data, how, lengths=torch.bincount(a.segment_ids))
 
-    def by_index(torch: Any, a: Any) -> Any:
+    def by_index(torch: ModuleType, a: SimpleNamespace) -> Array:
         out = a.data.new_zeros(a.num_segments, *a.data.shape[1:])
         if how == "sum":
             return out.index_add(0, a.segment_ids, a.data)
@@ -80,22 +91,24 @@ def _in_torch(how: str, is_sorted: bool) -> Stock | None:
 def _record(how: str, is_sorted: bool) -> Op:
     name = f"segment_{how}" if is_sorted else f"unsorted_segment_{how}"
 
-    def in_jax(jax: Any, a: Any) -> Any:
-        return getattr(jax.ops, f"segment_{how}")(a.data, a.segment_ids, _count(a), indices_are_sorted=is_sorted)
+    def in_jax(jax: ModuleType, a: SimpleNamespace) -> Array:
+        return getattr(jax.ops, f"segment_{how}")(
+            a.data, a.segment_ids, _segment_count(a), indices_are_sorted=is_sorted
+        )
 
-    def in_numpy(np: Any, a: Any) -> Any:
+    def in_numpy(np: ModuleType, a: SimpleNamespace) -> Array:
         if is_sorted:
             return UFUNCS[how].reduceat(a.data, np.unique(a.segment_ids, return_index=True)[1])
         return applied_at(
-            how, np.full((_count(a), *a.data.shape[1:]), _STARTS[how], a.data.dtype), a.segment_ids, a.data
+            how, np.full((_segment_count(a), *a.data.shape[1:]), _IDENTITIES[how], a.data.dtype), a.segment_ids, a.data
         )
 
     return Op(
         name,
-        partial(_cases, how, is_sorted),
-        partial(_reference, how),
-        ("data",),
-        EXACT if how in ("min", "max") else ROUNDED,
+        cases=partial(_cases, how, is_sorted),
+        reference=partial(_reference, how),
+        gradients=("data",),
+        tolerance=EXACT if how in ("min", "max") else ROUNDED,
         rows=("data", "segment_ids"),
         sorted_by="segment_ids" if is_sorted else None,
         constants=("segment_ids",) if is_sorted else (),
@@ -106,7 +119,7 @@ def _record(how: str, is_sorted: bool) -> Op:
     )
 
 
-def _bins(make: Inputs) -> list[Case]:
+def _bincount_cases(make: Inputs) -> list[Case]:
     def case(about: str, arr: Buffer, length: int, **more: Any) -> Case:
         return Case(
             about, arr=arr.astype(np.int32), weights=make.normal(len(arr)), minlength=length, maxlength=length, **more
@@ -124,8 +137,8 @@ OPS = [
     *(_record(how, is_sorted=True) for how in ("sum", "mean", "prod", "min", "max")),
     Op(
         "bincount",
-        _bins,
-        lambda a: np.bincount(a.arr, a.weights, a.minlength)[: a.maxlength],
+        cases=_bincount_cases,
+        reference=lambda a: np.bincount(a.arr, a.weights, a.minlength)[: a.maxlength],
         rows=("arr", "weights"),
         torch=("bincount", lambda torch, a: torch.bincount(a.arr, a.weights, a.minlength)),
         tensorflow=("math.bincount", lambda tf, a: tf.math.bincount(**vars(a))),
