@@ -240,11 +240,12 @@ def bincount(
         raise ValueError(f"bincount: weights has shape {tuple(weights.shape)}, but arr has shape {tuple(bins.shape)}")
 
     ids = adapter.index_step("natural", bins, (), "bincount", "arr")
+    count = math.prod(bins.shape)
     size = adapter.size_for(ids, least, most, "bincount", "arr")
     batch_shape = tuple(bins.shape[:1]) if axis == -1 and bins.ndim == 2 else ()
 
     places = _bin_places(adapter, ids, batch_shape, size, most)
-    rows = weights.reshape((math.prod(bins.shape), 1))
+    rows = weights.reshape((count, 1))
     how = Reduce("sum", "bincount", "the number of bins for arr and minlength")
     totals = adapter.reduce_rows(None, places, rows, math.prod(batch_shape) * size, how)
     return adapter.astype(totals > 0 if binary_output else totals, result_type).reshape((*batch_shape, size))
