@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from samebits.base.threads import usable_cores
 from samebits.check import machines, verdict
-from samebits.check.causes.evidence import Evidence
-from samebits.check.causes.experiments import find_cause
-from samebits.check.compare import Watch
+from samebits.check.alignment import Watch
+from samebits.check.evidence import Evidence
+from samebits.check.experiments import find_cause
 from samebits.check.result import Cause, Result
 from samebits.launch.environment import environment_of
 from samebits.launch.runs import Launcher, Options, Run, new_hash_seed, new_plan

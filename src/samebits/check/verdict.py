@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator
 
 from samebits.check import machines
-from samebits.check.compare import compare
+from samebits.check.alignment import compare
 from samebits.check.result import Result, StepDistance
 from samebits.launch import environment
 from samebits.trace.format import STEP_OP, OpFlag

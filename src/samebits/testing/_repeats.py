@@ -11,7 +11,7 @@ import numpy as np
 from samebits.arrays.nested import Search
 from samebits.base.patches import Patches
 from samebits.check import verdict
-from samebits.check.causes.evidence import Evidence
+from samebits.check.evidence import Evidence
 from samebits.check.result import Cause
 from samebits.recording import outputs
 from samebits.recording.tracers import ThreadTracing, Tracers

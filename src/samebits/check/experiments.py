@@ -11,9 +11,9 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from samebits.check.causes.evidence import Evidence
-from samebits.check.causes.set_lines import lines_using_sets
+from samebits.check.evidence import Evidence
 from samebits.check.result import Cause
+from samebits.check.set_lines import lines_using_sets
 from samebits.launch.runs import Launcher, Run
 from samebits.trace.reader import Site, Trace
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
-from samebits.check.compare import family_of
+from samebits.check.alignment import family_of
 from samebits.check.result import Cause, Divergence
 from samebits.trace.format import OpFlag
 from samebits.trace.reader import Reading, Trace
