@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from samebits.check.result import Cause, Divergence, Result, StepDistance
+from samebits.check.cause_kinds import CauseKind
+from samebits.check.result import Cause, Divergence, Result, StepDistance, Verdict
 from samebits.report import as_html, terminal
 from samebits.trace.format import OpFlag
 from samebits.trace.reader import Op, Site
@@ -13,12 +14,12 @@ from samebits.trace.reader import Op, Site
 SITE = Site("/project/train.py", 15, "vectors = self.items[ids]")
 OP = Op("aten.index_put", 0xAA, 0x11, 2, SITE, None, "float32[60, 32]", OpFlag.BACKWARD, 2, 0)
 RESULT = Result(
-    "diverged",
+    Verdict.DIVERGED,
     "train.py",
     "/project",
     ops_compared=1412,
     divergence=Divergence(OP, OP._replace(outputs=0xBB), "main", 1412),
-    cause=Cause("racy-kernel", SITE, "The op had equal inputs and gave different results."),
+    cause=Cause(CauseKind.RACY_KERNEL, SITE, "The op had equal inputs and gave different results."),
     weights=[StepDistance(step, step > 1, 10.0 ** (step / 3 - 9) if step > 1 else 0.0) for step in range(20)],
 )
 HOSTILE = "<script>document.title='run'</script><img src=x> [bold red]x[/] \x1b[2J :smile: {{ 1 }}"
@@ -62,7 +63,9 @@ def test_the_page_in_chromium(tmp_path):
     page = tmp_path / "report.html"
     page.write_text(as_html.render(hostile_result()), "utf-8")
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-    flags += " --disable-component-update" + " --no-sandbox" * (os.geteuid() == 0)
+    flags += " --disable-component-update"
+    if os.geteuid() == 0:
+        flags += " --no-sandbox"
     command = [chromium, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", page.as_uri()]
     document = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     assert "<title>samebits: diverged</title>" in document

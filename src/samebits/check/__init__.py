@@ -1,1 +1,1 @@
-"""Launching runs, comparing their traces, and naming the cause."""
+"""Compares the traces of two runs, gives the verdict, and names the cause of a divergence."""

@@ -1,226 +1,173 @@
-"""Finding a cause by running the target again, each time only as far as the difference.
+"""Runs the target again to test a guess at the cause, each time only a little past the divergence.
 
-First, all of the first run's entropy is replayed. If that reproduces the run, sources are flipped to the second
-run's values, half at a time, until one alone brings the difference back. If it does not, the cause is something that
-can only be pinned, and two pinned runs are compared with each other.
+Every rerun replays all of the first run's entropy. A source that can be replayed is tested by flipping it, which
+gives it the second run's values. One that cannot, such as the order in which workers finish, is tested by pinning it
+to one behaviour, and comparing two pinned runs with each other.
 """
 
 import time
-from collections import defaultdict
 from dataclasses import replace
-from functools import partial
+from enum import Enum
+from functools import cached_property
 from typing import NamedTuple
 
 from samebits.check.evidence import Evidence
-from samebits.check.result import Cause
+from samebits.check.result import Divergence
 from samebits.check.set_lines import lines_using_sets
 from samebits.launch.runs import Launcher, Run
-from samebits.trace.reader import Site, Trace
+from samebits.trace.format import ReadingKind
+from samebits.trace.reader import Trace
 
 _MOST_SECONDS = 600
-_HASH_SEED = "the hash seed"
-_NUMPY = "rng numpy.random"
-_PINS = {"address": 0}
+
+# The name by which Python's hash seed is flipped, like any source.
+HASH_SEED = "the hash seed"
+# The names of sources that are flipped together.
+Group = tuple[str, ...]
 
 
-class _GiveUp(Exception):
-    pass
+class Pin(Enum):
+    """What a rerun can force to one behaviour. The values are the keys of `Plan.pins`."""
+
+    ADDRESS = "address"
+    COMPLETION = "completion"
+    PIPELINE = "pipeline"
+    KERNELS = "kernels"
+    SYSTEM = "system"
 
 
-class _Outcome(NamedTuple):
-    # The hashes of the stream up to the difference, and some way beyond it.
+class GaveUp(Exception):
+    """A rerun took too long or crashed, so experiments can tell nothing."""
+
+
+class Outcome(NamedTuple):
+    """How a run went in the stream that diverged."""
+
+    # The hashes of the stream up to the divergence, and up to some way beyond it.
     near: int
     far: int
     trace: Trace
 
 
-def find_cause(launcher: Launcher, first: Run, second: Run, evidence: Evidence) -> Cause:
-    if cause := evidence.at_the_op():
-        return cause
-    if first.threads != second.threads:
-        return Cause(
-            "thread-count", evidence.divergence.op.site, "Reruns agree, and a run with another thread count does not."
-        )
-    try:
-        return _Experiments(launcher, first, second, evidence).cause() or evidence.unknown()
-    except (_GiveUp, KeyboardInterrupt):
-        return evidence.without_reruns()
+class Flip(NamedTuple):
+    """A group of sources that changes the run, and how the run goes with it flipped."""
+
+    group: Group
+    outcome: Outcome
 
 
-class _Experiments:
-    def __init__(self, launcher: Launcher, first: Run, second: Run, evidence: Evidence) -> None:
-        self._launcher, self._first, self._second, self._evidence = launcher, first, second, evidence
-        self._stream, self._near = evidence.divergence.stream, evidence.divergence.position + 1
+class Experiments(Evidence):
+    """The evidence of two runs, with the means to gather more by running the target again."""
+
+    def __init__(self, launcher: Launcher, first: Run, second: Run, divergence: Divergence) -> None:
+        super().__init__(first.trace, second.trace, divergence)
+        self.first_run, self.second_run, self._launcher = first, second, launcher
+        self._near = divergence.position + 1
         # A race may go the same way twice for a while.
         self._far = 2 * self._near + 500
         self._deadline = time.monotonic() + _MOST_SECONDS
         self._count = 0
-        files = {file for process in first.trace.processes().values() for file in process.facts.get("files", ())}
-        self._probes = {file: lines for file in sorted(files) if (lines := lines_using_sets(file))}
 
-    def cause(self) -> Cause | None:
-        replayed = self._run()
-        if replayed.near == self._outcome(self._first.trace).near and (cause := self._among_replayed(replayed)):
-            return cause
-        evidence = self._evidence
-        # A run that depends on what the first one wrote cannot be repeated.
-        if self._second.trace.readings("file"):
-            return evidence.from_seeds() or Cause("unknown", None, "The runs did not start from the same files.")
-        if evidence.differing("seed"):
-            return self._among_system_values() or evidence.from_seeds()
-        return evidence.shared_generator() or self._among_pinned(replayed)
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the runs were made with `--fix`."""
+        return self.first_run.plan.seed is not None
 
-    def _among_replayed(self, replayed: _Outcome) -> Cause | None:
-        readings = self._evidence.replayable_sources()
-        readings |= {reading.source: reading for reading in self._evidence.of_kind("memory")}
-        # Clock readings make sense only together, so they are flipped as one.
-        clocks = tuple(name for name, reading in readings.items() if reading.kind == "clock")
-        groups = [(name,) for name in readings if name not in clocks] + [clocks] * bool(clocks)
-        if self._first.plan.seed is None and self._first.hash_seed != self._second.hash_seed:
-            groups.insert(0 if self._probes and not groups else len(groups), (_HASH_SEED,))
-        found = self._narrow(groups, replayed)
-        # SciPy holds NumPy's global generator itself, so its draws leave no reading.
-        if found is None and _NUMPY not in readings and self._first.plan.seed is None:
-            found = self._narrow([(_NUMPY,)], replayed)
-        if found is None:
-            return None
-        group, flipped = found
-        if group[0] not in (*readings, _HASH_SEED):
-            return Cause("unseeded-rng", None, "A library draws from NumPy's global generator, which was never seeded.")
-        if group == (_HASH_SEED,):
-            evidence = "The result changes with PYTHONHASHSEED, which orders sets of strings and feeds hash()."
-            site = self._evidence.divergence.op.site
-            at_hand = site if site and site.line in self._probes.get(site.file, ()) else None
-            return Cause("hash-order", _first_probe_that_differs(replayed.trace, flipped.trace) or at_hand, evidence)
-        if len(group) > 1:
-            seeded = [
-                name
-                for name in group
-                if any(readings[name].site == r.site for r, _ in self._evidence.differing("seed"))
-            ]
-            # Where only differences of times matter, no reading alone gives the second run's result.
-            latest = [r for r in self._evidence.of_kind("clock") if r.source in group][-1]
-            decides = latest.site is not None and latest.site.text.startswith(("if ", "elif ", "while "))
-            alone = None if seeded or decides else self._narrow([(name,) for name in group], replayed, exactly=True)
-            group = (seeded[0],) if seeded else alone[0] if alone else (latest.source,)
-        return self._evidence.cause_of(readings[group[0]])
+    @cached_property
+    def probes(self) -> dict[str, list[int]]:
+        """The lines that may use a set, by file. Every rerun notes what they do to the script's variables."""
+        files = {file for process in self.first.processes().values() for file in process.facts.get("files", ())}
+        return {file: lines for file in sorted(files) if (lines := lines_using_sets(file))}
 
-    def _narrow(
-        self,
-        groups: list[tuple[str, ...]],
-        replayed: _Outcome,
-        exactly: bool = False,
-        pins: dict[str, int] | None = None,
-    ) -> tuple[tuple[str, ...], _Outcome] | None:
-        """One group whose flip alone changes the run: to the second run, or else in the same way twice."""
-        outcome, second, run = None, self._outcome(self._second.trace).near, partial(self._run, pins=pins)
-        while len(groups) > 1:
-            half = groups[: len(groups) // 2]
-            outcome = run(sum(half, ()))
-            groups, outcome = (half, outcome) if outcome.near != replayed.near else (groups[len(half) :], None)
-        if not groups:
-            return None
-        outcome = outcome or run(groups[0])
-        if outcome.near == replayed.near or (exactly and outcome.near != second):
-            return None
-        # A race may by chance have gone as in the first run, and then as in the second.
-        may_race = any(self._evidence.of_kind(kind) for kind in ("worker", "order"))
-        if may_race and (run().far != replayed.far or run(groups[0]).far != outcome.far):
-            return None
-        return (
-            (groups[0], outcome) if may_race or outcome.near == second or run(groups[0]).near == outcome.near else None
-        )
+    @cached_property
+    def replayed(self) -> Outcome:
+        """The first rerun, in which nothing is flipped. The others are compared with it."""
+        return self.rerun()
 
-    def _among_pinned(self, replayed: _Outcome) -> Cause | None:
-        evidence = self._evidence
-        if (sites := _sites(replayed.trace, "address")) and self._run().far == replayed.far:
-            # A small set may well come out in the same order twice.
-            for salt in (1, 2, 3):
-                other = self._run(pins={"address": salt})
-                if other.far != replayed.far:
-                    origin = _first_probe_that_differs(replayed.trace, other.trace)
-                    sentence = "A set of objects is ordered by their addresses, and the result depends on that."
-                    return Cause("address-order", origin or (sites[0] if len(sites) == 1 else None), sentence)
-        orders = evidence.of_kind("order")
-        if orders and self._run(pins={"completion": 0}).far == self._run(pins={"completion": 0}).far:
-            return evidence.cause_of(next((reading for reading, _ in evidence.differing("order")), orders[-1]))
-        stages = evidence.of_kind("pipeline")
-        if stages and self._is_cured_by("pipeline", replayed):
-            return evidence.cause_of(stages[0])
-        return self._among_system_values() or self._inside_a_compiled_call(replayed) or evidence.by_elimination()
+    def rerun(self, flipped: Group = (), pin: Pin | None = None, variant: int = 0) -> Outcome:
+        """Run the target with the first run's entropy, but for the sources that are flipped.
 
-    def _inside_a_compiled_call(self, replayed: _Outcome) -> Cause | None:
-        evidence, op = self._evidence, self._evidence.divergence.op
-        is_suspect = (
-            evidence.has_equal_inputs() and op.name.startswith(("tf.", "jax.")) and self._first.plan.seed is None
-        )
-        if not (is_suspect and self._is_cured_by("kernels", replayed)):
-            return None
-        for reading in evidence.of_kind("kernel"):
-            return evidence.cause_of(reading)
-        return Cause("racy-kernel", op.site, "The call repeats only with deterministic kernels.")
-
-    def _is_cured_by(self, pin: str, replayed: _Outcome) -> bool:
-        """Two runs agree with the pin, and do not without it."""
-        if self._run(pins={pin: 0}).far != self._run(pins={pin: 0}).far:
-            return False
-        recorded = {self._outcome(run.trace).near for run in (self._first, self._second)}
-        return replayed.near not in recorded or any(self._run().far != replayed.far for _ in range(2))
-
-    def _among_system_values(self) -> Cause | None:
-        readings, pins = {reading.source: reading for reading in self._evidence.of_kind("system")}, {"system": 0}
-        if not readings or (pinned := self._run(pins=pins)).far != self._run(pins=pins).far:
-            return None
-        found = self._narrow([(name,) for name in readings], pinned, pins=pins)
-        return self._evidence.cause_of(readings[found[0][0]]) if found else None
-
-    def _run(self, flipped: tuple[str, ...] = (), pins: dict[str, int] | None = None) -> _Outcome:
-        first, started = self._first, time.monotonic()
+        `variant` picks which behaviour `pin` is forced to. Addresses are pinned in every rerun.
+        """
+        first, started = self.first_run, time.monotonic()
         self._count += 1
+        pins = {Pin.ADDRESS.value: 0}
+        if pin:
+            pins[pin.value] = variant
         plan = replace(
             first.plan,
             sketches=False,
-            replay=first.trace.path,
-            other=self._second.trace.path,
+            replay=self.first.path,
+            other=self.second.path,
             flipped=flipped,
-            pins=_PINS | (pins or {}),
-            probes=self._probes,
+            pins=pins,
+            probes=self.probes,
         )
 
         def has_gone_far_enough(trace: Trace) -> bool:
             if time.monotonic() > min(self._deadline, started + 30 + 5 * first.seconds):
-                raise _GiveUp
-            stream = trace.streams().get(self._stream)
-            return stream is not None and stream.length >= self._far
+                raise GaveUp
+            return self._length_in(trace) >= self._far
 
-        hash_seed = (self._second if _HASH_SEED in flipped else first).hash_seed
-        run = self._launcher.run(
-            f"finding the cause, rerun {self._count}", plan, first.threads, hash_seed, has_gone_far_enough
-        )
-        if run.trace.about.get("status") and not run.trace.about["stopped"] and not first.trace.about.get("status"):
-            stream = run.trace.streams().get(self._stream)
-            # A rerun that crashed early says nothing, though two such would agree.
-            if stream is None or stream.length < self._near:
-                raise _GiveUp
-        return self._outcome(run.trace)
+        hash_seed = (self.second_run if HASH_SEED in flipped else first).hash_seed
+        title = f"finding the cause, rerun {self._count}"
+        trace = self._launcher.run(title, plan, first.threads, hash_seed, has_gone_far_enough).trace
+        has_crashed = trace.about.get("status") and not trace.about["stopped"] and not self.first.about.get("status")
+        # A rerun that crashed early says nothing, though two such would agree.
+        if has_crashed and self._length_in(trace) < self._near:
+            raise GaveUp
+        return self.outcome_of(trace)
 
-    def _outcome(self, trace: Trace) -> _Outcome:
-        near = total = 0
-        for count, result in enumerate(trace.results(trace.streams().get(self._stream), 0, self._far), 1):
-            total = hash((total, result))
-            near = total if count <= self._near else near
-        return _Outcome(near, total, trace)
+    def outcome_of(self, trace: Trace) -> Outcome:
+        near = far = 0
+        for count, result in enumerate(trace.results(trace.streams().get(self.divergence.stream), 0, self._far), 1):
+            far = hash((far, result))
+            if count <= self._near:
+                near = far
+        return Outcome(near, far, trace)
 
+    def repeats_with(self, pin: Pin) -> bool:
+        """Whether two reruns with this pin agree."""
+        return self.rerun(pin=pin).far == self.rerun(pin=pin).far
 
-def _sites(trace: Trace, kind: str) -> list[Site]:
-    return list(dict.fromkeys(reading.site for reading in trace.readings(kind) if reading.site))
+    def is_cured_by(self, pin: Pin) -> bool:
+        """Whether two reruns agree with the pin, and reruns without it do not."""
+        replayed = self.replayed
+        if not self.repeats_with(pin):
+            return False
+        recorded = {self.outcome_of(trace).near for trace in (self.first, self.second)}
+        return replayed.near not in recorded or any(self.rerun().far != replayed.far for _ in range(2))
 
+    def bisect(
+        self, groups: list[Group], unflipped: Outcome, pin: Pin | None = None, must_match_second: bool = False
+    ) -> Flip | None:
+        """Find one group whose flip alone changes the run, by flipping half of them at a time.
 
-def _first_probe_that_differs(first: Trace, second: Trace) -> Site | None:
-    theirs = defaultdict(list)
-    for reading in reversed(second.readings("probe")):
-        theirs[reading.stream, reading.site].append(reading.value)
-    for reading in first.readings("probe"):
-        if (values := theirs[reading.stream, reading.site]) and values.pop() != reading.value:
-            return reading.site
-    return None
+        The flip must give the second run's result, or else change the run in the same way twice.
+        """
+        if not groups:
+            return None
+        outcome = None
+        while len(groups) > 1:
+            middle = len(groups) // 2
+            outcome = self.rerun(tuple(name for group in groups[:middle] for name in group), pin)
+            if outcome.near != unflipped.near:
+                groups = groups[:middle]
+            else:
+                groups, outcome = groups[middle:], None
+        group = groups[0]
+        outcome = outcome or self.rerun(group, pin)
+        matches_second = outcome.near == self.outcome_of(self.second).near
+        if outcome.near == unflipped.near or (must_match_second and not matches_second):
+            return None
+        if self.of_kind(ReadingKind.WORKER) or self.of_kind(ReadingKind.ORDER):
+            # A race may by chance have gone as in the first run, and then as in the second.
+            is_confirmed = self.rerun(pin=pin).far == unflipped.far and self.rerun(group, pin).far == outcome.far
+        else:
+            is_confirmed = matches_second or self.rerun(group, pin).near == outcome.near
+        return Flip(group, outcome) if is_confirmed else None
+
+    def _length_in(self, trace: Trace) -> int:
+        """How many ops the stream that diverged has in this trace."""
+        stream = trace.streams().get(self.divergence.stream)
+        return stream.length if stream else 0

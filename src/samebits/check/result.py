@@ -1,16 +1,38 @@
 """What a check found. Every report is a view of one `Result`."""
 
 from dataclasses import dataclass, field
+from enum import Enum
 
+from samebits.check.cause_kinds import CauseKind
 from samebits.trace.format import OpFlag
 from samebits.trace.reader import Op, Site
 
-EXIT_CODES = {"identical": 0, "diverged": 1, "inconclusive": 2}
+
+class Verdict(Enum):
+    """Whether the runs agree. Reports show the values."""
+
+    IDENTICAL = "identical"
+    DIVERGED = "diverged"
+    INCONCLUSIVE = "inconclusive"
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.IDENTICAL: 0, Verdict.DIVERGED: 1, Verdict.INCONCLUSIVE: 2}[self]
+
+
+class Factor(Enum):
+    """Something that `--vary` changes in a run, as another machine would. The values are the option's words."""
+
+    THREADS = "threads"
+    FILE_ORDER = "file-order"
 
 
 @dataclass(frozen=True)
 class Cause:
-    name: str
+    """Why two runs differ."""
+
+    kind: CauseKind
+    # The user's line where the cause entered.
     origin: Site | None = None
     # What was seen, in a sentence.
     evidence: str = ""
@@ -18,31 +40,43 @@ class Cause:
 
 @dataclass(frozen=True)
 class Divergence:
-    # What each run did at the first difference; None if it had ended.
+    """The first place where two runs differ."""
+
+    # What each run did there, or None if it had ended.
     first: Op | None
     second: Op | None
     stream: str
     position: int
     rank: int | None = None
 
+    def both_have(self, flag: OpFlag) -> bool:
+        """Whether each run has an op here, with this flag."""
+        return all(op is not None and op.flags & flag for op in (self.first, self.second))
+
     @property
     def was_received(self) -> bool:
-        """Whether it came from another rank, all before it being equal."""
-        return bool(self.first and self.second and self.first.flags & self.second.flags & OpFlag.RECEIVED)
+        """Whether the difference came from another rank, all before it being equal."""
+        return self.both_have(OpFlag.RECEIVED)
+
+    @property
+    def only_second_goes_on(self) -> bool:
+        """Whether the second run computes here, while the first only shows its results."""
+        if self.first is None or self.second is None:
+            return False
+        return bool(self.first.flags & OpFlag.OBSERVED) and not self.second.flags & OpFlag.OBSERVED
 
     @property
     def op(self) -> Op:
-        """Where one run goes on and the other only shows its results, the one that goes on."""
-        goes_on = (
-            self.first and self.second and self.first.flags & OpFlag.OBSERVED > self.second.flags & OpFlag.OBSERVED
-        )
-        op = self.second if goes_on else self.first or self.second
+        """The op to show in the report. It is the first run's, unless that run has ended or only shows its results."""
+        op = self.second if self.first is None or self.only_second_goes_on else self.first
         assert op is not None
         return op
 
 
 @dataclass(frozen=True)
 class StepDistance:
+    """How the two runs' weights compare after one step."""
+
     step: int
     differs: bool
     # An estimate of |a - b| / |a| over all the weights, if the runs kept sketches and they are finite.
@@ -51,25 +85,29 @@ class StepDistance:
 
 @dataclass
 class Result:
-    verdict: str
+    """A verdict, with all that a report says about it."""
+
+    verdict: Verdict
     command: str = ""
     folder: str = ""
     labels: tuple[str, str] = ("run 1", "run 2")
     runs: int = 2
+    # Whether the runs were made with `--fix`.
     fixed: bool = False
     ops_compared: int = 0
     steps_compared: int = 0
-    varied: list[str] = field(default_factory=list)
+    varied: list[Factor] = field(default_factory=list)
     # What was varied in the run that differed, after plain reruns had agreed.
-    differs_with: str | None = None
+    differs_with: Factor | None = None
     divergence: Divergence | None = None
-    cause: Cause = Cause("unknown")
+    cause: Cause = Cause(CauseKind.UNKNOWN)
     # Why the verdict is inconclusive, and the end of what a failed target printed.
     reason: str | None = None
     output: str = ""
     compared: list[str] = field(default_factory=list)
     unseen: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # Each setting that differs, with its value in each run.
     environment: dict[str, tuple[object, object]] = field(default_factory=dict)
     # Filled when both runs went to their end.
     weights: list[StepDistance] = field(default_factory=list)

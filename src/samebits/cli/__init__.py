@@ -1,4 +1,4 @@
-"""The `samebits` command."""
+"""The `samebits` command. Each subcommand is one thin module, and its function's docstring is its help."""
 
 import signal
 import sys
@@ -10,7 +10,7 @@ from samebits import __version__
 from samebits.base.errors import UsageError
 from samebits.cli import audit, check, diff, record, run
 from samebits.cli.options import split_off_target
-from samebits.report.terminal import printable
+from samebits.report.text import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 _TARGET = "[OPTIONS] script.py [ARGS] | -m module [ARGS] | -- command"
@@ -34,10 +34,12 @@ def _about(
 
 
 def _interrupt(number: int, frame: object) -> None:
+    """Treat a signal as Ctrl-C. The exception carries its number, for `record` to pass on."""
     raise KeyboardInterrupt(number)
 
 
 def main() -> None:
+    """Run the command line. Bad usage gives a message, and the exit code 2."""
     for name in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(name) == signal.SIG_DFL:
             signal.signal(name, _interrupt)

@@ -1,11 +1,13 @@
-"""`samebits audit`."""
+"""The `samebits audit` command."""
 
 from typing import Annotated
 
 import typer
 
+from samebits.cli.files import check_writable, write_whole
 from samebits.cli.options import Html, Json
-from samebits.cli.output import check_writable, progress_line, show, wants_colour, write_whole
+from samebits.cli.output import show, wants_colour
+from samebits.cli.progress import progress_line
 
 
 def audit(
@@ -25,11 +27,9 @@ def audit(
     from samebits.audit.result import EXIT_CODES, Audit
     from samebits.report import audit_views
 
-    frameworks, ops, place = (
-        names.frameworks_named(framework or ()),
-        names.ops_named(op or ()),
-        names.device_named(device),
-    )
+    frameworks = names.frameworks_named(framework or ())
+    ops = names.ops_named(op or ())
+    place = names.device_named(device)
     check_writable(json, html)
     found = Audit(device, fix)
     try:

@@ -1,4 +1,4 @@
-"""`samebits check`."""
+"""The `samebits check` command."""
 
 from typing import Annotated
 
@@ -6,10 +6,13 @@ import typer
 
 from samebits.base.errors import UsageError
 from samebits.check import commands
-from samebits.check.result import Result
+from samebits.check.result import Factor, Result, Verdict
+from samebits.cli.files import check_writable
 from samebits.cli.options import Fix, Html, Json, Seed, Steps, Threads, seed_to_fix_with
-from samebits.cli.output import check_writable, deliver, progress_line
-from samebits.launch.runs import Launcher, Options
+from samebits.cli.output import deliver
+from samebits.cli.progress import progress_line
+from samebits.launch.plans import Options
+from samebits.launch.runs import Launcher
 from samebits.launch.target import Target
 
 
@@ -31,16 +34,23 @@ def check(
 ) -> None:
     """Run the target twice and compare every op. Exits with 0 (identical), 1 (diverged) or 2 (inconclusive)."""
     options = Options(seed_to_fix_with(fix, seed), threads, steps)
-    factors = list(dict.fromkeys(factor.strip() for factor in vary.split(",") if factor.strip()))
-    if unknown := [factor for factor in factors if factor not in commands.FACTORS]:
-        raise UsageError(f"--vary takes {' and '.join(commands.FACTORS)}, not {unknown[0]!r}")
+    factors = _factors_named(vary)
     target = Target.parse(context.obj)
     check_writable(json, html, inputs=target.argv[:2])
     try:
         with progress_line() as progress, Launcher(target, progress) as launcher:
             result = commands.check(launcher, options, runs, factors, full)
     except KeyboardInterrupt:
-        result = Result("inconclusive", target.text, varied=factors, reason="the check was interrupted")
+        result = Result(Verdict.INCONCLUSIVE, target.text, varied=factors, reason="the check was interrupted")
     except (UsageError, OSError) as error:
-        result = Result("inconclusive", target.text, varied=factors, reason=str(error))
+        result = Result(Verdict.INCONCLUSIVE, target.text, varied=factors, reason=str(error))
     deliver(result, json, html)
+
+
+def _factors_named(vary: str) -> list[Factor]:
+    """The factors in the value of `--vary`, each once."""
+    known = {factor.value: factor for factor in Factor}
+    words = dict.fromkeys(word.strip() for word in vary.split(",") if word.strip())
+    if unknown := [word for word in words if word not in known]:
+        raise UsageError(f"--vary takes {' and '.join(known)}, not {unknown[0]!r}")
+    return [known[word] for word in words]

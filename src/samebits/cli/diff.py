@@ -1,12 +1,13 @@
-"""`samebits diff`."""
+"""The `samebits diff` command."""
 
 from typing import Annotated
 
 import typer
 
 from samebits.check import commands
+from samebits.cli.files import check_writable
 from samebits.cli.options import Html, Json
-from samebits.cli.output import check_writable, deliver
+from samebits.cli.output import deliver
 
 
 def diff(

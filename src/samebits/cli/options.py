@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""The options that several commands share, and where ours end on the command line."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,11 +15,15 @@ Steps = Annotated[int | None, typer.Option(min=1, metavar="N", help="End each ru
 Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write a JSON report.")]
 Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Write an HTML report.")]
 
+# The options that take the next word as their value, in the commands that have a target.
 _WITH_VALUES = {"--seed", "--threads", "--steps", "--runs", "--vary", "--json", "--html", "-o", "--output"}
 
 
 def split_off_target(words: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Everything from the script, `-m` or `--` on is the target's, even if it looks like an option of ours."""
+    """Split the command line into our words and the target's.
+
+    Everything from the script, `-m` or `--` on is the target's, even if it looks like an option of ours.
+    """
     if not words or words[0] not in ("run", "check", "record"):
         return list(words), []
     at = 1
@@ -29,6 +33,7 @@ def split_off_target(words: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def seed_to_fix_with(fix: bool, seed: int | None) -> int | None:
+    """The seed that `--fix` and `--seed` ask for, or None if the target is to run as it is."""
     if seed is not None and not fix:
         raise UsageError("--seed needs --fix: without it the target runs as it is")
     return (seed or 0) if fix else None

@@ -1,13 +1,14 @@
-"""`samebits record`."""
+"""The `samebits record` command."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from samebits.cli.files import check_writable
 from samebits.cli.options import Fix, Seed, Steps, Threads, seed_to_fix_with
-from samebits.cli.output import check_writable
-from samebits.launch.runs import Launcher, Options
+from samebits.launch import foreground
+from samebits.launch.plans import Options
 from samebits.launch.target import Target
 
 
@@ -22,6 +23,4 @@ def record(
     """Run the target once and save its trace, for `samebits diff`. Its output and exit code are its own."""
     options, target = Options(seed_to_fix_with(fix, seed), threads, steps), Target.parse(context.obj)
     check_writable(output)
-    with Launcher(target, lambda text: None) as launcher:
-        status = launcher.record(options, str(output))
-    raise typer.Exit(status)
+    raise typer.Exit(foreground.record(target, options, str(output)))

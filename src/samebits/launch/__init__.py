@@ -1,1 +1,1 @@
-"""Running a target in fresh processes, and leaving none of them behind."""
+"""Runs a target in fresh processes, and leaves none of them behind."""

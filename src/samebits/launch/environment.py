@@ -1,4 +1,4 @@
-"""What about a machine may change the bits. Only the variables named here are read, so no secret is stored."""
+"""Describes what about a machine may change the bits, for a trace to keep."""
 
 import platform
 from collections.abc import Mapping
@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from samebits import __version__
 from samebits.base.threads import THREAD_VARIABLES, usable_cores
-from samebits.trace.reader import Trace
 
+# Only the variables named here are read, so no secret is stored.
 _VARIABLES = (
     *THREAD_VARIABLES,
     *("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS", "OPENBLAS_CORETYPE"),
@@ -17,6 +17,7 @@ _VARIABLES = (
 
 
 def describe_machine(variables: Mapping[str, str]) -> dict[str, object]:
+    """The system, the CPU, and those of the environment's `variables` that may change the bits."""
     cpu = platform.machine()
     with suppress(OSError), open("/proc/cpuinfo") as lines:
         cpu = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), cpu)
@@ -27,15 +28,3 @@ def describe_machine(variables: Mapping[str, str]) -> dict[str, object]:
         "cores": usable_cores(),
         **{name: variables[name] for name in _VARIABLES if name in variables},
     }
-
-
-def environment_of(trace: Trace) -> dict[str, object]:
-    found = dict(trace.about.get("environment", {}))
-    for process in trace.processes().values():
-        found = {**process.facts.get("environment", {}), **found}
-    return found
-
-
-def differences(first: Trace, second: Trace) -> dict[str, tuple[object, object]]:
-    a, b = environment_of(first), environment_of(second)
-    return {name: (a.get(name), b.get(name)) for name in {**a, **b} if a.get(name) != b.get(name)}

@@ -9,6 +9,9 @@ import signal
 import sys
 from contextlib import suppress
 
+# The variable that holds the token by which a run's processes are known.
+TOKEN_VARIABLE = "SAMEBITS_CHECK"
+
 
 def kill_run(group: int | None, token: str) -> None:
     """Kill a process group, and those descendants that left it, which are known by a token in their environment."""
@@ -25,9 +28,10 @@ def kill_run(group: int | None, token: str) -> None:
 
 
 def _carries(pid: str, token: str) -> bool:
+    """Whether this entry of /proc is a process that has the token."""
     try:
         with open(f"/proc/{int(pid)}/environ", "rb") as file:
-            return os.fsencode(f"\0SAMEBITS_CHECK={token}\0") in b"\0" + file.read()
+            return os.fsencode(f"\0{TOKEN_VARIABLE}={token}\0") in b"\0" + file.read()
     except (OSError, ValueError):
         return False
 

@@ -1,4 +1,4 @@
-"""What to run: a script, a module or any command."""
+"""Reads from the command line what to run: a script, a module or any command."""
 
 import os
 import shlex
@@ -8,19 +8,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from samebits.base.errors import UsageError
-from samebits.base.threads import variables_for
-from samebits.processes import lineage
-from samebits.processes.plan import Plan
 
 
 @dataclass(frozen=True)
 class Target:
+    """The user's program, with its arguments."""
+
     argv: tuple[str, ...]
     # As the user wrote it.
     text: str
 
     @classmethod
     def parse(cls, words: Sequence[str]) -> "Target":
+        """Read the words that follow our own options, and raise UsageError if they name nothing that can run."""
         if not words or list(words) in (["-m"], ["--"]):
             raise UsageError("nothing to run: give a script, -m and a module, or -- and a command")
         if words[0] == "--":
@@ -38,17 +38,7 @@ class Target:
 
 
 def _check_module(name: str) -> None:
-    """Looks without importing, which would run the user's code here."""
+    """Raise UsageError if there is no such module. It is not imported, which would run the user's code here."""
     top, path = name.partition(".")[0], [os.getcwd(), *sys.path]
     if not top or not any(finder.find_spec(top, search) for finder in sys.meta_path for search in (None, path)):
         raise UsageError(f"cannot run -m {name}: no such module")
-
-
-def environment_for(plan: Plan, threads: int | None, hash_seed: int | None = None) -> dict[str, str]:
-    """`hash_seed` stands in for the one that Python would draw, and so gives way to the user's and to the plan's."""
-    environment = {**os.environ, **plan.variables(os.environ), lineage.NAME_VARIABLE: "main"}
-    if threads is not None:
-        environment.update(variables_for(threads))
-    if hash_seed is not None and environment.get("PYTHONHASHSEED", "") in ("", "random"):
-        environment["PYTHONHASHSEED"] = str(hash_seed)
-    return environment

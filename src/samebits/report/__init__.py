@@ -1,1 +1,1 @@
-"""Terminal, JSON and HTML views of one result."""
+"""Shows the result of a check or an audit on the terminal, as JSON, or as a page."""

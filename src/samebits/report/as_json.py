@@ -1,38 +1,47 @@
-"""The report for programs. Its keys are a promise: add to them, but never rename or remove one."""
+"""Shows a result as JSON, for programs. Its keys are a promise: add to them, but never rename or remove one."""
 
 import json
 
-from samebits.check.result import Result
+from samebits.check.result import Divergence, Result, StepDistance
 from samebits.report import wording
 from samebits.trace.reader import Site
 
 
 def render(result: Result) -> str:
-    def where(site: Site | None) -> dict[str, object]:
-        return {"file": site and wording.short_path(result, site.file), "line": site and site.line}
-
-    found = result.divergence
-    divergence = found and {
-        "op": found.op.name,
-        **where(found.op.site),
-        "step": found.op.step,
-        "rank": None if found.was_received else found.rank,
-        "cause": result.cause.name,
-        "origin": result.cause.origin and where(result.cause.origin),
-        "evidence": result.cause.evidence,
-        "advice": wording.advice(result),
-        "varied": result.differs_with,
-    }
-    last = result.weights[-1] if result.weights else None
     report = {
         "format": 1,
-        "verdict": result.verdict,
+        "verdict": result.verdict.value,
         "ops_compared": result.ops_compared,
-        "varied": result.varied,
-        "divergence": divergence,
+        "varied": [factor.value for factor in result.varied],
+        "divergence": _divergence(result, result.divergence) if result.divergence else None,
         "reason": result.reason,
-        "weights": last and {"differ": last.differs, "step": last.step, "relative_distance": last.distance},
+        "weights": _weights(result.weights[-1]) if result.weights else None,
         "environment": {name: list(values) for name, values in result.environment.items()},
         "warnings": result.warnings,
     }
     return json.dumps(report, indent=2) + "\n"
+
+
+def _divergence(result: Result, divergence: Divergence) -> dict[str, object]:
+    cause = result.cause
+    return {
+        "op": divergence.op.name,
+        **_place(result, divergence.op.site),
+        "step": divergence.op.step,
+        "rank": None if divergence.was_received else divergence.rank,
+        "cause": cause.kind.label,
+        "origin": _place(result, cause.origin) if cause.origin else None,
+        "evidence": cause.evidence,
+        "advice": wording.advice(result),
+        "varied": result.differs_with.value if result.differs_with else None,
+    }
+
+
+def _place(result: Result, site: Site | None) -> dict[str, object]:
+    if site is None:
+        return {"file": None, "line": None}
+    return {"file": wording.short_path(result, site.file), "line": site.line}
+
+
+def _weights(last: StepDistance) -> dict[str, object]:
+    return {"differ": last.differs, "step": last.step, "relative_distance": last.distance}

@@ -1,13 +1,16 @@
-"""An audit as text, JSON or a page. The JSON's keys are a promise: add to them, but never rename or remove one."""
+"""Shows an audit as text, JSON or a page.
+
+The JSON's keys are a promise: add to them, but never rename or remove one.
+"""
 
 import json
 from dataclasses import asdict
 
+from rich.console import RenderableType
 from rich.table import Table
 
 from samebits.audit.result import FORWARD, Audit, Finding
-from samebits.report import terminal
-from samebits.report.terminal import plain_text
+from samebits.report.text import plain_text, printed
 
 COLUMNS = "op", "status", "repeats", "threads", "row order", "det. mode", "error", "call"
 LEGEND = {
@@ -18,11 +21,16 @@ LEGEND = {
     "error": "relative to a float64 reference, or for a gradient to its finite differences",
 }
 _STYLES = {"passed": "bold green", "failed": "bold red", "incomplete": "bold yellow"}
+_FAILURE_WORDS = {"varies": "do not repeat", "wrong": "are wrong", "crashed": "crashed", "error": "raised"}
 
 
 def cells(finding: Finding) -> list[str]:
+    """A finding's row, with a cell for each of the `COLUMNS`."""
+
     def either(value: bool | None, yes: str, no: str) -> str:
-        return "-" if value is None else yes if value else no
+        if value is None:
+            return "-"
+        return yes if value else no
 
     is_forward = finding.part == FORWARD
     return [
@@ -36,23 +44,31 @@ def cells(finding: Finding) -> list[str]:
         either(finding.same_across_threads, "same", "changes"),
         either(finding.same_across_row_order, "same", "changes"),
         either(finding.refused_when_deterministic, "refused", "runs"),
-        "-" if finding.error is None else f"{finding.error:.0e}" if finding.error else "0",
+        _error_cell(finding.error),
         finding.call if is_forward else "",
     ]
 
 
+def _error_cell(error: float | None) -> str:
+    if error is None:
+        return "-"
+    return f"{error:.0e}" if error else "0"
+
+
 def title(audit: Audit, framework: str) -> str:
+    """The heading of one framework's table."""
     install, mode = audit.installs[framework], "under samebits" if audit.fix else "as installed"
     threads = f"threads: {install.threads}, compared with {install.other_threads}"
     return f"{framework} {install.version} on {audit.device}, {mode}; {threads}"
 
 
-def named(finding: Finding) -> str:
+def _subject(finding: Finding) -> str:
+    """What a finding is about, as a sentence names it."""
     return finding.op if finding.part == FORWARD else f"the gradient of {finding.op}"
 
 
 def summary(audit: Audit) -> list[str]:
-    """The first line follows the verdict."""
+    """The lines that sum up an audit. The first of them follows the verdict."""
     total, failed = len(audit.findings), [finding for finding in audit.findings if finding.fails]
     skipped = sum(finding.status in ("refused", "unsupported") for finding in audit.findings)
     head = (
@@ -61,43 +77,39 @@ def summary(audit: Audit) -> list[str]:
         else f"{total - skipped} results and gradients repeat and are right"
     )
     if audit.verdict == "incomplete":
-        return ["; ".join(audit.gaps), *[head] * bool(total), *audit.warnings]
-    lines = [head + f"; {skipped} could not be run" * bool(skipped)]
-    for status, words in (
-        ("varies", "do not repeat"),
-        ("wrong", "are wrong"),
-        ("crashed", "crashed"),
-        ("error", "raised"),
-    ):
+        gaps = "; ".join(audit.gaps)
+        return [gaps, head, *audit.warnings] if total else [gaps, *audit.warnings]
+    lines = [f"{head}; {skipped} could not be run" if skipped else head]
+    for status, words in _FAILURE_WORDS.items():
         for framework in audit.installs:
-            if names := [named(found) for found in failed if (found.framework, found.status) == (framework, status)]:
-                lines.append(f"In {framework}, these {words}: {', '.join(names)}.")
+            if found := [finding for finding in failed if finding.framework == framework and finding.status == status]:
+                lines.append(f"In {framework}, these {words}: {', '.join(map(_subject, found))}.")
     if not audit.fix and any(finding.status == "varies" for finding in failed):
         lines.append("`samebits audit --fix` shows which of them `samebits run` cures.")
     return [*lines, *audit.gaps, *audit.warnings]
 
 
 def as_text(audit: Audit, colour: bool = False) -> str:
-    """Rows are never wrapped, which would scramble the table."""
-    parts: list[object] = []
+    """A table for each framework, and then the summary. Rows are never wrapped, which would scramble the table."""
+    parts: list[RenderableType] = []
     for framework in audit.installs:
         findings = [finding for finding in audit.findings if finding.framework == framework]
         table = Table.grid(padding=(0, 2))
         table.add_row(*(plain_text(name, "dim") for name in COLUMNS))
         for finding in findings:
-            table.add_row(*(plain_text(cell, "red" * finding.fails) for cell in cells(finding)))
-        notes = [plain_text(f"{named(finding)}: {finding.note}") for finding in findings if finding.note]
-        parts += [plain_text(title(audit, framework), "bold"), "", table, "", *notes, *[""] * bool(notes)]
+            table.add_row(*(plain_text(cell, "red" if finding.fails else "") for cell in cells(finding)))
+        parts += [plain_text(title(audit, framework), "bold"), "", table, ""]
+        if notes := [plain_text(f"{_subject(finding)}: {finding.note}") for finding in findings if finding.note]:
+            parts += [*notes, ""]
     head, *rest = summary(audit)
     parts += [plain_text(audit.verdict, _STYLES[audit.verdict]) + plain_text(f": {head}"), *map(plain_text, rest)]
-    return terminal.printed(parts, colour)
+    return printed(parts, colour)
 
 
 def as_json(audit: Audit) -> str:
     def row(finding: Finding) -> dict[str, object]:
-        return {name: value for name, value in asdict(finding).items() if name != "digest"} | {
-            "repeats": finding.repeats
-        }
+        fields = {name: value for name, value in asdict(finding).items() if name != "digest"}
+        return {**fields, "repeats": finding.repeats}
 
     report = {
         "format": 1,
@@ -113,7 +125,8 @@ def as_json(audit: Audit) -> str:
 
 
 def as_html(audit: Audit) -> str:
-    from samebits.report.as_html import filled
+    # Jinja takes time to load.
+    from samebits.report.templates import filled
 
     return filled(
         "audit.html", audit=audit, columns=COLUMNS, legend=LEGEND, cells=cells, title=title, summary=summary(audit)

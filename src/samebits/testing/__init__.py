@@ -1,13 +1,12 @@
-"""Checking that a function repeats, from a test or a notebook."""
+"""Checks that a function repeats, from a test or a notebook."""
 
 import copy
 from collections.abc import Callable
-from typing import Any
 
 __all__ = ["assert_deterministic"]
 
 
-def assert_deterministic(fn: Callable[..., object], *args: Any, runs: int = 5) -> None:
+def assert_deterministic(fn: Callable[..., object], *args: object, runs: int = 5) -> None:
     """Call `fn(*args)` several times in this process, and raise AssertionError with a report unless all agree.
 
     Every op, watched value and saved array is compared, and so are the return value and the arrays that it
@@ -26,17 +25,18 @@ def assert_deterministic(fn: Callable[..., object], *args: Any, runs: int = 5) -
             copies = _copied(args)
             with repeats.traced():
                 repeats.call(fn, copies)
-            if report := repeats.complaint():
+            if report := repeats.failure_report():
                 raise AssertionError(report)
 
 
-def _copied(args: tuple[Any, ...]) -> list[Any]:
-    """What cannot be copied, such as a tensor inside an autograd graph or an open file, is passed as it is."""
-    shared: dict[int, Any] = {}
+def _copied(args: tuple[object, ...]) -> list[object]:
+    """Deep copies of the arguments, which share among themselves what the originals share."""
+    shared: dict[int, object] = {}
     copies = []
     for arg in args:
         try:
             copies.append(copy.deepcopy(arg, shared))
         except (TypeError, RuntimeError):
+            # What cannot be copied, such as a tensor inside an autograd graph or an open file, is passed as it is.
             copies.append(arg)
     return copies

@@ -1,12 +1,16 @@
 """`@pytest.mark.deterministic` runs a test twice, each time with fresh function-scoped fixtures, and compares."""
 
 from collections.abc import Generator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 from _pytest.runner import runtestprotocol
 
-_REPEATS = pytest.StashKey[Any]()
+# Every run of pytest loads this module, so the tracing code waits until a test has the marker.
+if TYPE_CHECKING:
+    from samebits.testing._repeats import Repeats
+
+_REPEATS: "pytest.StashKey[Repeats]" = pytest.StashKey()
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -17,13 +21,14 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+    """Run a marked test twice, and report it once: by its first run if that did not pass, and else by its second."""
     if item.get_closest_marker("deterministic") is None:
         return None
     from samebits.testing._repeats import Repeats
 
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     with Repeats(item.name) as item.stash[_REPEATS]:
-        # Naming the parent as what comes next keeps the fixtures of wider scope alive.
+        # Naming the parent as what comes next keeps the fixtures of wider scope alive, though it is no Item.
         parent: Any = item.parent
         first = runtestprotocol(item, log=False, nextitem=parent)
         # A method's second run gets an instance of its own.
@@ -38,11 +43,12 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """Trace the body of a marked test, and fail its second run unless that agrees with the first."""
     repeats = item.stash.get(_REPEATS, None)
     if repeats is None:
         return (yield)
     with repeats.traced():
         yield
-    if report := repeats.complaint():
+    if report := repeats.failure_report():
         pytest.fail(report, pytrace=False)
     return None

@@ -1,18 +1,22 @@
-"""Tracing the calling thread several times, and comparing each trace with the first."""
+"""Traces the calling thread several times, and compares each trace with the first."""
 
 import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from samebits.arrays.nested import Search
 from samebits.base.patches import Patches
-from samebits.check import verdict
+from samebits.check import causes
+from samebits.check.causes import generators
 from samebits.check.evidence import Evidence
-from samebits.check.result import Cause
+from samebits.check.result import Verdict
+from samebits.check.verdict import judge
+from samebits.launch.plans import poison_of_run
 from samebits.recording import outputs
 from samebits.recording.tracers import ThreadTracing, Tracers
 from samebits.report import terminal
@@ -23,6 +27,8 @@ from samebits.trace.recorder import Recorder, Stream, current
 
 
 class Repeats(ExitStack):
+    """Several runs of one function or test in this process. Closing it removes their traces."""
+
     def __init__(self, name: str) -> None:
         super().__init__()
         self._name, self._paths = name, list[str]()
@@ -30,8 +36,9 @@ class Repeats(ExitStack):
 
     @contextmanager
     def traced(self) -> Iterator[None]:
-        number = len(self._paths)
-        path, poison = os.path.join(self._folder, f"{number}.trace"), number and 1 + (number - 1) % 15
+        """Trace the calling thread in a block, as the next run."""
+        number = len(self._paths) + 1
+        path, poison = os.path.join(self._folder, f"{number}.trace"), poison_of_run(number)
         format.create(path, command=self._name, folder=os.getcwd(), poison=poison)
         stream, patches = Stream(Recorder(path, "main", poison), "main", daemon=False), Patches()
         with ThreadTracing(stream) as exits:
@@ -49,9 +56,10 @@ class Repeats(ExitStack):
         self._paths.append(path)
 
     def call(self, function: Callable[..., object], arguments: list[object]) -> None:
+        """Call a function inside `traced`, and add its return value and the NumPy arguments that it changes."""
         stream, code = current.stream, getattr(function, "__code__", None)
         assert stream is not None
-        line = code and (code.co_filename, code.co_firstlineno)
+        line = (code.co_filename, code.co_firstlineno) if code else None
         before = _numpy_arrays_in(arguments)
         value = function(*arguments)
         try:
@@ -59,23 +67,30 @@ class Repeats(ExitStack):
                 observe(stream, "the return value", value, line)
         except TypeError as error:
             raise TypeError(f"assert_deterministic cannot compare what {self._name} returns. {error}") from None
-        for path, (digest, array) in _numpy_arrays_in(arguments).items():
-            if path not in before or before[path][0] != digest:
-                outputs.observe_all(stream, [(path, array)], line, is_result=False)
+        for path, after in _numpy_arrays_in(arguments).items():
+            if path not in before or before[path].digest != after.digest:
+                outputs.observe_all(stream, [(path, after.array)], line, is_result=False)
 
-    def complaint(self) -> str | None:
+    def failure_report(self) -> str | None:
         """The report on the latest run, unless that agrees with the first."""
         if len(self._paths) < 2:
             return None
         with closing(Trace(self._paths[0])) as first, closing(Trace(self._paths[-1])) as latest:
-            result = verdict.judge(first, latest, ("run 1", f"run {len(self._paths)}"))
-            if found := result.divergence:
-                result.cause = Evidence(first, latest, found).without_reruns()
-                if found.first and found.second and found.first.flags & found.second.flags & format.OpFlag.RANDOM:
-                    result.cause = Cause("unseeded-rng", found.op.site, "The generator is not seeded anew in each run.")
-        return None if result.verdict == "identical" else f"{self._name}: {terminal.render(result)}"
+            result = judge(first, latest, ("run 1", f"run {len(self._paths)}"))
+            if result.divergence:
+                evidence = Evidence(first, latest, result.divergence)
+                result.cause = generators.not_seeded_anew(evidence) or causes.find_in_traces(evidence)
+        return None if result.verdict is Verdict.IDENTICAL else f"{self._name}: {terminal.render(result)}"
 
 
-def _numpy_arrays_in(arguments: list[object]) -> dict[str, tuple[int, Any]]:
+class _Snapshot(NamedTuple):
+    """An array, with the hash of what it held at one time."""
+
+    array: NDArray[np.generic]
+    digest: int
+
+
+def _numpy_arrays_in(arguments: list[object]) -> dict[str, _Snapshot]:
+    """The NumPy arrays anywhere inside the arguments, by their paths."""
     found = Search().arrays(arguments, "args")
-    return {path: (hash(array.tobytes()), array) for path, array in found if isinstance(array, np.ndarray)}
+    return {path: _Snapshot(array, hash(array.tobytes())) for path, array in found if isinstance(array, np.ndarray)}

@@ -1,1 +1,77 @@
-"""Finding why two runs differ."""
+"""Finds why two runs differ, by trying rules in order until one names a cause.
+
+Each module holds the rules for one family of causes. A rule returns a `Cause`, or None if it does not apply. One that
+takes `Evidence` only reads the two traces, and one that takes `Experiments` may also run the target again.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from samebits.check.causes import files, generators, kernels, memory, sets, suspects, system, unknown, workers
+from samebits.check.evidence import Evidence
+from samebits.check.experiments import Experiments, GaveUp
+from samebits.check.result import Cause
+
+_Known = TypeVar("_Known", bound=Evidence)
+Rule = Callable[[_Known], Cause | None]
+
+# What the op at the divergence shows by itself.
+_AT_THE_OP: tuple[Rule[Evidence], ...] = (
+    unknown.received_from_another_rank,
+    memory.uninitialized_input,
+    generators.unseeded_op,
+    kernels.overwrite_with_duplicates,
+    kernels.other_thread_count,
+    kernels.race,
+)
+
+# Without reruns, a source is named only if it is the one thing known to vary.
+_IN_TRACES: tuple[Rule[Evidence], ...] = (
+    *_AT_THE_OP,
+    workers.shared_generator,
+    suspects.at_a_differing_seed,
+    generators.differing_seed,
+    suspects.only_suspect,
+)
+
+_BY_EXPERIMENT: tuple[Rule[Experiments], ...] = (
+    *_AT_THE_OP,
+    kernels.varied_thread_count,
+    # What can be replayed.
+    suspects.flipped_source,
+    # What keeps any rerun from repeating the first run.
+    system.value_behind_a_seed,
+    generators.differing_seed,
+    files.leftover_file,
+    workers.shared_generator,
+    # What can only be pinned.
+    sets.address_order,
+    workers.completion_order,
+    workers.parallel_pipeline,
+    system.flipped_value,
+    kernels.race_in_compiled_call,
+    # What is left, when replaying and pinning all that can be has left the runs apart.
+    generators.unseeded_in_pool,
+    workers.shared_queue,
+    workers.race,
+)
+
+
+def find_in_traces(evidence: Evidence) -> Cause:
+    """The cause that two traces show by themselves."""
+    return _first_found(_IN_TRACES, evidence)
+
+
+def find_by_experiment(experiments: Experiments) -> Cause:
+    """The cause that reruns show. If they fail or the user interrupts them, it is the one that the traces show."""
+    try:
+        return _first_found(_BY_EXPERIMENT, experiments)
+    except (GaveUp, KeyboardInterrupt):
+        return find_in_traces(experiments)
+
+
+def _first_found(rules: Iterable[Rule[_Known]], known: _Known) -> Cause:
+    for rule in rules:
+        if cause := rule(known):
+            return cause
+    return unknown.with_suspects(known)

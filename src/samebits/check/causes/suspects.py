@@ -1,0 +1,75 @@
+"""The rules that choose among the sources of several families. The chosen source's own family then names the cause."""
+
+from collections.abc import Callable
+
+from samebits.check.causes import files, generators, kernels, memory, sets, system, workers
+from samebits.check.evidence import Evidence
+from samebits.check.experiments import HASH_SEED, Experiments, Group
+from samebits.check.result import Cause
+from samebits.trace.format import ReadingKind
+from samebits.trace.reader import Reading
+
+# What names the cause, for each kind of reading that these rules may choose.
+_BLAME: dict[str, Callable[[Evidence, Reading], Cause]] = {
+    ReadingKind.RNG: generators.blame_generator,
+    ReadingKind.DRAW: generators.blame_draw,
+    ReadingKind.CLOCK: system.blame_value,
+    ReadingKind.LISTING: files.blame_listing,
+    ReadingKind.MEMORY: memory.blame_allocation,
+    ReadingKind.ORDER: workers.blame_arrival,
+    ReadingKind.PIPELINE: workers.blame_stage,
+    ReadingKind.KERNEL: kernels.blame_kernel,
+}
+
+
+def flipped_source(experiments: Experiments) -> Cause | None:
+    """Replaying the first run's entropy repeats that run, and flipping one source alone changes it."""
+    if experiments.replayed.near != experiments.outcome_of(experiments.first).near:
+        return None
+    readings = experiments.replayable_sources() | experiments.by_source(ReadingKind.MEMORY)
+    flip = experiments.bisect(_groups_to_flip(experiments, readings), experiments.replayed)
+    if flip is None:
+        return generators.unseeded_in_library(experiments)
+    if flip.group == (HASH_SEED,):
+        return sets.blame_hash_seed(experiments, flip.outcome)
+    source = system.decisive_clock(experiments, flip.group) if len(flip.group) > 1 else flip.group[0]
+    return _blame(experiments, readings[source])
+
+
+def at_a_differing_seed(evidence: Evidence) -> Cause | None:
+    """A source that may vary is on the very line of the first seed that differs."""
+    if not (seeds := evidence.differing(ReadingKind.SEED)):
+        return None
+    suspect = next((suspect for suspect in _suspects(evidence) if suspect.site == seeds[0].first.site), None)
+    return _blame(evidence, suspect) if suspect else None
+
+
+def only_suspect(evidence: Evidence) -> Cause | None:
+    """One source alone may vary, and it is not the clock, which many scripts read only for their logs."""
+    suspects = _suspects(evidence)
+    return _blame(evidence, suspects[0]) if len(suspects) == 1 and suspects[0].kind != ReadingKind.CLOCK else None
+
+
+def _groups_to_flip(experiments: Experiments, readings: dict[str, Reading]) -> list[Group]:
+    """The sources in the groups that are flipped as one, with the likeliest first."""
+    # Clock readings make sense only together.
+    clocks = tuple(name for name, reading in readings.items() if reading.kind == ReadingKind.CLOCK)
+    groups: list[Group] = [(name,) for name in readings if name not in clocks]
+    if clocks:
+        groups.append(clocks)
+    if sets.hash_seed_may_matter(experiments):
+        groups.append((HASH_SEED,))
+    return groups
+
+
+def _suspects(evidence: Evidence) -> list[Reading]:
+    """One reading for each source that the traces show may vary."""
+    suspects = [*evidence.replayable_sources().values(), *evidence.by_source(ReadingKind.ORDER).values()]
+    suspects += evidence.of_kind(ReadingKind.PIPELINE)[:1]
+    if evidence.has_equal_inputs():
+        suspects += evidence.of_kind(ReadingKind.KERNEL)[:1]
+    return suspects
+
+
+def _blame(evidence: Evidence, reading: Reading) -> Cause:
+    return _BLAME[reading.kind](evidence, reading)

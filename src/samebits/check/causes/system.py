@@ -1,0 +1,77 @@
+"""The causes in what the system tells a process: `clock-or-pid`, and `unseeded-rng` for its random bytes."""
+
+import re
+
+from samebits.check.cause_kinds import CauseKind
+from samebits.check.causes import files
+from samebits.check.evidence import Evidence
+from samebits.check.experiments import Experiments, Group, Pin
+from samebits.check.result import Cause
+from samebits.trace.format import ReadingKind
+from samebits.trace.reader import Reading
+
+_SECONDS_IN_A_DAY = 86_400
+
+
+def flipped_value(experiments: Experiments) -> Cause | None:
+    """Reruns agree with such values as `os.getpid` and `os.urandom` pinned, and flipping one of them changes that."""
+    readings = experiments.by_source(ReadingKind.SYSTEM)
+    if not readings:
+        return None
+    pinned = experiments.rerun(pin=Pin.SYSTEM)
+    if experiments.rerun(pin=Pin.SYSTEM).far != pinned.far:
+        return None
+    flip = experiments.bisect([(name,) for name in readings], pinned, pin=Pin.SYSTEM)
+    return blame_value(experiments, readings[flip.group[0]]) if flip else None
+
+
+def value_behind_a_seed(experiments: Experiments) -> Cause | None:
+    """A seed differs, and experiments trace the difference to a value from the system."""
+    # A run that depends on what the first one wrote cannot be repeated.
+    if files.read_leftover_file(experiments) or not experiments.differing(ReadingKind.SEED):
+        return None
+    return flipped_value(experiments)
+
+
+def clock_or_pid_as_seed(evidence: Evidence, seed: Reading, sentence: str) -> Cause | None:
+    """The cause of a differing seed, if its value or its line shows it to be the time or the process id."""
+    reads_date = seed.site is not None and re.search(r"\b(now|utcnow|today)\(", seed.site.text) is not None
+    if _is_time_near(seed.value, evidence.first.about["began"]) or reads_date:
+        return Cause(CauseKind.CLOCK_OR_PID, seed.site, sentence)
+    for reading in evidence.of_kind(ReadingKind.SYSTEM):
+        if _is_pid(reading) and (reading.site == seed.site or str(reading.value) == seed.value):
+            return Cause(CauseKind.CLOCK_OR_PID, reading.site, sentence)
+    return None
+
+
+def decisive_clock(experiments: Experiments, clocks: Group) -> str:
+    """The one to blame of several clock sources that change the run when they are flipped together."""
+    readings = experiments.replayable_sources()
+    seed_sites = [seed.site for seed, _ in experiments.differing(ReadingKind.SEED)]
+    if at_a_seed := [name for name in clocks if readings[name].site in seed_sites]:
+        return at_a_seed[0]
+    latest = [reading for reading in experiments.of_kind(ReadingKind.CLOCK) if reading.source in clocks][-1]
+    if latest.site is not None and latest.site.text.startswith(("if ", "elif ", "while ")):
+        return latest.source
+    alone = experiments.bisect([(name,) for name in clocks], experiments.replayed, must_match_second=True)
+    # Where only differences of times matter, no reading alone gives the second run's result.
+    return alone.group[0] if alone else latest.source
+
+
+def blame_value(evidence: Evidence, reading: Reading) -> Cause:
+    """Blame a reading of the clock, of the process id or of the system's random bytes."""
+    is_random = reading.kind == ReadingKind.SYSTEM and not _is_pid(reading)
+    kind = CauseKind.UNSEEDED_RNG if is_random else CauseKind.CLOCK_OR_PID
+    return Cause(kind, reading.site, f"This line reads {reading.what}(), and the result depends on it.")
+
+
+def _is_pid(reading: Reading) -> bool:
+    return "pid" in reading.what
+
+
+def _is_time_near(seed: str, moment: float) -> bool:
+    """Whether a seed is within a day of `moment`, in any unit from seconds to nanoseconds."""
+    try:
+        return any(abs(float(seed) / scale - moment) < _SECONDS_IN_A_DAY for scale in (1, 1e3, 1e6, 1e9))
+    except ValueError:
+        return False

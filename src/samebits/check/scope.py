@@ -1,0 +1,68 @@
+"""Says what a comparison covered, what it could not see, and what the user should be warned of."""
+
+import os
+from collections.abc import Iterator
+
+from samebits.check import doubts, machines
+from samebits.check.alignment import Alignment
+from samebits.trace.format import STEP_OP, OpFlag, ReadingKind
+from samebits.trace.reader import Trace
+
+_MOST_WARNINGS_OF_A_KIND = 5
+# By the first part of an op's name. Any other is PyTorch's, where each library of ops has its own.
+_FRAMEWORKS = {"tf": "TensorFlow", "jax": "JAX"}
+# The kinds of observed value, each with the ways in which its name may begin.
+_OBSERVED = {
+    "the weights after each step": (STEP_OP,),
+    "watched values": ("watch(",),
+    "arrays left in __main__": ("__main__.",),
+    "saved arrays": ("numpy.", "pickle.", "joblib.", "torch.save"),
+}
+_COMPILED_CALLS = ("torch.compile", "tf.function", "jax.")
+
+
+def compared(trace: Trace) -> list[str]:
+    """The kinds of result that the trace holds."""
+    observed = trace.op_names(OpFlag.OBSERVED)
+    prefixes = {name.partition(".")[0] for name in set(trace.op_names()) - set(observed)}
+    found = []
+    if frameworks := sorted({_FRAMEWORKS.get(prefix, "PyTorch") for prefix in prefixes}):
+        found.append(f"the results of every {' and '.join(frameworks)} op")
+    return found + [text for text, starts in _OBSERVED.items() if any(name.startswith(starts) for name in observed)]
+
+
+def unseen(trace: Trace, alignment: Alignment) -> list[str]:
+    """The parts of the run that were not compared."""
+    processes = trace.processes().values()
+    found = ["NumPy and Python values that reach none of those"]
+    if any(name.startswith(_COMPILED_CALLS) for name in trace.op_names()):
+        found.append("the inside of compiled calls")
+    found += sorted({f"the ops of {name}" for process in processes for name in process.facts.get("untraced", ())})
+    found += sorted({text for process in processes for text in process.facts.get("unseen", ())})
+    held, total = machines.ranks_in(trace)
+    if len(held) < total:
+        found.append(machines.OTHER_RANKS)
+    if trace.about.get("limited"):
+        found.append("what comes after the last step")
+    if alignment.cut_off:
+        found.append("the last ops of daemons that got further in one run")
+    return found
+
+
+def warnings(first: Trace, second: Trace) -> list[str]:
+    """The files that the second run found left by the first, and the child processes that failed."""
+    leftovers = sorted(set(_leftover_files(second)))
+    return leftovers[:_MOST_WARNINGS_OF_A_KIND] + _failed_children(first)[:_MOST_WARNINGS_OF_A_KIND]
+
+
+def _leftover_files(trace: Trace) -> Iterator[str]:
+    for reading in trace.readings(ReadingKind.FILE):
+        where = f" at {os.path.basename(reading.site.file)}:{reading.site.line}" if reading.site else ""
+        yield f"the first run wrote {reading.value}, and a later run read it{where}: the runs did not start alike"
+
+
+def _failed_children(trace: Trace) -> list[str]:
+    if doubts.failure(trace) or trace.about.get("limited"):
+        return []
+    failed = (process.name for process in trace.processes().values() if process.facts.get("failed"))
+    return [f"the process {name} failed, so what it would have done was not compared" for name in failed]

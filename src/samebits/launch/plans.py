@@ -1,0 +1,39 @@
+"""Makes the plan of a traced run, from the user's options and fresh entropy."""
+
+import secrets
+from dataclasses import dataclass
+
+from samebits.processes.plan import Plan
+
+# A poison is the number that picks what a run's uninitialized memory is filled with.
+_POISONS = 16
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user asked of every run."""
+
+    # The seed of `--fix`, or None to run the target as it is.
+    seed: int | None = None
+    threads: int | None = None
+    steps: int | None = None
+
+
+def new_plan(options: Options, poison: int) -> Plan:
+    """A plan with entropy of its own, and no trace yet."""
+    return Plan(seed=options.seed, steps=options.steps, key=secrets.randbits(62), poison=poison)
+
+
+def new_hash_seed() -> int:
+    """A value for PYTHONHASHSEED such as Python would draw. It is never 0, which turns the randomization off."""
+    return 1 + secrets.randbelow(2**32 - 1)
+
+
+def poison_of_run(number: int) -> int:
+    """The poison of a run in a series, counted from 1. No later run has the first one's."""
+    return 0 if number == 1 else 1 + (number - 2) % (_POISONS - 1)
+
+
+def random_poison() -> int:
+    """The poison of a run that may be compared with any other."""
+    return secrets.randbelow(_POISONS)
