@@ -9,7 +9,7 @@ from dataclasses import asdict
 from rich.console import RenderableType
 from rich.table import Table
 
-from samebits.audit.result import FORWARD, Audit, Finding
+from samebits.audit.result import Audit, Finding, Part, Status, Verdict
 from samebits.report.text import plain_text, printed
 
 COLUMNS = "op", "status", "repeats", "threads", "row order", "det. mode", "error", "call"
@@ -20,8 +20,13 @@ LEGEND = {
     "det. mode": "whether deterministic mode runs the op or refuses it",
     "error": "relative to a float64 reference, or for a gradient to its finite differences",
 }
-_STYLES = {"passed": "bold green", "failed": "bold red", "incomplete": "bold yellow"}
-_FAILURE_WORDS = {"varies": "do not repeat", "wrong": "are wrong", "crashed": "crashed", "error": "raised"}
+_STYLES = {Verdict.PASSED: "bold green", Verdict.FAILED: "bold red", Verdict.INCOMPLETE: "bold yellow"}
+_FAILURE_WORDS = {
+    Status.VARIES: "do not repeat",
+    Status.WRONG: "are wrong",
+    Status.CRASHED: "crashed",
+    Status.ERROR: "raised",
+}
 
 
 def cells(finding: Finding) -> list[str]:
@@ -32,10 +37,10 @@ def cells(finding: Finding) -> list[str]:
             return "-"
         return yes if value else no
 
-    is_forward = finding.part == FORWARD
+    is_forward = finding.part is Part.FORWARD
     return [
         finding.op if is_forward else "  gradient",
-        finding.status.upper() if finding.fails else finding.status,
+        finding.status.value.upper() if finding.fails else finding.status.value,
         either(
             finding.repeats,
             f"yes, in {finding.runs} runs",
@@ -64,27 +69,27 @@ def title(audit: Audit, framework: str) -> str:
 
 def _subject(finding: Finding) -> str:
     """What a finding is about, as a sentence names it."""
-    return finding.op if finding.part == FORWARD else f"the gradient of {finding.op}"
+    return finding.op if finding.part is Part.FORWARD else f"the gradient of {finding.op}"
 
 
 def summary(audit: Audit) -> list[str]:
     """The lines that sum up an audit. The first of them follows the verdict."""
     total, failed = len(audit.findings), [finding for finding in audit.findings if finding.fails]
-    skipped = sum(finding.status in ("refused", "unsupported") for finding in audit.findings)
+    skipped = sum(finding.status in (Status.REFUSED, Status.UNSUPPORTED) for finding in audit.findings)
     head = (
         f"{len(failed)} of {total} results and gradients"
         if failed
         else f"{total - skipped} results and gradients repeat and are right"
     )
-    if audit.verdict == "incomplete":
+    if audit.verdict is Verdict.INCOMPLETE:
         gaps = "; ".join(audit.gaps)
         return [gaps, head, *audit.warnings] if total else [gaps, *audit.warnings]
     lines = [f"{head}; {skipped} could not be run" if skipped else head]
     for status, words in _FAILURE_WORDS.items():
         for framework in audit.installs:
-            if found := [finding for finding in failed if finding.framework == framework and finding.status == status]:
+            if found := [finding for finding in failed if finding.framework == framework and finding.status is status]:
                 lines.append(f"In {framework}, these {words}: {', '.join(map(_subject, found))}.")
-    if not audit.fix and any(finding.status == "varies" for finding in failed):
+    if not audit.fix and any(finding.status is Status.VARIES for finding in failed):
         lines.append("`samebits audit --fix` shows which of them `samebits run` cures.")
     return [*lines, *audit.gaps, *audit.warnings]
 
@@ -102,7 +107,7 @@ def as_text(audit: Audit, colour: bool = False) -> str:
         if notes := [plain_text(f"{_subject(finding)}: {finding.note}") for finding in findings if finding.note]:
             parts += [*notes, ""]
     head, *rest = summary(audit)
-    parts += [plain_text(audit.verdict, _STYLES[audit.verdict]) + plain_text(f": {head}"), *map(plain_text, rest)]
+    parts += [plain_text(audit.verdict.value, _STYLES[audit.verdict]) + plain_text(f": {head}"), *map(plain_text, rest)]
     return printed(parts, colour)
 
 
@@ -113,7 +118,7 @@ def as_json(audit: Audit) -> str:
 
     report = {
         "format": 1,
-        "verdict": audit.verdict,
+        "verdict": audit.verdict.value,
         "device": audit.device,
         "fix": audit.fix,
         "frameworks": {name: asdict(install) for name, install in audit.installs.items()},
