@@ -20,13 +20,14 @@ MOVED = {
 _PICKLED = {"Record", "_Block", "enable_determinism", "disable_determinism", "deterministic", "is_enabled", "patch"}
 _PICKLED |= {"derive_seed", "get_rng_state", "set_rng_state"}
 _PICKLED |= {"all_reduce", "ddp_hook", "GradientSum", "Bucket", "IndexAddRangeError"}
+_RENAMED = {"_Block": "Block"}
 
 
 class _Former(ModuleType):
     def __getattr__(self, name: str) -> object:
         if name not in _PICKLED:
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(MOVED[self.__name__]), name)
+        return getattr(importlib.import_module(MOVED[self.__name__]), _RENAMED.get(name, name))
 
 
 def install() -> None:

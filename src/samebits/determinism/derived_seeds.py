@@ -1,9 +1,9 @@
-"""`derive_seed`."""
+"""Seeds for users' own generators, derived from one seed and some keys."""
 
 import hashlib
 import operator
 
-from samebits.determinism.seeding import checked_seed
+from samebits.determinism.arguments import checked_seed
 
 
 def derive_seed(seed: int, *keys: int | str | bytes) -> int:
@@ -23,6 +23,7 @@ def derive_seed(seed: int, *keys: int | str | bytes) -> int:
 
 
 def _encoded(key: object) -> bytes:
+    """A key as bytes, whose first tells its type."""
     if isinstance(key, str):
         return b"s" + key.encode(errors="surrogatepass")
     if isinstance(key, bytes):

@@ -4,7 +4,6 @@
 """
 
 import hashlib
-import os
 import random
 import sys
 from collections import Counter
@@ -16,20 +15,22 @@ from typing import Any, Protocol, TypeVar
 
 from samebits.base.patches import Patches
 from samebits.base.user_line import caller_outside, is_standard_library
-from samebits.determinism import seeding
+from samebits.determinism import listings, seeding
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Seeding
-from samebits.processes import lineage
+from samebits.processes import children, lineage
 
 _Entry = TypeVar("_Entry")
 
 
 def derive(*keys: object) -> int:
-    """128 bits that are unrelated for any two lists of keys. Users' results depend on this: it must not change."""
+    """Hash the keys to 128 bits that are unrelated for any other keys. Users' results depend on these bits."""
     return int.from_bytes(hashlib.sha256("\0".join(map(str, keys)).encode(errors="surrogatepass")).digest()[:16], "big")
 
 
 class Source(Protocol):
+    """What gives seeds in place of the system's entropy, and orders listings in place of the file system."""
+
     def fresh_seed(self, what: str, caller: FrameType | None) -> int:
         """A seed for a generator that was given none. With no caller, it is a global one, in a new process or task."""
 
@@ -38,13 +39,15 @@ class Source(Protocol):
 
 
 class Seeded:
-    """Each generator gets its own stream, by its thread or task, the module that made it, and how many came before.
+    """The source that derives every seed from one number, and sorts listings.
 
-    No line number is used, so editing a script does not change its numbers.
+    Each generator gets its own stream, by its thread or task, the module that made it, and how many came before. No
+    line number is used, so editing a script does not change its numbers.
     """
 
     def __init__(self, seed: int) -> None:
         self.seed = seed
+        # How many streams have been given outside any task, by seed, owner, kind of generator and module.
         self.made: Counter[Any] = Counter()
 
     def fresh_seed(self, what: str, caller: FrameType | None) -> int:
@@ -52,9 +55,16 @@ class Seeded:
         return self.next_seed(what, "__main__" if module == "__mp_main__" else module, is_global=caller is None)
 
     def next_seed(self, what: str, maker: str, is_global: bool) -> int:
+        """The next seed for a generator of the kind `what`. A global one belongs to the process, not the thread."""
         task = lineage.current_task()
-        owner = task.name if task else lineage.process_name() if is_global else lineage.thread_name()
-        made, key = task.counts if task else self.made, (self.seed, owner, what, maker)
+        if task:
+            owner = task.name
+        elif is_global:
+            owner = lineage.process_name()
+        else:
+            owner = lineage.thread_name()
+        made = task.counts if task else self.made
+        key = (self.seed, owner, what, maker)
         made[key] += 1
         return derive(*key, made[key])
 
@@ -69,16 +79,18 @@ _installed = False
 
 
 def source() -> Source | None:
+    """The source that is in force, or None if the system's own entropy is."""
     return fixed or observed
 
 
-def get_counts() -> list[list[Any]]:
+def get_counts() -> list[list[int | str]]:
     """How many streams this thread has been given, by seed, kind and module. A resumed run must not get them again."""
     made = fixed.made if isinstance(fixed, Seeded) else {}
     return [[seed, *rest, count] for (seed, owner, *rest), count in made.items() if owner == lineage.thread_name()]
 
 
-def set_counts(counts: list[list[Any]]) -> None:
+def set_counts(counts: list[list[int | str]]) -> None:
+    """Put back what `get_counts` gave, as the calling thread's counts."""
     wanted = {(seed, lineage.thread_name(), what, maker): int(count) for seed, what, maker, count in counts}
     if isinstance(fixed, Seeded):
         others = {key: count for key, count in fixed.made.items() if key[1] != lineage.thread_name()}
@@ -86,10 +98,11 @@ def set_counts(counts: list[list[Any]]) -> None:
 
 
 def install(patches: Patches) -> None:
+    """Send unseeded generators and directory listings to `source`, in children too. A second call is ignored."""
     if _installed:
         return
     patches.attribute(sys.modules[__name__], "_installed", True)
-    lineage.install(patches)
+    children.install(patches)
     patches.append(lineage.on_new_process, _reseed_random)
     patches.append(lineage.around_task, _reseed_for_task)
     patches.wrap(random.Random, "seed", _seed_random)
@@ -98,17 +111,17 @@ def install(patches: Patches) -> None:
     for framework in FRAMEWORKS:
         if framework.seeding:
             patches.on_import(framework.name, partial(_redirect_framework, patches, framework.seeding))
-    patches.stand_in(os, "listdir", _listdir)
-    patches.stand_in(os, "scandir", _scandir)
+    listings.install(patches, _CurrentEntropy())
 
 
 def _fresh_seed(what: str) -> int | None:
+    """A seed for a generator that is being made without one, or None if it is to ask the system."""
     now, caller = source(), caller_outside("random", "numpy")
     return None if now is None or caller is None or is_standard_library(caller) else now.fresh_seed(what, caller)
 
 
 def _reseed_random() -> None:
-    """Python reseeds `random` from the system in a forked child, whatever seed the parent had."""
+    """Seed `random` in a new process. After a fork Python seeds it from the system, whatever the parent's seed was."""
     seeding.forget_seeds()
     if now := source():
         seeding.seed_generator("random", now.fresh_seed("random", None))
@@ -116,25 +129,25 @@ def _reseed_random() -> None:
 
 @contextmanager
 def _reseed_for_task() -> Iterator[None]:
-    """Which worker process gets a task is chance, so global generators that only we seeded follow the task."""
+    """Seed anew, for a task, the global generators that only we have seeded: which worker gets a task is chance."""
     if (now := source()) and lineage.is_process_thread():
         for what in seeding.left_to_us():
             seeding.seed_generator(what, now.fresh_seed(what, None))
     yield
 
 
-def _seed_random(seed: Callable[..., None], generator: random.Random, a: Any = None, version: int = 2) -> None:
+def _seed_random(seed: Callable[..., None], generator: random.Random, a: object = None, version: int = 2) -> None:
     seed(generator, _fresh_seed("random.Random") if a is None else a, version)
 
 
 def _numpy_entropy(randbits: Callable[[int], int], bits: int) -> int:
-    """Every NumPy generator that has no seed asks here."""
+    """Stand in for the function that every NumPy generator with no seed asks."""
     seed = _fresh_seed("numpy generator")
     return randbits(bits) if seed is None else seed
 
 
 def _redirect_framework(patches: Patches, generators: Seeding, _: ModuleType) -> None:
-    generators.load().redirect_entropy(patches, _ForFrameworks())
+    generators.load().redirect_entropy(patches, _CurrentEntropy())
 
 
 def _arranged(entries: list[_Entry], names: Sequence[str | bytes]) -> list[_Entry]:
@@ -142,41 +155,8 @@ def _arranged(entries: list[_Entry], names: Sequence[str | bytes]) -> list[_Entr
     return entries if now is None else [entries[i] for i in now.order(names, caller_outside())]
 
 
-class _ForFrameworks:
-    """Fills in `protocols.Entropy`."""
+class _CurrentEntropy:
+    """Fills in `protocols.Entropy` from whichever source is in force at each call."""
 
     fresh_seed = staticmethod(_fresh_seed)
     arranged = staticmethod(_arranged)
-
-
-def _listdir(listdir: Callable[..., list[Any]], /, *args: Any, **kwargs: Any) -> list[Any]:
-    names = listdir(*args, **kwargs)
-    return _arranged(names, names)
-
-
-class _Entries:
-    """What `os.scandir` returns: an iterator that is a context manager too."""
-
-    def __init__(self, entries: list[Any]) -> None:
-        self._entries = iter(entries)
-
-    def __iter__(self) -> Iterator[Any]:
-        return self
-
-    def __next__(self) -> Any:
-        return next(self._entries)
-
-    def __enter__(self) -> "_Entries":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._entries = iter(())
-
-
-def _scandir(scandir: Callable[..., Any], /, *args: Any, **kwargs: Any) -> _Entries:
-    with scandir(*args, **kwargs) as found:
-        entries = list(found)
-    return _Entries(_arranged(entries, [entry.name for entry in entries]))

@@ -1,4 +1,4 @@
-"""`get_rng_state` and `set_rng_state`. Users keep these states, and tests/data holds a sample of each format."""
+"""Saving and restoring the global generators. Users keep these states, and tests/data holds a sample of each format."""
 
 import importlib
 import random
@@ -16,24 +16,35 @@ FORMAT = 1
 
 
 class _Part(NamedTuple):
+    """One entry of a state: the module whose generators it is of, and how to read and write them."""
+
     module: str
-    get: Callable[[], Any]
+    get: Callable[[], object]
     set: Callable[[Any], object]
 
 
-def _get_python() -> list[Any]:
+def _get_python() -> list[object]:
     version, words, gaussian = random.getstate()
     return [version, list(words), gaussian]
 
 
-def _plain(value: Any) -> Any:
+def _set_python(state: list[Any]) -> None:
+    random.setstate((state[0], tuple(state[1]), state[2]))
+
+
+def _with_lists(state: dict[str, object]) -> dict[str, object]:
+    """A copy of one of NumPy's states, with a list for each array."""
+    return {key: _plain(value) for key, value in state.items()}
+
+
+def _plain(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _plain(inner) for key, inner in value.items()}
+        return _with_lists(value)
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _get_numpy() -> Any:
-    return _plain(sys.modules["numpy.random"].get_state(legacy=False))
+def _get_numpy() -> dict[str, object]:
+    return _with_lists(sys.modules["numpy.random"].get_state(legacy=False))
 
 
 def _set_numpy(state: dict[str, Any]) -> None:
@@ -53,7 +64,7 @@ def _of_framework(name: str, load: Callable[[], Generators]) -> _Part:
 _PARTS = {
     **{f.name: _of_framework(f.name, f.seeding.load) for f in reversed(FRAMEWORKS) if f.seeding},
     "numpy": _Part("numpy.random", _get_numpy, _set_numpy),
-    "python": _Part("random", _get_python, lambda state: random.setstate((state[0], tuple(state[1]), state[2]))),
+    "python": _Part("random", _get_python, _set_python),
     "derived": _Part(__name__, entropy.get_counts, entropy.set_counts),
 }
 
@@ -88,16 +99,17 @@ def set_rng_state(state: Mapping[str, Any]) -> None:
     if faults:
         raise ValueError(f"set_rng_state: the state is damaged: it {faults[0]}")
     # Some frameworks draw from the global generators as they are imported.
-    usable = {name: state[name] for name, part in _PARTS.items() if name in state and _is_importable(part.module)}
+    usable = {name: state[name] for name, part in _PARTS.items() if name in state and _import_or_warn(part.module)}
     before = get_rng_state()
     try:
-        _set(usable)
+        _set_parts(usable)
     except BaseException:
-        _set({name: before[name] for name in usable})
+        _set_parts({name: before[name] for name in usable})
         raise
 
 
-def _is_importable(module: str) -> bool:
+def _import_or_warn(module: str) -> bool:
+    """Import a module, and return whether that could be done."""
     try:
         importlib.import_module(module)
     except ImportError as error:
@@ -106,7 +118,7 @@ def _is_importable(module: str) -> bool:
     return True
 
 
-def _set(parts: Mapping[str, Any]) -> None:
+def _set_parts(parts: Mapping[str, object]) -> None:
     for name, saved in parts.items():
         try:
             with ignore():

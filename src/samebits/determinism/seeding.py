@@ -1,6 +1,5 @@
 """Seeding the global generators, now or when their modules are imported."""
 
-import operator
 import pickle
 import random
 import sys
@@ -23,13 +22,14 @@ class _Generator(NamedTuple):
     call: str
     argument: Callable[[int], _Seed]
     seed: Callable[[Any], object]
-    # What tells whether it was touched, or None if nothing does.
+    # Gives a value that changes when the generator is touched, or None if there is no such value.
     state: Callable[[], object]
     # Whether it begins from the system's entropy. If not, it has no seed until it is given one.
     seeds_itself: bool = True
 
 
 def _numpy_words(seed: int) -> _Seed:
+    """The seed as `numpy.random.seed` takes it, which is in words of 32 bits."""
     return seed if seed < 2**32 else [seed % 2**32, (seed >> 32) % 2**32]
 
 
@@ -58,28 +58,18 @@ _GENERATORS = {
     **{framework.name: _of_framework(framework.seeding) for framework in FRAMEWORKS if framework.seeding},
 }
 SELF_SEEDING = tuple(name for name, generator in _GENERATORS.items() if generator.seeds_itself)
-_KEPT = object()
-_ours: dict[str, object] = {}
-
-
-def checked_seed(seed: Any) -> int | None:
-    if seed is None:
-        return None
-    if callable(seed):
-        raise TypeError("seed is a function: as a decorator, write @samebits.deterministic() with its parentheses")
-    if isinstance(seed, bool) or not hasattr(seed, "__index__"):
-        raise TypeError(f"seed must be an integer or None, but it is {seed!r}")
-    if not 0 <= operator.index(seed) < 2**64:
-        raise ValueError(f"seed must be from 0 to 2**64 - 1, but it is {seed}")
-    return operator.index(seed)
+# The generators that we have seeded in this process, each with its state just afterwards, or with `_LEFT_TO_US` once
+# it has been found untouched.
+_seeded: dict[str, object] = {}
+_LEFT_TO_US = object()
 
 
 def seed_global_generators(
     seeds: Callable[[str], int], patches: Patches, names: Iterable[str] = _GENERATORS
 ) -> dict[str, bool]:
-    """Seed as the user's own calls would. Returns, for each generator, whether that did not have to wait for an import.
+    """Seed the global generators as the user's own calls would, each as soon as its module is imported.
 
-    `seeds` is asked only then, which may be in a forked child.
+    Returns, for each, whether that was now. `seeds` is asked only then, which may be in a forked child.
     """
     return {what: patches.on_import(what, partial(_seed_imported, what, seeds)) for what in names}
 
@@ -92,24 +82,25 @@ def seed_generator(what: str, seed: int) -> None:
     """Seed one global generator, whose module is imported."""
     generator = _GENERATORS[what]
     generator.seed(generator.argument(seed))
-    if _ours.get(what) is not _KEPT and (state := generator.state()) is not None:
-        _ours[what] = state
+    if _seeded.get(what) is not _LEFT_TO_US and (state := generator.state()) is not None:
+        _seeded[what] = state
 
 
 def describe(what: str, seed: int) -> str:
+    """The user's own call that would seed a generator as we do, such as "torch.manual_seed(3)"."""
     return f"{_GENERATORS[what].call}({_GENERATORS[what].argument(seed)})"
 
 
 def forget_seeds() -> None:
-    """A forked child's generators are its parent's."""
-    _ours.clear()
+    """Forget which generators we have seeded, as a forked child must: its generators are its parent's."""
+    _seeded.clear()
 
 
 def left_to_us() -> list[str]:
     """The generators that we seeded in this process, and that nothing had touched when this was first asked."""
-    for what, state in list(_ours.items()):
-        if state is _KEPT or state == _GENERATORS[what].state():
-            _ours[what] = _KEPT
+    for what, state in list(_seeded.items()):
+        if state is _LEFT_TO_US or state == _GENERATORS[what].state():
+            _seeded[what] = _LEFT_TO_US
         else:
-            del _ours[what]
-    return list(_ours)
+            del _seeded[what]
+    return list(_seeded)

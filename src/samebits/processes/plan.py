@@ -11,6 +11,8 @@ _SITE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 @dataclass(frozen=True)
 class Plan:
+    """Whether a process is made deterministic, whether it is recorded, and which experiment it is part of."""
+
     # With a seed, the process is made deterministic, with these arguments for `enable_determinism`.
     seed: int | None = None
     options: dict[str, object] = field(default_factory=dict)
@@ -21,6 +23,7 @@ class Plan:
     sketches: bool = False
     # Stands in for the system's entropy, so that a run can be repeated in part.
     key: int = 0
+    # Picks what uninitialized memory is filled with, so that two runs that read it differ.
     poison: int = 0
     reorder_listings: bool = False
     # When the check's first run began and this one did, in nanoseconds, to tell files that earlier runs wrote.
@@ -30,13 +33,14 @@ class Plan:
     replay: str | None = None
     other: str | None = None
     flipped: tuple[str, ...] = ()
-    # What is forced to one behaviour, each with a number that picks which: see startup/pins.py.
+    # What is forced to one behaviour, each with a number that picks which: see recording/experiments/pins.py.
     pins: dict[str, int] = field(default_factory=dict)
-    # Lines whose effect on the script's variables is recorded, by file: see startup/probes.py.
+    # Lines whose effect on the script's variables is recorded, by file: see recording/experiments/probes.py.
     probes: dict[str, list[int]] = field(default_factory=dict)
 
     def variables(self, environment: Mapping[str, str]) -> dict[str, str]:
-        """What to add to `environment`. Python runs the `sitecustomize` on its path before any script."""
+        """What to add to `environment` so that a Python process started with it carries out this plan."""
+        # Python runs the `sitecustomize` on its path before any script.
         paths = [path for path in environment.get("PYTHONPATH", "").split(os.pathsep) if path != _SITE]
         variables = {
             VARIABLE: json.dumps(asdict(self)),
@@ -48,6 +52,7 @@ class Plan:
 
 
 def inherited() -> Plan | None:
+    """The plan that this process was started with, if any."""
     text = os.environ.get(VARIABLE)
     return Plan(**json.loads(text)) if text else None
 

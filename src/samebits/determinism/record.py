@@ -1,0 +1,64 @@
+"""The record that `enable_determinism` returns, and its wording."""
+
+import itertools
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from samebits.determinism import seeding, variables
+from samebits.frameworks.loader import FRAMEWORKS
+from samebits.frameworks.protocols import Determinism
+
+_WITH_A_SEED = (
+    "a stream of its own for each generator made without a seed, and for `random` after a fork",
+    "directory listings in sorted order",
+    "the same for Python child processes, each with its own seed",
+)
+_HASH_ORDER = "the order of sets of strings, which Python fixes as it starts: use `samebits run`, or set PYTHONHASHSEED"
+
+
+@dataclass(frozen=True)
+class Record:
+    """What `enable_determinism` set, what it will set when a framework is imported, and what it could not."""
+
+    applied: tuple[str, ...]
+    on_import: tuple[str, ...]
+    too_late: tuple[str, ...]
+    unavailable: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        sections = (
+            ("Set", self.applied),
+            ("Will be set on import", self.on_import),
+            ("Too late", self.too_late),
+            ("Not available", self.unavailable),
+        )
+        return "\n".join("\n  ".join((f"{title}:", *lines)) for title, lines in sections if lines)
+
+
+def record_settings(new_variables: set[str], started: Mapping[Determinism, list[str]]) -> Record:
+    """Describe the variables and frameworks. `started` holds those that are on, with what each cannot be given."""
+    applied, on_import = variables.describe(), list[str]()
+    for framework in FRAMEWORKS:
+        if framework.switch:
+            section = on_import if sys.modules.get(framework.name) is None else applied
+            section.append(framework.switch.summary)
+    too_late = [text for determinism in started for text in determinism.too_late(new_variables)]
+    if "HOROVOD_FUSION_THRESHOLD" in new_variables and "horovod" in sys.modules:
+        too_late.append("HOROVOD_FUSION_THRESHOLD=0, if hvd.init() has been called")
+    return Record(tuple(applied), tuple(on_import), tuple(too_late), tuple(itertools.chain(*started.values())))
+
+
+def with_seed(record: Record, seed: int, is_seeded: Mapping[str, bool]) -> Record:
+    """Add what a seed did to a record. `is_seeded` is False for each global generator that waits for its import."""
+    seeded = [seeding.describe(what, seed) for what in is_seeded if is_seeded[what]]
+    waiting = [seeding.describe(what, seed) for what in is_seeded if not is_seeded[what]]
+    too_late = ["generators that were made, and children that were started, before this call"]
+    if not variables.is_hash_seed_fixed():
+        too_late.append(_HASH_ORDER)
+    return Record(
+        applied=(*record.applied, *seeded, *_WITH_A_SEED),
+        on_import=(*record.on_import, *waiting),
+        too_late=(*record.too_late, *too_late),
+        unavailable=record.unavailable,
+    )
