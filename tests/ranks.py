@@ -19,6 +19,7 @@ TORCHRUN = ["torchrun", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-
 
 
 def _run_rank(file, name, folder, rank, size, args):
+    """Join the group, run the function `name` of a test's file, and leave its result in `folder`."""
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
     function = runpy.run_path(file)[name]

@@ -12,7 +12,7 @@ from ranks import on_ranks
 
 from samebits.distributed import GradientSum, all_reduce
 from samebits.frameworks.torch.backends.memory import tensor_from
-from samebits.frameworks.torch.distributed import all_reduce as _all_reduce
+from samebits.frameworks.torch.distributed import all_reduce as all_reduce_module
 from samebits.kernels import reference
 from samebits.kernels.codes import Start
 
@@ -34,7 +34,7 @@ def hard_cases(size):
 
 def sum_hard_cases(rank, size):
     # Several rounds, of which the last is uneven.
-    _all_reduce.ROUND_BYTES["cpu"], _all_reduce._LEAST_PIECE_BYTES = 24, 24
+    all_reduce_module.ROUND_BYTES["cpu"], all_reduce_module._LEAST_PIECE_BYTES = 24, 24
     results = []
     for order in (rank, size - 1 - rank):
         tensors = [tensor_from(case[order, ...]) for case in hard_cases(size)]

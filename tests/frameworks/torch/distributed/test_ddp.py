@@ -9,13 +9,14 @@ import torch.distributed as dist
 from hard_inputs import assert_same_bytes
 from ranks import on_ranks
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks import DDPCommHookType, register_ddp_comm_hook
 from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch.nn.parallel import DistributedDataParallel as DDP
 
 import samebits
 from samebits import ops
 from samebits.distributed import ddp_hook
-from samebits.frameworks.torch.distributed import ddp_hook as _ddp
+from samebits.frameworks.torch.distributed import ddp_hook as hook_module
 
 
 def new_model(dtype=torch.float32):
@@ -71,15 +72,11 @@ def test_the_exact_mean_for_any_buckets_and_order_of_ranks_unlike_stock(size):
 
 def overlap(rank, size):
     """The first layer's gradient and the last layer's reduction each wait for the other to be under way."""
-    net, asked, reduced, reduce = (
-        hooked(new_model(), bucket_cap_mb=0.001),
-        threading.Event(),
-        threading.Event(),
-        _ddp.reduce_in_place,
-    )
+    net, reduce = hooked(new_model(), bucket_cap_mb=0.001), hook_module.reduce_in_place
+    asked, reduced = threading.Event(), threading.Event()
     gradients(net, rank)
     seen = []
-    _ddp.reduce_in_place = lambda *args: (seen.append(asked.wait(30)), reduce(*args), reduced.set())
+    hook_module.reduce_in_place = lambda *args: (seen.append(asked.wait(30)), reduce(*args), reduced.set())
     net.module[0].weight.register_hook(lambda _: asked.set() or seen.append(reduced.wait(30)))
     gradients(net, rank, steps=1)
     return len(seen) > 2 and all(seen)
@@ -118,6 +115,52 @@ def get_the_hook(rank, size):
 
 def test_determinism_gives_the_hook_to_models_that_have_none():
     assert on_ranks(get_the_hook, 3) == [["made before", "made after", "a copy", "compiled"]] * 3
+
+
+def fill_with_state(state, bucket):
+    future = torch.futures.Future()
+    future.set_result(bucket.buffer().fill_(state))
+    return future
+
+
+LATE_HOOKS = {
+    "the user's": lambda net: net.register_comm_hook(state=7.0, hook=fill_with_state),
+    "PyTorch's in Python": lambda net: register_ddp_comm_hook(DDPCommHookType.FP16_COMPRESS, net),
+    "PyTorch's average in C++": lambda net: net._register_builtin_comm_hook(dist.BuiltinCommHookType.ALLREDUCE),
+    "PyTorch's float16 in C++": lambda net: net._register_builtin_comm_hook(dist.BuiltinCommHookType.FP16_COMPRESS),
+}
+
+
+def hook_after_determinism(rank, size):
+    for name, register in LATE_HOOKS.items():
+        register(untouched := DDP(new_model()))
+        expected = gradients(untouched, rank)
+        hooked_while_off, hooked_while_on = DDP(new_model()), DDP(new_model())
+        with samebits.deterministic():
+            gradients(hooked_while_off, rank, steps=1)
+            gradients(hooked_while_on, rank, steps=1)
+            register(hooked_while_on)
+        register(hooked_while_off)
+        for net in (hooked_while_off, hooked_while_on):
+            assert torch.equal(gradients(net, rank), expected), name
+            with samebits.deterministic():
+                assert torch.equal(gradients(net, rank), expected), name
+            with pytest.raises(RuntimeError, match="only be called once"):
+                register(net)
+
+    with samebits.deterministic():
+        (net := DDP(nn.Linear(1, 1, bias=False)))(torch.ones(1)).backward()
+    with pytest.raises(TypeError, match="must be callable"):
+        net.register_comm_hook(None, "no hook")
+    with net.join(divide_by_initial_world_size=False):
+        for _ in range(1 + rank):
+            net.zero_grad()
+            net(torch.tensor([6.0])).backward()
+    return net.module.weight.grad.item()
+
+
+def test_a_model_that_ran_under_determinism_takes_any_hook_and_averages_as_stock_afterwards():
+    assert on_ranks(hook_after_determinism, 2) == [6, 6]
 
 
 def sparse_and_uneven(rank, size):

@@ -9,8 +9,7 @@ from torch import nn
 
 from samebits.distributed import GradientSum
 from samebits.frameworks.torch.backends.memory import tensor_from
-from samebits.frameworks.torch.distributed import gradient_sum as _gradient_sum
-from samebits.frameworks.torch.distributed import running_sums as _running_sums
+from samebits.frameworks.torch.distributed import gradient_sum, running_sums
 from samebits.kernels import reference
 from samebits.kernels.codes import Start
 
@@ -33,7 +32,7 @@ def exact_sum(stack):
 
 
 def sum_a_share(rank, size, owners):
-    _gradient_sum.BUCKET_ELEMENTS, _running_sums._HOST_STEP = 50, 16
+    gradient_sum.BUCKET_ELEMENTS, running_sums._HOST_STEP = 50, 16
     cases = hard_gradients()
     parameters = [tensor_from(stack[0, ...]).requires_grad_() for stack, _ in cases]
     total, results = GradientSum(iter(parameters)), []
@@ -66,7 +65,7 @@ def test_the_reference_bytes_however_the_ranks_share_the_micro_batches(owners):
 
 @pytest.mark.parametrize("flushing", [False, True])
 def test_with_no_process_group(flushing, monkeypatch):
-    for module, name in ((_gradient_sum, "BUCKET_ELEMENTS"), (_running_sums, "_HOST_STEP")):
+    for module, name in ((gradient_sum, "BUCKET_ELEMENTS"), (running_sums, "_HOST_STEP")):
         monkeypatch.setattr(module, name, getattr(module, name))
     torch.set_flush_denormal(flushing)
     try:
@@ -77,27 +76,27 @@ def test_with_no_process_group(flushing, monkeypatch):
 
 
 def test_the_steps_that_a_gpu_takes_give_the_same_bytes(monkeypatch):
-    start = _running_sums.RunningSums.__init__
+    start = running_sums.RunningSums.__init__
 
     def with_torch(self, *args):
         start(self, *args)
         self._is_on_host, self._xp = False, torch
 
-    for module, name in ((_gradient_sum, "BUCKET_ELEMENTS"), (_running_sums, "_HOST_STEP")):
+    for module, name in ((gradient_sum, "BUCKET_ELEMENTS"), (running_sums, "_HOST_STEP")):
         monkeypatch.setattr(module, name, getattr(module, name))
-    monkeypatch.setattr(_running_sums.RunningSums, "__init__", with_torch)
+    monkeypatch.setattr(running_sums.RunningSums, "__init__", with_torch)
     assert_exact(sum_a_share(0, 1, [0] * BATCHES))
 
 
 @pytest.mark.parametrize(("kind", "most"), [("normal", 0.01), ("any-exponent", 7)])
 def test_the_spill_does_not_grow_with_the_number_of_micro_batches(kind, most):
-    rng, sums = np.random.default_rng(1), _running_sums.RunningSums(200, torch.device("cpu"))
+    rng, sums = np.random.default_rng(1), running_sums.RunningSums(200, torch.device("cpu"))
     terms = hard_values(rng, kind, (1000, 200), "float32")
     for row in terms:
         sums.add(0, tensor_from(row))
     at, lost = sums.spill()
     assert len(at) <= max(most * 200, 20)
-    actual = _running_sums.rounded_sums(sums.doubles[None], at, lost, torch.float32)
+    actual = running_sums.rounded_sums(sums.doubles[None], at, lost, torch.float32)
     assert_same_bytes(actual[:9], exact_sum(terms[:, :9]))
 
 

@@ -1,9 +1,9 @@
 """The exact sum over the ranks. Each rank is sent one slice by all the others, sums it, and shares the result."""
 
 import math
-from typing import Any
 
 import torch
+import torch.distributed as dist
 from torch import Tensor
 
 from samebits.frameworks.torch.backends.devices import backend_for
@@ -17,7 +17,7 @@ ROUND_BYTES = {"cpu": 1 << 22, "cuda": 1 << 26}
 _LEAST_PIECE_BYTES = 1 << 16
 
 
-def all_reduce(tensor: Tensor, group: Any = None) -> None:
+def all_reduce(tensor: Tensor, group: dist.ProcessGroup | None = None) -> None:
     """Replace `tensor` on every rank of `group` by the exact sum over those ranks, rounded once.
 
     The result does not depend on which rank holds which tensor. Every rank must call this with the same shape and type,
@@ -39,10 +39,12 @@ def all_reduce(tensor: Tensor, group: Any = None) -> None:
 
 
 def describe(tensor: Tensor) -> str:
+    """A tensor's type and shape, such as "float32[2, 3]"."""
     return f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)}"
 
 
 def fault_of(tensor: Tensor) -> str | None:
+    """What keeps a tensor from being summed in place, worded to follow "it is", or None."""
     if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
         return f"a {type(tensor).__name__}"
     if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_meta:
@@ -55,7 +57,7 @@ def fault_of(tensor: Tensor) -> str | None:
 
 
 def reduce_in_place(ranks: Ranks, tensor: Tensor, divisor: int = 1) -> None:
-    """For a tensor on which the ranks agree. The sum is divided as the contract's mean is."""
+    """Sum a tensor over ranks that agree on its shape and type. The sum is divided as the contract's mean is."""
     packed = tensor.to(ranks.carrier(tensor.device)).resolve_conj().resolve_neg().contiguous()
     _reduce_flat(ranks, (torch.view_as_real(packed) if packed.is_complex() else packed).view(-1), divisor)
     if packed is not tensor:
@@ -63,6 +65,7 @@ def reduce_in_place(ranks: Ranks, tensor: Tensor, divisor: int = 1) -> None:
 
 
 def _reduce_flat(ranks: Ranks, flat: Tensor, divisor: int) -> None:
+    """Do `reduce_in_place` for a contiguous vector of real numbers on the carrier."""
     if ranks.size == 1:
         if flat.is_floating_point():
             flat.masked_fill_(flat.isnan(), math.nan)
@@ -73,7 +76,13 @@ def _reduce_flat(ranks: Ranks, flat: Tensor, divisor: int) -> None:
         theirs = uninitialized((1, len(flat)), flat.dtype, flat.device)
         ranks.exchange({peers[0]: [flat]}, {peers[0]: [theirs]})
         add_rows(flat, theirs, divisor)
-        return
+    else:
+        _reduce_in_rounds(ranks, flat, divisor, round_bytes)
+
+
+def _reduce_in_rounds(ranks: Ranks, flat: Tensor, divisor: int, round_bytes: int) -> None:
+    """Sum this rank's slice a piece at a time, and share each piece as soon as it is done."""
+    peers = ranks.peers
     size = max(round_bytes // len(peers), _LEAST_PIECE_BYTES) // flat.itemsize
     longest = -(-len(flat) // ranks.size)
     rounds = -(-longest // size)
@@ -86,7 +95,7 @@ def _reduce_flat(ranks: Ranks, flat: Tensor, divisor: int) -> None:
     def inbox(turn: int) -> Tensor:
         return inboxes[turn % 2, :, : len(piece(ranks.rank, turn))]
 
-    def collect(turn: int) -> list[Any]:
+    def collect(turn: int) -> "list[dist.Work]":
         if turn == rounds:
             return []
         sends = {peer: [piece(peer, turn)] for peer in peers}
@@ -106,11 +115,13 @@ def add_rows(total: Tensor, rows: Tensor, divisor: int = 1) -> None:
     """Add the rows of a matrix to a contiguous vector, exactly, and then divide."""
     backend = backend_for(total.device)
     if backend is None:
-        add_rows(on_host := total.cpu(), rows.cpu(), divisor)
+        on_host = total.cpu()
+        add_rows(on_host, rows.cpu(), divisor)
         total.copy_(on_host)
     elif total.numel():
         # A sum of float16s may overflow where their mean does not.
-        if (wide := total.float() if divisor > 1 and total.dtype is torch.float16 else None) is not None:
+        wide = total.float() if divisor > 1 and total.dtype is torch.float16 else None
+        if wide is not None:
             add_rows(wide, rows.float(), divisor)
         dst, ids = backend.view(total)[None], torch.zeros(len(rows), dtype=torch.int32, device=total.device)
         backend.reduce_rows(

@@ -1,6 +1,5 @@
 """The running sums of a few parameters' gradients, and their totals over the ranks."""
 
-import itertools
 from typing import NamedTuple
 
 import torch
@@ -17,46 +16,66 @@ from samebits.frameworks.torch.distributed.sparse import merged
 class Use(NamedTuple):
     """What gradients a parameter has had, as numbers that the ranks can add up."""
 
+    # On how many ranks it has had a dense gradient, and on how many a sparse one.
     dense: int
     sparse: int
+    # The number of sparse dimensions, added up over the latter.
     sparse_dims: int
+
+    @property
+    def has_gradient(self) -> bool:
+        return bool(self.dense or self.sparse)
 
 
 class Bucket:
-    """Parameters of one type on one device, end to end. It takes no memory until one of them has a gradient."""
+    """The gradient sums of some parameters of one type on one device, end to end.
+
+    It takes no memory until one of them has a gradient. Users' pickles hold its attributes.
+    """
 
     def __init__(self, dtype: torch.dtype, device: torch.device) -> None:
         self._dtype, self._device = dtype, device
         self.parameters: list[Tensor] = []
-        # In real numbers, of which a complex one is two.
+        # Where each parameter starts, and where the last ends, in real numbers, of which a complex one is two.
         self.bounds = [0]
         self._sums: RunningSums | None = None
+        # The positions of the parameters that have had a dense gradient.
         self._dense: set[int] = set()
         # For each parameter with sparse gradients, where they had entries.
         self._touched: dict[int, Tensor] = {}
 
-    def take(self, parameter: Tensor) -> None:
+    def append(self, parameter: Tensor) -> None:
         self.parameters.append(parameter)
-        self.bounds.append(self.bounds[-1] + parameter.numel() * (1 + parameter.is_complex()))
+        self.bounds.append(self.bounds[-1] + parameter.numel() * (2 if parameter.is_complex() else 1))
 
     def add(self) -> None:
-        given = [(number, p.grad) for number, p in enumerate(self.parameters) if p.grad is not None]
+        """Take each parameter's `.grad` into the sums, and set it to None."""
         # Neighbours are added together, since a GPU is waited for at each addition.
-        for _, run in itertools.groupby(enumerate(given), lambda pair: pair[1][0] - pair[0]):
-            members = [member for _, member in run]
-            parts = [self._flattened(*member) for member in members]
+        for run in self._runs_of_gradients():
+            parts = [self._flattened(number, gradient) for number, gradient in run.items()]
             self._sums = self._sums or RunningSums(self.bounds[-1], self._device)
-            self._sums.add(self.bounds[members[0][0]], torch.cat(parts) if len(parts) > 1 else parts[0])
-            for number, _gradient in members:
+            self._sums.add(self.bounds[min(run)], torch.cat(parts) if len(parts) > 1 else parts[0])
+            for number in run:
                 self.parameters[number].grad = None
 
+    def _runs_of_gradients(self) -> list[dict[int, Tensor]]:
+        """The gradients by their parameters' positions, split wherever a parameter has none."""
+        runs: list[dict[int, Tensor]] = []
+        for number, parameter in enumerate(self.parameters):
+            if (gradient := parameter.grad) is not None:
+                if not runs or number - 1 not in runs[-1]:
+                    runs.append({})
+                runs[-1][number] = gradient
+        return runs
+
     def _flattened(self, number: int, gradient: Tensor) -> Tensor:
+        """A gradient as a dense vector of real numbers. It also notes what kind of gradient the parameter had."""
         if gradient.is_sparse:
             entries = merged(internals.sparse_indices(gradient), internals.sparse_values(gradient), gradient.shape)
-            places, leading = tuple(internals.sparse_indices(entries)), gradient.shape[: gradient.sparse_dim()]
-            self._touched.setdefault(number, internals.sparse_indices(entries).new_zeros(leading, dtype=torch.bool))[
-                places
-            ] = True
+            indices, leading = internals.sparse_indices(entries), gradient.shape[: gradient.sparse_dim()]
+            touched = self._touched.setdefault(number, indices.new_zeros(leading, dtype=torch.bool))
+            places = tuple(indices)
+            touched[places] = True
             gradient = torch.zeros(gradient.shape, dtype=gradient.dtype, device=self._device)
             gradient[places] = internals.sparse_values(entries)
         else:
@@ -64,16 +83,18 @@ class Bucket:
         return (torch.view_as_real(gradient.resolve_conj()) if gradient.is_complex() else gradient).reshape(-1)
 
     def uses(self) -> list[Use]:
-        ranks = {number: touched.ndim for number, touched in self._touched.items()}
-        return [Use(int(n in self._dense), int(n in ranks), ranks.get(n, 0)) for n in range(len(self.parameters))]
+        """What gradients each parameter has had on this rank."""
+        dims = {number: touched.ndim for number, touched in self._touched.items()}
+        return [Use(int(n in self._dense), int(n in dims), dims.get(n, 0)) for n in range(len(self.parameters))]
 
     def finish(self, ranks: Ranks, uses: list[Use]) -> list[Tensor | None]:
-        if not any(use.dense or use.sparse for use in uses):
+        """Each parameter's sum over all the ranks, given their `uses` added up. It is sparse if every gradient was."""
+        if not any(use.has_gradient for use in uses):
             return [None] * len(uses)
         flat = _total(ranks, self._sums or RunningSums(self.bounds[-1], self._device), self._dtype.to_real())
         gradients: list[Tensor | None] = []
         for number, (parameter, use) in enumerate(zip(self.parameters, uses, strict=True)):
-            if not (use.dense or use.sparse):
+            if not use.has_gradient:
                 gradients.append(None)
                 continue
             gradient = torch.empty_like(parameter, dtype=self._dtype, requires_grad=False)
@@ -89,7 +110,10 @@ class Bucket:
 
 
 def _total(ranks: Ranks, sums: RunningSums, dtype: torch.dtype) -> Tensor:
-    """Each rank is sent one slice of the others' doubles and spills, rounds its sums, and shares them."""
+    """Add up the running sums of all the ranks, and round them once to `dtype`.
+
+    Each rank is sent one slice of the others' doubles and spills, rounds its sums, and shares them.
+    """
     carrier, peers = ranks.carrier(sums.doubles.device), ranks.peers
     doubles, (at, lost) = sums.doubles.to(carrier), (part.to(carrier) for part in sums.spill())
     if not peers:

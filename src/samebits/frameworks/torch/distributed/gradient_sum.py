@@ -2,9 +2,9 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import Any
 
 import torch
+import torch.distributed as dist
 from torch import Tensor
 
 from samebits.arrays.fingerprints import fingerprint
@@ -33,7 +33,7 @@ class GradientSum:
     It takes the place of `DistributedDataParallel`, and needs no process group. Ranks must start from equal weights.
     """
 
-    def __init__(self, parameters: Iterable[Tensor], group: Any = None) -> None:
+    def __init__(self, parameters: Iterable[Tensor], group: dist.ProcessGroup | None = None) -> None:
         given = [parameters] if isinstance(parameters, Tensor) else list(parameters)
         for position, parameter in enumerate(given):
             if fault := _fault_of(parameter):
@@ -42,6 +42,7 @@ class GradientSum:
                 )
         if not given:
             raise ValueError("GradientSum: parameters is empty; a generator can be read only once")
+        # Users' pickles hold these attributes.
         self._parameters = list({id(parameter): parameter for parameter in given}.values())
         self._group = group
         self._has_finished = False
@@ -66,18 +67,11 @@ class GradientSum:
         ranks = Ranks("GradientSum.finish", self._group)
         with unobserved():
             buckets = self._laid_out()
-            layout = [[describe(parameter) for parameter in bucket.parameters] for bucket in buckets]
-            count, device = sum(p.numel() for p in self._parameters), self._parameters[0].device
-            forgot = any(_was_not_added(parameter.grad) for parameter in self._parameters)
-            if ranks.agree(f"{len(self._parameters)} parameters of {count:,} elements", device, repr(layout), forgot):
-                raise RuntimeError(
-                    "GradientSum.finish: a rank has a gradient that was never added, and would be lost. "
-                    "Call add() after each backward pass, and zero_grad() after each step."
-                )
+            self._check_ranks(ranks, buckets)
             if not self._has_finished and ranks.size > 1:
                 self._warn_of_other_weights(ranks)
             self._has_finished = True
-            uses = torch.tensor([use for bucket in buckets for use in bucket.uses()], device=device)
+            uses = torch.tensor([use for bucket in buckets for use in bucket.uses()], device=self._parameters[0].device)
             reduce_in_place(ranks, uses)
             everywhere = map(Use._make, uses.tolist())
             results = [bucket.finish(ranks, [next(everywhere) for _ in bucket.parameters]) for bucket in buckets]
@@ -89,6 +83,19 @@ class GradientSum:
                     mark_received(gradient)
         self._buckets = []
 
+    def _check_ranks(self, ranks: Ranks, buckets: list[Bucket]) -> None:
+        """Raise on every rank if their parameters differ, or if any has a gradient that it did not add."""
+        layout = [[describe(parameter) for parameter in bucket.parameters] for bucket in buckets]
+        count, device = sum(p.numel() for p in self._parameters), self._parameters[0].device
+        description = f"{len(self._parameters)} parameters of {count:,} elements"
+        forgot = any(_was_not_added(parameter.grad) for parameter in self._parameters)
+        ranks_that_forgot = ranks.agree(description, device, repr(layout), number=int(forgot))
+        if ranks_that_forgot:
+            raise RuntimeError(
+                "GradientSum.finish: a rank has a gradient that was never added, and would be lost. "
+                "Call add() after each backward pass, and zero_grad() after each step."
+            )
+
     def _warn_of_other_weights(self, ranks: Ranks) -> None:
         mine = torch.tensor(
             int(fingerprint(self._parameters)[:15], 16), device=ranks.carrier(self._parameters[0].device)
@@ -97,19 +104,21 @@ class GradientSum:
             _warn("GradientSum: the ranks hold different weights. Build the model from one seed, or broadcast it.")
 
     def _laid_out(self) -> list[Bucket]:
-        """Anew for each sum, since parameters may have been moved, cast or frozen."""
+        """The buckets. They are made anew for each sum, since parameters may have been moved, cast or frozen."""
         if not self._buckets:
             filling: dict[object, Bucket] = {}
             for parameter in self._parameters:
-                kind = _gradient_type(parameter), parameter.device, parameter.requires_grad
+                dtype, device = _gradient_type(parameter), parameter.device
+                kind = dtype, device, parameter.requires_grad
                 if kind not in filling or filling[kind].bounds[-1] + parameter.numel() > BUCKET_ELEMENTS:
-                    filling[kind] = Bucket(*kind[:2])
+                    filling[kind] = Bucket(dtype, device)
                     self._buckets.append(filling[kind])
-                filling[kind].take(parameter)
+                filling[kind].append(parameter)
         return self._buckets
 
 
 def _fault_of(parameter: object) -> str | None:
+    """What keeps a parameter's gradients from being summed, worded to follow "it is", or None."""
     if not isinstance(parameter, Tensor):
         return f"a {type(parameter).__name__}"
     if not (parameter.is_floating_point() or parameter.is_complex()):
@@ -138,9 +147,12 @@ def _was_not_cleared(gradient: Tensor | None) -> bool:
 
 
 def _is_last_sum(gradient: Tensor) -> bool:
-    """Zeroing a sum in place and then a backward pass would have made two changes to it."""
-    return internals.version_of(gradient) <= getattr(gradient, "_samebits_version", -2) + 1
+    """Whether a gradient still holds the sum that `finish` left in it."""
+    finished_at: int | None = getattr(gradient, "_samebits_version", None)
+    # Zeroing a sum in place and then a backward pass would have made two changes to it.
+    return finished_at is not None and internals.version_of(gradient) <= finished_at + 1
 
 
 def _warn(message: str) -> None:
+    """Warn at the user's line."""
     warnings.warn_explicit(message, UserWarning, *(user_line() or ("samebits", 0)))

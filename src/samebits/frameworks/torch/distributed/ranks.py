@@ -4,18 +4,35 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Any, cast
+from enum import IntEnum
+from typing import NamedTuple
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 from xxhash import xxh3_64_intdigest
 
-# Gloo matches messages by tag, so two threads, each with its own, cannot take each other's. NCCL has none.
-CALLER, BACKGROUND, _UNANSWERED = range(0x5B175, 0x5B178)
 
-# A digest of the call, a number to add up, and the start of the call's description.
-_HEADER = struct.Struct("<Qq80s")
+class Tag(IntEnum):
+    """What Gloo matches messages by, so that two threads cannot take each other's. NCCL has no tags."""
+
+    CALLER = 0x5B175
+    BACKGROUND = 0x5B176
+    # No rank ever sends with this one.
+    UNANSWERED = 0x5B177
+
+
+class _Header(NamedTuple):
+    """What a rank tells the others before a collective."""
+
+    digest: int
+    # One that the ranks add up.
+    number: int
+    # Only its start, padded with zeros.
+    description: bytes
+
+
+_HEADER_FORMAT = struct.Struct("<Qq80s")
 _CPU = torch.device("cpu")
 
 # By rank, the contiguous tensors to send there, or to receive from there, in order.
@@ -23,40 +40,45 @@ Messages = Mapping[int, Sequence[Tensor]]
 
 
 class Ranks:
-    """With no process group, this process is the only rank."""
+    """The ranks of a process group as one collective sees them. With no group, this process is the only rank."""
 
-    def __init__(self, op: str, group: Any, tag: int = CALLER) -> None:
-        self.op, self._tag = op, tag
+    def __init__(self, op: str, group: dist.ProcessGroup | None, tag: Tag = Tag.CALLER) -> None:
+        self.op, self._tag = op, tag.value
         self.rank, self.size = 0, 1
-        self.group: Any = None
+        self.group: dist.ProcessGroup | None = None
+        # The backend, such as "gloo", for each type of device.
         self._backends: dict[str, str] = {}
         if group is None and not (dist.is_available() and dist.is_initialized()):
             return
-        if group is dist.GroupMember.NON_GROUP_MEMBER:
+        # `new_group` gives this integer, in place of a group, to a rank that it leaves out.
+        if group is dist.GroupMember.NON_GROUP_MEMBER:  # type: ignore[comparison-overlap]
             raise ValueError(f"{op}: rank {dist.get_rank()} is not in the group")
         if not (group is None or isinstance(group, dist.ProcessGroup)):
             raise TypeError(f"{op}: group must be a process group or None, but it is {group!r}")
-        self.group = group or cast(Any, dist.group.WORLD)
+        self.group = group or dist.group.WORLD
+        assert self.group is not None
         self.rank, self.size = self.group.rank(), self.group.size()
         pairs = (pair.partition(":") for pair in dist.get_backend_config(self.group).split(","))
         self._backends = {device: backend for device, _, backend in pairs}
 
     @property
     def peers(self) -> list[int]:
-        """Each rank starts with the next, so that not all send to one at once."""
+        """The other ranks. Each rank starts with the next, so that not all send to one at once."""
         return [(self.rank + step) % self.size for step in range(1, self.size)]
 
     def share(self, count: int, rank: int) -> slice:
+        """The part of `count` elements that a rank sums."""
         return slice(count * rank // self.size, count * (rank + 1) // self.size)
 
     def carrier(self, device: torch.device) -> torch.device:
-        """The device whose memory the back end sends from. Gloo sends only from the host's, and NCCL never does."""
+        """The device whose memory the group sends from. Gloo sends only from the host's, and NCCL never does."""
         backend = self._backends.get(device.type)
         if self.size == 1 or backend not in (None, "gloo"):
             return device
         return _CPU if "cpu" in self._backends else torch.device("cuda", torch.cuda.current_device())
 
-    def start(self, sends: Messages, receives: Messages) -> list[Any]:
+    def start(self, sends: Messages, receives: Messages) -> "list[dist.Work]":
+        """Begin the sends and receives as one batch, and return what to `wait` for."""
         operations = [
             dist.P2POp(call, tensor.view(-1).view(torch.uint8), group=self.group, tag=self._tag, group_peer=peer)
             for call, messages in ((dist.irecv, receives), (dist.isend, sends))
@@ -67,7 +89,7 @@ class Ranks:
         with self._reporting_losses():
             return dist.batch_isend_irecv(operations) if operations else []
 
-    def wait(self, works: list[Any]) -> None:
+    def wait(self, works: "list[dist.Work]") -> None:
         with self._reporting_losses():
             for work in works:
                 work.wait()
@@ -91,19 +113,25 @@ class Ranks:
         if self.size == 1:
             return number
         digest = xxh3_64_intdigest(f"{self.op} {description} {detail}".encode())
-        header = bytearray(_HEADER.pack(digest, number, description.encode()))
-        # With a CPU back end, the header does not depend on where this rank's tensor is.
+        header = bytearray(_HEADER_FORMAT.pack(digest, number, description.encode()))
+        # With a CPU backend, the header does not depend on where this rank's tensor is.
         carrier = self.carrier(_CPU if "cpu" in self._backends else device)
         gathered = self.gather(torch.frombuffer(header, dtype=torch.uint8).to(carrier))
-        headers = list(_HEADER.iter_unpack(gathered.cpu().numpy().tobytes()))
-        if other := next((rank for rank, theirs in enumerate(headers) if theirs[0] != headers[0][0]), None):
-            first, second = (headers[rank][2].rstrip(b"\0").decode(errors="replace") for rank in (0, other))
-            second = "as many, but with other shapes or types, or in another order" if first == second else second
-            raise RuntimeError(f"{self.op}: the ranks disagree: rank 0 has {first}, and rank {other} has {second}")
-        return sum(theirs[1] for theirs in headers)
+        headers = list(map(_Header._make, _HEADER_FORMAT.iter_unpack(gathered.cpu().numpy().tobytes())))
+        for rank, theirs in enumerate(headers):
+            if theirs.digest != headers[0].digest:
+                raise self._disagreement(headers, rank)
+        return sum(theirs.number for theirs in headers)
+
+    def _disagreement(self, headers: list[_Header], other: int) -> RuntimeError:
+        first, second = (headers[rank].description.rstrip(b"\0").decode(errors="replace") for rank in (0, other))
+        if first == second:
+            second = "as many, but with other shapes or types, or in another order"
+        return RuntimeError(f"{self.op}: the ranks disagree: rank 0 has {first}, and rank {other} has {second}")
 
     @contextmanager
     def _reporting_losses(self) -> Iterator[None]:
+        """A block in which a failed message becomes an error that names the op, and frees the other ranks."""
         try:
             yield
         except RuntimeError as error:
@@ -113,8 +141,9 @@ class Ranks:
             ) from error
 
     def _hang_up(self) -> None:
-        """Ranks may be waiting for this one. Gloo closes all of a group's connections when a wait times out."""
-        if self._backends.get("cpu") == "gloo":
+        """Free the ranks that may be waiting for this one: Gloo closes a group's connections when a wait times out."""
+        if self.group is not None and self._backends.get("cpu") == "gloo":
             for peer in self.peers:
                 with suppress(RuntimeError):
-                    self.group.recv([torch.zeros(1, device=_CPU)], peer, _UNANSWERED).wait(timedelta(milliseconds=1))
+                    never = self.group.recv([torch.zeros(1, device=_CPU)], peer, Tag.UNANSWERED.value)
+                    never.wait(timedelta(milliseconds=1))

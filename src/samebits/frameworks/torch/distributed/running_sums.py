@@ -5,7 +5,7 @@ the same way. A level holds numbers some 2**30 to 2**53 times smaller than the o
 """
 
 import math
-from typing import Any
+from types import ModuleType
 
 import torch
 from torch import Tensor
@@ -24,13 +24,13 @@ _SUM = Reduce("sum")
 
 
 class RunningSums:
-    """On the host it computes with NumPy, in one thread whose floating-point mode can be set."""
+    """A vector of exact sums. On the host it computes with NumPy, in one thread whose floating-point mode it sets."""
 
     def __init__(self, count: int, device: torch.device) -> None:
         # Adding to -0 changes nothing, not even the sign of a zero.
         self.doubles = torch.full((count,), -0.0, dtype=torch.float64, device=device)
         self._is_on_host = device.type == "cpu"
-        self._xp: Any = CPU.xp if self._is_on_host else torch
+        self._xp: ModuleType = CPU.xp if self._is_on_host else torch
         # Each level's positions, which are sorted, and its values.
         self._levels: list[tuple[View, View]] = []
 
@@ -64,8 +64,13 @@ class RunningSums:
             self._spill(*(xp.concatenate(parts) for parts in zip(*spills, strict=True)))
 
     def _spill(self, at: View, lost: View) -> None:
+        """Add `lost` to the first level at the positions `at`, and what that loses to the next, and so on."""
         xp, depth = self._xp, 0
-        while len(at := at[is_lost := lost != 0]):
+        while True:
+            is_lost = lost != 0
+            at = at[is_lost]
+            if not len(at):
+                return
             lost = lost[is_lost]
             if depth == len(self._levels):
                 self._levels.append((at, lost))
@@ -76,12 +81,13 @@ class RunningSums:
             new_at, new_lost, at, slot = at[is_new], lost[is_new], at[~is_new], slot[~is_new]
             sums[slot], lost = _add_exactly(xp, sums[slot], lost[~is_new])
             if len(new_at):
-                order = xp.argsort(places := xp.concatenate([places, new_at]))
+                places = xp.concatenate([places, new_at])
+                order = xp.argsort(places)
                 self._levels[depth] = places[order], xp.concatenate([sums, new_lost])[order]
             depth += 1
 
 
-def _add_exactly(xp: Any, old: View, x: View) -> tuple[View, View]:
+def _add_exactly(xp: ModuleType, old: View, x: View) -> tuple[View, View]:
     """The new sums, and what they lack. A term that would make a sum overflow is left out whole."""
     new = old + x
     lost = xp.where(abs(old) >= abs(x), x - (new - old), old - (new - x))
@@ -92,6 +98,7 @@ def _add_exactly(xp: Any, old: View, x: View) -> tuple[View, View]:
 
 def rounded_sums(rows: Tensor, at: Tensor, lost: Tensor, dtype: torch.dtype) -> Tensor:
     """Each column of a matrix of doubles, with the values `lost` added at the columns `at`, summed and rounded once."""
+    # `near` is the nearest double, and `rest` is what that lacks, which only a narrower type needs.
     near, rest = rows[0].clone(), None
     if len(rows) > 1:
         add_rows(near, rows[1:])
@@ -122,16 +129,18 @@ def _narrowed(near: Tensor, rest: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _make_odd(near: Tensor, rest: Tensor) -> None:
-    """Few are inexact. The rest of an infinity or a NaN means nothing."""
+    """Round `near + rest` to odd, in `near`: where `rest` is not zero, an even number moves one step towards it."""
+    # Few are inexact.
     (at,) = rest.nonzero(as_tuple=True)
     bits = near.view(torch.int64 if near.itemsize == 8 else torch.int32)
     old, lost = bits[at], rest[at]
+    # The rest of an infinity or a NaN means nothing.
     is_nudged = lost.isfinite() & (old & 1 == 0)
     bits[at] = torch.where(is_nudged, torch.where((lost < 0) == (old < 0), old + 1, old - 1), old)
 
 
 def _cast(x: Tensor, dtype: torch.dtype) -> Tensor:
-    """PyTorch's own threads may flush subnormals."""
+    """Convert to another floating type, keeping subnormals, which PyTorch's own threads may flush."""
     if not x.is_cpu:
         return x.to(dtype)
     out = uninitialized(x.shape, dtype)

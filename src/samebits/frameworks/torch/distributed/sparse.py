@@ -22,6 +22,7 @@ def merged(indices: Tensor, values: Tensor, shape: torch.Size) -> Tensor:
 
 
 def sparse_mean(ranks: Ranks, tensor: Tensor, divisor: int) -> Tensor:
+    """A new coalesced tensor: the exact sum of every rank's sparse tensor, divided by `divisor`."""
     carrier = ranks.carrier(tensor.device)
     mine = [
         internals.sparse_indices(tensor).T.to(carrier).contiguous(),
@@ -34,5 +35,6 @@ def sparse_mean(ranks: Ranks, tensor: Tensor, divisor: int) -> Tensor:
     total = merged(indices.T, values, tensor.shape)
     sums = internals.sparse_values(total)
     sums = (torch.view_as_real(sums) if sums.is_complex() else sums).view(-1)
+    # With no rows to add, this only divides.
     add_rows(sums, sums.new_zeros(0, len(sums)), divisor)
     return total.to(tensor.device)
