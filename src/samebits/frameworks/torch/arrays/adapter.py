@@ -1,4 +1,4 @@
-"""The adapter for PyTorch, with the primitives' gradients."""
+"""The adapter through which the ops work on PyTorch's tensors."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from samebits.arrays.adapter import Adapter
-from samebits.arrays.gradients import SUM, ReduceDerivative, push_product_of_others
 from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.arrays import gradients
 from samebits.frameworks.torch.arrays.dense import TorchDense
 from samebits.frameworks.torch.arrays.operators import reduce_for_op
 from samebits.frameworks.torch.backends import memory
@@ -21,116 +21,11 @@ _NAMES = {dtype: name for name, dtype in _TYPES.items()}
 _RAW_TYPES = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
-class _Reduce(torch.autograd.Function):
-    generate_vmap_rule = True
+def _can_skip_dispatcher(*tensors: Tensor | None) -> bool:
+    """Whether a kernel may be called directly, which saves most of a small call's time.
 
-    @staticmethod
-    def forward(base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: "_Opaque") -> Any:
-        return torch.ops.samebits.reduce_rows(base, ids, src, segments, *how.value)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        base, ids, src, ctx.segments, how = inputs
-        ctx.how, ctx.has_base = how.value, base is not None
-        _save(ctx, ids, *((base, src, output) if ctx.how.reduction in ("prod", "min", "max") else ()))
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        derivative = _derivative(ctx)
-        to_base = derivative.pull_to_base(grad) if ctx.has_base and ctx.needs_input_grad[0] else None
-        return to_base, None, derivative.pull_to_src(grad) if ctx.needs_input_grad[2] else None, None, None
-
-
-class _Take(torch.autograd.Function):
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(rows: Tensor, ids: Tensor, some_negative: bool) -> Tensor:
-        if not some_negative:
-            return rows.index_select(0, ids)
-        return torch.cat([rows.new_zeros(1, rows.shape[1]), rows]).index_select(0, ids.clamp(min=-1) + 1)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        rows, ids, ctx.some_negative = inputs
-        ctx.segments = rows.shape[0]
-        _save(ctx, ids)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return ADAPTER.reduce_rows(None, ctx.saved_tensors[0], grad, ctx.segments, SUM), None, None
-
-
-class _Others(torch.autograd.Function):
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(ids: Tensor, src: Tensor, segments: int) -> Any:
-        return torch.ops.samebits.product_of_others(ids, src)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ids, src, ctx.segments = inputs
-        _save(ctx, ids, src)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        ids, src = ctx.saved_tensors
-        return None, push_product_of_others(ADAPTER, ids, src.conj(), ctx.segments, grad), None
-
-
-# Dynamo refuses a function that has a forward-mode rule, so those are in subclasses that it never meets.
-class _EagerReduce(_Reduce):
-    @staticmethod
-    def jvp(ctx: Any, base: Tensor | None, _: None, src: Tensor, *rest: None) -> Any:
-        return _derivative(ctx).push(base, src)
-
-
-class _EagerTake(_Take):
-    @staticmethod
-    def jvp(ctx: Any, rows: Tensor, *rest: None) -> Any:
-        return ADAPTER.take_rows(rows, ctx.saved_tensors[0], ctx.some_negative)
-
-
-class _EagerOthers(_Others):
-    @staticmethod
-    def jvp(ctx: Any, _: None, src: Tensor, *rest: None) -> Any:
-        ids, values = ctx.saved_tensors
-        return push_product_of_others(ADAPTER, ids, values, ctx.segments, src)
-
-
-def _setup_operator(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    _Reduce.setup_context(ctx, (*inputs[:4], _Opaque(Reduce(*inputs[4:]))), output)
-
-
-# An exported graph holds the bare operator.
-torch.library.register_autograd(
-    "samebits::reduce_rows",
-    lambda ctx, grad: (*_Reduce.backward(ctx, grad)[:4], *[None] * len(Reduce._fields)),
-    setup_context=_setup_operator,
-)
-
-
-class _Opaque:
-    """Hides a tuple from `torch.func`, which would take it apart."""
-
-    def __init__(self, value: Reduce) -> None:
-        self.value = value
-
-
-def _save(ctx: Any, *tensors: Tensor | None) -> None:
-    ctx.save_for_backward(*tensors)
-    if not torch.compiler.is_compiling():
-        ctx.save_for_forward(*tensors)
-
-
-def _derivative(ctx: Any) -> ReduceDerivative:
-    ids, *values = ctx.saved_tensors
-    return ReduceDerivative(ADAPTER, ids, ctx.segments, ctx.how, ctx.has_base, *values)
-
-
-def _nothing_is_watching(*tensors: Tensor | None) -> bool:
-    """Whether a kernel may be called directly, which saves most of a small call's time."""
+    It may if the tensors are plain, and neither autograd, a transform nor a tracer needs to see the call.
+    """
     if internals.count_dispatch_modes() or internals.is_in_func_transform():
         return False
     if internals.is_in_forward_mode() or internals.jit_tracing_state():
@@ -216,29 +111,29 @@ class TorchAdapter(Adapter):
         return array.shape[axis] == 1 or array.stride(axis) == 0
 
     def size_after(self, largest: Tensor) -> int:
-        value: Any = largest.item()
+        # Under a compiler this is a symbol, which `int` would force to a value.
+        value: int = largest.item()  # type: ignore[assignment]
         internals.assume(value >= 0)
-        return value + 1  # type: ignore[no-any-return]
+        return value + 1
 
     def needs_gradient(self, array: Tensor) -> bool:
         # Under `vmap`, a tensor does not show that the one inside it does.
         return array.requires_grad or internals.is_in_func_transform()
 
-    def reduce_rows(self, base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce) -> Any:
-        if torch.compiler.is_compiling():
-            return _Reduce.apply(base, ids, src, segments, _Opaque(how))
-        if _nothing_is_watching(base, ids, src):
+    def reduce_rows(self, base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce) -> Tensor:
+        if not torch.compiler.is_compiling() and _can_skip_dispatcher(base, ids, src):
             return reduce_for_op(base, ids, src, segments, how)
-        return _EagerReduce.apply(base, ids, src, segments, _Opaque(how))
+        return gradients.reduce_rows(base, ids, src, segments, how)
 
-    def take_rows(self, rows: Tensor, ids: Tensor, some_negative: bool = False) -> Any:
-        return (_Take if torch.compiler.is_compiling() else _EagerTake).apply(rows, ids, some_negative)
+    def take_rows(self, rows: Tensor, ids: Tensor, some_negative: bool = False) -> Tensor:
+        return gradients.take_rows(rows, ids, some_negative)
 
-    def product_of_others(self, ids: Tensor, src: Tensor, segments: int) -> Any:
-        return (_Others if torch.compiler.is_compiling() else _EagerOthers).apply(ids, src, segments)
+    def product_of_others(self, ids: Tensor, src: Tensor, segments: int) -> Tensor:
+        return gradients.product_of_others(ids, src, segments)
 
-    def index_step(self, step: str, x: Tensor, numbers: Sequence[int], op: str, argument: str = "") -> Any:
-        return torch.ops.samebits.index_step(x.detach(), step, list(numbers), op, argument)
+    def index_step(self, step: str, x: Tensor, numbers: Sequence[int], op: str, argument: str = "") -> Tensor:
+        index: Tensor = torch.ops.samebits.index_step(x.detach(), step, list(numbers), op, argument)
+        return index
 
 
 ADAPTER = TorchAdapter()

@@ -1,4 +1,4 @@
-"""PyTorch's ordinary functions."""
+"""PyTorch's spelling of the ordinary array functions that `samebits.tfops` is written in."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,6 +10,9 @@ from samebits.arrays.dense import Dense, in_blocks
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.backends import memory
 from samebits.kernels.codes import Buffer
+
+# `by_rows` works on blocks of about this size, which stay in the cache.
+_BLOCK_BYTES = 1 << 20
 
 
 def _is_in_a_transform() -> bool:
@@ -25,14 +28,15 @@ def _on_host(function: Callable[..., Buffer], *arrays: Tensor) -> Tensor:
 class TorchDense(Dense):
     xp = torch
 
-    def by_rows(self, function: Callable[..., Tensor], *arrays: Tensor) -> Any:
+    def by_rows(self, function: Callable[..., Tensor], *arrays: Tensor) -> Tensor:
         if (
             _is_in_a_transform()
             or internals.jit_tracing_state()
             or any(x.requires_grad or not x.is_cpu for x in arrays)
         ):
             return function(*arrays)
-        return in_blocks(function, arrays, 1 << 20, Tensor.new_empty)
+        result: Tensor = in_blocks(function, arrays, _BLOCK_BYTES, Tensor.new_empty)
+        return result
 
     def known(self, x: Tensor) -> Buffer | None:
         return None if _is_in_a_transform() or x.is_meta else memory.values(x)
@@ -57,6 +61,7 @@ class TorchDense(Dense):
         return x.permute(tuple(order))
 
     def sliced(self, x: Tensor, key: tuple[slice | int | None, ...]) -> Tensor:
+        # PyTorch has no negative steps, so the same elements are taken forwards and then flipped.
         forward: list[slice | int | None] = []
         backward_axes = []
         for part in key:
@@ -82,5 +87,6 @@ class TorchDense(Dense):
     def log_softmax(self, x: Tensor) -> Tensor:
         return x.log_softmax(-1)
 
-    def zeta(self, x: Tensor, q: Tensor) -> Any:
-        return torch.special.zeta(x.detach(), q)
+    def zeta(self, x: Tensor, q: Tensor) -> Tensor:
+        result: Tensor = torch.special.zeta(x.detach(), q)
+        return result

@@ -1,10 +1,10 @@
 """The primitives as PyTorch operators, so that `torch.compile`, `vmap` and tracers can carry them.
 
-Their gradients are in torch_arrays.py. A tensor on a device that has no backend is computed on the CPU and sent back.
+Their gradients are in gradients.py. A tensor on a device that has no backend is computed on the CPU and sent back.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -14,11 +14,24 @@ from samebits.frameworks.torch.backends.cpu import CPU
 from samebits.frameworks.torch.backends.devices import backend_for, reduce_now
 from samebits.kernels.reductions import SELECTIONS, Reduce
 
-_LIBRARY: Any = torch.library.Library("samebits", "DEF")
+REDUCE_ROWS = "samebits::reduce_rows"
+
+_LIBRARY = torch.library.Library("samebits", "DEF")
+
+
+class _BatchInfo(Protocol):
+    """What `vmap` tells a batching rule."""
+
+    batch_size: int
+
+
+# It takes the batch, each argument's batch axis or None, and the arguments. It gives the result and its batch axis.
+_BatchingRule = Callable[..., tuple[Tensor, int]]
 
 
 def reduce_for_op(base: Tensor | None, ids: Tensor, src: Tensor, segments: int, how: Reduce) -> Tensor:
-    """An op that has a base has checked its index. A gradient, which has no name, uses ids that its op checked."""
+    """Run the `reduce_rows` primitive on the tensors' backend, with no dispatcher in between."""
+    # An op that has a base has checked its index. A gradient, which has no name, uses ids that its op checked.
     return reduce_now(base, ids, src, segments, how, trusted=base is not None or not how.op)
 
 
@@ -34,9 +47,11 @@ def _index_step(x: Tensor, step: str, numbers: Sequence[int], op: str, argument:
     return (backend_for(x.device) or CPU).index_step(step, x, numbers, op, argument)
 
 
-def _one_by_one(name: str) -> Callable[..., tuple[Tensor, int]]:
-    def batched(info: Any, dims: Sequence[Any], *args: Any) -> tuple[Tensor, int]:
-        def sample(i: int) -> list[Any]:
+def _one_by_one(name: str) -> _BatchingRule:
+    """The batching rule that calls an operator once for each sample."""
+
+    def batched(info: _BatchInfo, dims: Sequence[object], *args: Any) -> tuple[Tensor, int]:
+        def sample(i: int) -> list[object]:
             return [arg.select(dim, i) if isinstance(dim, int) else arg for arg, dim in zip(args, dims, strict=True)]
 
         return torch.stack([getattr(torch.ops.samebits, name)(*sample(i)) for i in range(info.batch_size)]), 0
@@ -44,22 +59,29 @@ def _one_by_one(name: str) -> Callable[..., tuple[Tensor, int]]:
     return batched
 
 
-def _reduce_batched(info: Any, dims: Sequence[Any], base: Tensor | None, ids: Tensor, src: Tensor, *rest: Any) -> Any:
-    if dims[1] is not None:
+def _reduce_batched(
+    info: _BatchInfo, dims: Sequence[int | None], base: Tensor | None, ids: Tensor, src: Tensor, *rest: object
+) -> tuple[Tensor, int]:
+    """The batching rule of `reduce_rows`."""
+    base_dim, ids_dim, src_dim = dims[:3]
+    if ids_dim is not None:
         return _one_by_one("reduce_rows")(info, dims, base, ids, src, *rest)
 
     def widened(x: Tensor, dim: int | None) -> Tensor:
         return (x[:, None].expand(-1, info.batch_size, -1) if dim is None else x.movedim(dim, 1)).flatten(1)
 
     # With the same ids for all, the batch is only more columns.
-    width = src.shape[1 if dims[2] in (None, 2) else 2]
+    width = src.shape[1 if src_dim in (None, 2) else 2]
     out = torch.ops.samebits.reduce_rows(
-        None if base is None else widened(base, dims[0]), ids, widened(src, dims[2]), *rest
+        None if base is None else widened(base, base_dim), ids, widened(src, src_dim), *rest
     )
     return out.unflatten(1, (info.batch_size, width)), 1
 
 
-def _define(schema: str, kernel: Callable[..., Tensor], shape: Callable[..., Tensor], batched: Any = None) -> None:
+def _define(
+    schema: str, kernel: Callable[..., Tensor], shape: Callable[..., Tensor], batched: _BatchingRule | None = None
+) -> None:
+    """Define an operator, with its kernel, a function that gives its result's shape, and its batching rule."""
     name = _LIBRARY.define(schema)
     _LIBRARY.impl(name, internals.outside_graphs(kernel), "CompositeExplicitAutograd")
     torch.library.register_fake(f"samebits::{name}", shape, lib=_LIBRARY)
