@@ -13,7 +13,7 @@ import torch
 from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
 
-from samebits.kernels import triton as device
+import samebits.kernels.triton
 from samebits.kernels.codes import TYPE_NAMES, Negative, Start
 from samebits.kernels.triton.hashing import add_hash
 from samebits.kernels.triton.launch import OPTIONS, Kernel
@@ -28,6 +28,8 @@ compiled = {}
 
 
 class AbsentGpu:
+    """A driver that names a GPU to compile for, and can launch nothing."""
+
     def get_current_target(self):
         return GPUTarget("cuda", int(sys.argv[1]), 32)
 
@@ -39,6 +41,9 @@ class AbsentGpu:
 
 
 def compile_only(kernel, programs, values):
+    """Stands in for `Kernel.run`: compile for these arguments, and check the instructions."""
+    # Triton is not known to take a subclass, such as an enum, as it takes the plain value.
+    assert {type(value) for value in values} <= {torch.Tensor, int, bool, str, type(None)}, kernel.name
     binary = kernel.jitted.warmup(*values, grid=(programs,), **OPTIONS)
     assert "i32" not in [parameter.annotation_type for parameter in kernel.jitted.params], kernel.name
     assert binary.asm["cubin"], kernel.name
@@ -70,7 +75,8 @@ def every_type_and_reduction():
     for name in TYPE_NAMES:
         is_inexact = "float" in name or "complex" in name
         reductions = ["sum", "prod", "overwrite", *([] if "complex" in name else ["min", "max"])]
-        reductions += ["mean", "sqrt_n" if is_inexact else "truncated_mean"] * (name != "bool")
+        if name != "bool":
+            reductions += ["mean", "sqrt_n" if is_inexact else "truncated_mean"]
         for reduction in reductions:
             reduce(name, reduction, 2000, 1, 9)
             reduce(name, reduction, 99, 48, 999)
@@ -86,7 +92,8 @@ if __name__ == "__main__":
     if "all" in sys.argv:
         every_type_and_reduction()
     each_kernel_once()
-    modules = [importlib.import_module(f"{device.__name__}.{m.name}") for m in pkgutil.iter_modules(device.__path__)]
+    package = samebits.kernels.triton
+    modules = [importlib.import_module(f"{package.__name__}.{m.name}") for m in pkgutil.iter_modules(package.__path__)]
     defined = {value.name for module in modules for value in vars(module).values() if isinstance(value, Kernel)}
     assert set(compiled) == defined, defined - set(compiled)
     print(f"{len(compiled)} kernels in {sum(map(len, compiled.values()))} forms")

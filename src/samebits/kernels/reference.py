@@ -38,6 +38,7 @@ class Format:
         self.smallest = Fraction(2) ** (int(info.minexp) - self.fraction_bits)
 
     def decode(self, bits: int) -> Number:
+        """The number that these bits stand for."""
         negative, rest = bits >= self.sign, bits % self.sign
         if rest >= self.infinity:
             return Number(negative, math.inf) if rest == self.infinity else NAN
@@ -45,7 +46,7 @@ class Format:
         return Number(negative, ((rest - (doublings << self.fraction_bits)) << doublings) * self.smallest)
 
     def encode(self, number: Number) -> int:
-        """Round to nearest, ties to even, as Python rounds a fraction."""
+        """The bits of the nearest number, with ties to even, as Python rounds a fraction."""
         if number is NAN:
             return self.infinity | 1 << (self.fraction_bits - 1)
         rest = self.infinity
@@ -53,10 +54,11 @@ class Format:
             units = number.size / self.smallest
             doublings = max(int(units).bit_length() - self.fraction_bits - 1, 0)
             rest = min((doublings << self.fraction_bits) + round(units / 2**doublings), self.infinity)
-        return rest + self.sign * number.negative
+        return rest + self.sign if number.negative else rest
 
 
 def exact_sum(terms: Sequence[Number]) -> Number:
+    """The sum, which is -0 only if every term is."""
     infinite = {term for term in terms if not isinstance(term.size, Fraction)}
     if infinite:
         return infinite.pop() if len(infinite) == 1 else NAN
@@ -77,14 +79,17 @@ def exact_product(factors: Sequence[Number]) -> Number:
 
 
 def extreme(numbers: Sequence[Number], largest: bool) -> Number:
+    """The greatest or the least number, where -0 is less than 0 and any NaN wins."""
     if any(number is NAN for number in numbers):
         return NAN
     ranked = sorted(numbers, key=lambda x: (-x.size if x.negative else x.size, not x.negative))
-    return ranked[-largest] if ranked else Number(largest, math.inf)
+    if not ranked:
+        return Number(negative=largest, size=math.inf)
+    return ranked[-1] if largest else ranked[0]
 
 
-def reduce_rows(dst: Buffer, ids: Buffer, src: Buffer, reduction: str, start: int) -> Buffer:
-    """What `rows.reduce_rows` leaves in the matrix `dst`, with negative ids dropped. Complex types only sum."""
+def reduce_rows(dst: Buffer, ids: Buffer, src: Buffer, reduction: str, start: Start) -> Buffer:
+    """What `cpu.rows.reduce_rows` leaves in the matrix `dst`, with negative ids dropped. Complex types only sum."""
     if dst.dtype.kind == "c" and reduction == "sum":
         part = dst.real.dtype
         return reduce_rows(dst.copy().view(part), ids, src.copy().view(part), reduction, start).view(dst.dtype)
@@ -105,7 +110,8 @@ def reduce_rows(dst: Buffer, ids: Buffer, src: Buffer, reduction: str, start: in
     return out
 
 
-def _reduce_floats(bits: list[int], form: Format, reduction: str, start: int) -> int:
+def _reduce_floats(bits: list[int], form: Format, reduction: str, start: Start) -> int:
+    """The bits of the result, from the bits of the terms."""
     numbers = [form.decode(b) for b in bits]
     if reduction == "sum":
         return form.encode(exact_sum(numbers if start == Start.KEEP else [ZERO, *numbers]))
@@ -113,9 +119,11 @@ def _reduce_floats(bits: list[int], form: Format, reduction: str, start: int) ->
 
 
 def _reduce_integers(terms: list[int], dtype: np.dtype[Any], reduction: str) -> int:
+    """The result for booleans, or for integers, which wrap around."""
     if dtype.kind == "b":
         return any(terms) if reduction in ("sum", "max") else all(terms)
     low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
     if reduction in ("min", "max"):
         return min([high, *terms]) if reduction == "min" else max([low, *terms])
-    return ((sum(terms) if reduction == "sum" else math.prod(terms)) - low) % (high - low + 1) + low
+    exact = sum(terms) if reduction == "sum" else math.prod(terms)
+    return (exact - low) % (high - low + 1) + low

@@ -1,17 +1,19 @@
 """Products of complex numbers, which alone go in index order. Tensors come as their parts, real before imaginary."""
 
-from typing import Any
-
 import torch
 import triton.language as tl
 
+from samebits.kernels.triton.arguments import Arguments
 from samebits.kernels.triton.groups import tile_of_groups
 from samebits.kernels.triton.launch import Extent, Kernel, blocks, inlined, scratch, tiles
 from samebits.kernels.triton.slots import GROUPS, only_if, segment_of, slot_of, span
 
 
-def multiply_groups(arguments: dict[str, Any], leave_out: bool = False) -> None:
-    """With `leave_out`, `dst` has the shape of `src`, and each row gets the product of the others in its group."""
+def multiply_groups(arguments: Arguments, leave_out: bool = False) -> None:
+    """Multiply each group's rows into the destination, in index order.
+
+    With `leave_out`, `dst` has the shape of `src`, and each row gets the product of the others in its group.
+    """
     homes = scratch(arguments["ids"].device, arguments["rows"])
     find_homes(blocks(arguments["rows"], arguments["TILE"]), arguments, homes=homes)
     order = torch.sort(homes, stable=True).indices
@@ -42,11 +44,13 @@ def find_homes(
 
 @inlined
 def _load(place: tl.tensor, live: tl.tensor) -> tl.tensor:
+    """Load a complex number's two parts. A lane that is not live gets 1."""
     return tl.load(place, mask=live, other=1), tl.load(place + 1, mask=live, other=0)
 
 
 @inlined
 def _store_part(place: tl.tensor, x: tl.tensor, live: tl.tensor) -> None:
+    """Store one part of a complex number, with every NaN as the contract's one NaN."""
     if x.dtype == tl.float32:
         bits = tl.where(x != x, 0x7FC00000, x.to(tl.int32, bitcast=True))
     else:
@@ -62,6 +66,7 @@ def _store(place: tl.tensor, real: tl.tensor, imag: tl.tensor, live: tl.tensor) 
 
 @inlined
 def _times(real: tl.tensor, imag: tl.tensor, real2: tl.tensor, imag2: tl.tensor, live: tl.tensor) -> tl.tensor:
+    """The product of two complex numbers in the live lanes, and the first of them in the others."""
     return tl.where(live, real * real2 - imag * imag2, real), tl.where(live, real * imag2 + imag * real2, imag)
 
 
@@ -84,7 +89,7 @@ def multiply_in_order(
     LINES: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """One lane walks each column of each group, and no other touches what it writes.
+    """Multiply each group's rows one after another. One lane walks each column, and no other touches what it writes.
 
     The compiler may give a lane's two walks to different threads, so a barrier stands between them.
     """

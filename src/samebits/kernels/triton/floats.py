@@ -21,6 +21,7 @@ def double_of(bits: tl.tensor) -> tl.tensor:
 
 @inlined
 def power_of_two(exponent: tl.tensor) -> tl.tensor:
+    """The double `2**exponent`, for an exponent of a normal number."""
     return double_of((exponent + 1023) << 52)
 
 
@@ -31,6 +32,7 @@ def is_finite(x: tl.tensor) -> tl.tensor:
 
 @inlined
 def widen(bits: tl.tensor, FRACTION: tl.constexpr) -> tl.tensor:
+    """The double that equals an element, from the element's bits."""
     if FRACTION == 10:
         x = bits.to(tl.float16, bitcast=True).to(tl.float32)
     elif FRACTION == 7:
@@ -62,6 +64,7 @@ def two_sum(x: tl.tensor, y: tl.tensor) -> tl.tensor:
 
 @inlined
 def _halves(x: tl.tensor) -> tl.tensor:
+    """Split a double into two of at most 26 bits each, whose products are exact."""
     spread = x * 2.0**27 + x
     high = spread - (spread - x)
     return high, x - high
@@ -69,7 +72,7 @@ def _halves(x: tl.tensor) -> tl.tensor:
 
 @inlined
 def two_product(x: tl.tensor, y: tl.tensor) -> tl.tensor:
-    """Likewise, by Dekker's method: the interpreter's fused multiply-add rounds twice."""
+    """The rounded product, and exactly what it lost, by Dekker's method: the interpreter's `fma` rounds twice."""
     product = x * y
     x_high, x_low = _halves(x)
     y_high, y_low = _halves(y)

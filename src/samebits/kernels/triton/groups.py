@@ -4,10 +4,9 @@ Slot `s` has the rows `order[starts[s] : ends[s]]`, and `groups` lists the slots
 each group lies, change from run to run. Only reductions that do not mind may use them.
 """
 
-from typing import Any
-
 import triton.language as tl
 
+from samebits.kernels.triton.arguments import Arguments
 from samebits.kernels.triton.launch import Extent, Kernel, blocks, inlined, scratch, zeros
 from samebits.kernels.triton.slots import BAD, GROUPS, HARD, PLACED, copies_for, only_if, slot_of, span, tile
 
@@ -15,16 +14,28 @@ from samebits.kernels.triton.slots import BAD, GROUPS, HARD, PLACED, copies_for,
 FAN = tl.constexpr(32)
 
 
-def group_rows(arguments: dict[str, Any], only_if_hard: bool = False) -> None:
-    """Adds the groups to the arguments of `slot_of`. There are none if an id is bad."""
+def group_rows(arguments: Arguments, only_if_hard: bool = False) -> None:
+    """Group the rows by slot, and add the groups to `arguments`. There are none if an id is bad."""
     rows, slots, device = arguments["rows"], arguments["slots"], arguments["ids"].device
     copies, nodes = copies_for(rows, slots), blocks(rows, FAN.value)
     starts, node_ranks = zeros(device, copies * slots, nodes)
-    arguments.update(copies=copies, nodes=nodes, starts=starts, node_ranks=node_ranks, least_hard=int(only_if_hard))
-    arguments["most_groups"] = most = min(rows, slots)
-    sizes = {"ranks": rows, "order": rows, "ends": slots, "groups": most, "node_slots": nodes}
-    padded = [size + size % 2 for size in sizes.values()]
-    arguments.update(zip(sizes, scratch(device, sum(padded)).split_with_sizes(padded), strict=True))
+    most_groups = min(rows, slots)
+    # One allocation holds five vectors, each of which starts at a multiple of 16 bytes.
+    padded = [size + size % 2 for size in (rows, rows, slots, most_groups, nodes)]
+    ranks, order, ends, groups, node_slots = scratch(device, sum(padded)).split_with_sizes(padded)
+    arguments |= {
+        "order": order,
+        "starts": starts,
+        "ends": ends,
+        "groups": groups,
+        "most_groups": most_groups,
+        "copies": copies,
+        "ranks": ranks,
+        "least_hard": int(only_if_hard),
+        "nodes": nodes,
+        "node_slots": node_slots,
+        "node_ranks": node_ranks,
+    }
     rank_rows(blocks(rows, arguments["TILE"]), arguments)
     allot_groups(blocks(slots, arguments["TILE"]), arguments)
     place_rows(blocks(rows, arguments["TILE"]), arguments)
@@ -103,7 +114,10 @@ def place_rows(
     HASHED: tl.constexpr,
     TILE: tl.constexpr,
 ) -> None:
-    """No two rows have one position. Nodes begin at least `FAN` positions apart, so no two have one number."""
+    """Write each row to its position in `order`, and note the nodes that begin there.
+
+    No two rows have one position. Nodes begin at least `FAN` positions apart, so no two have one number.
+    """
     row = span(TILE)
     live = only_if(row < rows, tl.load(status + GROUPS))
     slot, live = slot_of(ids, row, live, segments, wrap, drops, status, keys, slots, HASHED)

@@ -4,10 +4,9 @@ Such a product is within about 2**-100 for each factor of a tie, without being o
 takes them all, a limb at a time.
 """
 
-from typing import Any
-
 import triton.language as tl
 
+from samebits.kernels.triton.arguments import Arguments
 from samebits.kernels.triton.floats import bits_of, narrow, split, two_sum, widen
 from samebits.kernels.triton.launch import Extent, Kernel, inlined, scratch
 from samebits.kernels.triton.slots import HARD, segment_of
@@ -17,13 +16,14 @@ _DIGIT = tl.constexpr(27)
 _FULL = tl.constexpr((1 << 27) - 1)
 
 
-def redo_products(arguments: dict[str, Any]) -> None:
+def redo_products(arguments: Arguments) -> None:
+    """Compute again, exactly, the products on the list `hard`. The rows must be grouped."""
     multiply_exactly(1, arguments, limbs=scratch(arguments["ids"].device, 2 * arguments["rows"] + 8))
 
 
 @inlined
 def _replace(place: tl.tensor, value: tl.tensor) -> None:
-    """Every thread reads a scalar, and one writes it. Barriers put the write after all reads, and before the next."""
+    """Store a scalar that every thread reads. Barriers put the write after all reads, and before the next."""
     tl.debug_barrier()
     tl.store(place, value)
     tl.debug_barrier()
@@ -43,6 +43,7 @@ def _times(limbs: tl.tensor, first: tl.tensor, stop: tl.tensor, mantissa: tl.ten
 
 @inlined
 def _limb(limbs: tl.tensor, first: tl.tensor, at: tl.tensor) -> tl.tensor:
+    """The limb at `at`, or zero if that is below the first that is kept."""
     return tl.load(limbs + at, mask=at >= first, other=0)
 
 
@@ -67,7 +68,9 @@ def multiply_exactly(
     FRACTION: tl.constexpr,
     BITS: tl.constexpr,
 ) -> None:
-    """There is one program, and its threads go in step: see `_replace`. Every factor is finite and not zero.
+    """Multiply out each hard element in limbs, and round it once. Every factor is finite and not zero.
+
+    There is one program, and its threads go in step: see `_replace`.
 
     Only the leading `size` limbs are kept. All that is cut amounts to under one unit of the fifth of them from the end,
     so it reaches the first four only if all between are full. Then `size` doubles.

@@ -1,25 +1,28 @@
 """The sums that two doubles could not prove, done again in a fixed-point number that spans the whole type."""
 
-from typing import Any
-
 import triton.language as tl
 
+from samebits.kernels.triton.arguments import Arguments
 from samebits.kernels.triton.floats import bits_of, is_finite, narrow, two_sum, widen
 from samebits.kernels.triton.launch import INTERPRETED, Extent, Kernel, inlined
 from samebits.kernels.triton.slots import HARD, segment_of
 
 # A limb has room for 2**33 digits of this many bits, which is more rows than a device holds.
 _DIGIT, _BASE = tl.constexpr(30), tl.constexpr(1 << 30)
+# The exponent of a type's least number, by its fraction bits.
 _LOWEST = {10: -24, 7: -133, 23: -149, 52: -1074}
 
 
-def redo_sums(arguments: dict[str, Any]) -> None:
+def redo_sums(arguments: Arguments) -> None:
+    """Compute again, exactly, the sums on the list `hard`. The rows must be grouped."""
     is_double = arguments["FRACTION"] == 52
     # The exponent of the last bit of the least number, once that is widened to a double.
     lowest = _LOWEST[arguments["FRACTION"]] - (0 if is_double else 52)
     limbs = 128 if is_double else 16
+    assert arguments["hard"] is not None
     programs = min(len(arguments["hard"]), 2 if INTERPRETED else 2048)
-    sum_exactly(programs, arguments, LOWEST=lowest, LIMBS=limbs, TERMS=4 * arguments["TILE"] // limbs or 1)
+    terms = max(4 * arguments["TILE"] // limbs, 1)
+    sum_exactly(programs, arguments, LOWEST=lowest, LIMBS=limbs, TERMS=terms)
 
 
 @inlined
@@ -44,6 +47,7 @@ def _balanced(limbs: tl.tensor, LIMBS: tl.constexpr) -> tl.tensor:
 
 @inlined
 def _limb_at(limbs: tl.tensor, at: tl.tensor, LIMBS: tl.constexpr) -> tl.tensor:
+    """The limb at `at` as a double, or zero if there is no such limb."""
     return tl.sum(tl.where(tl.arange(0, LIMBS) == at, limbs, 0)).to(tl.float64)
 
 
@@ -69,9 +73,10 @@ def sum_exactly(
     LIMBS: tl.constexpr,
     TERMS: tl.constexpr,
 ) -> None:
-    """A whole program takes each hard element, which is listed once, and adds integers in its registers.
+    """Sum each hard element as integers, in the registers of one whole program, and round it once.
 
-    The old value is an input of the reductions across the program's threads, so all have read it before one writes.
+    An element is listed once. The old value is an input of the reductions across the program's threads, so all have
+    read it before one writes.
     """
     entry, entries = tl.program_id(0).to(tl.int64), tl.load(status + HARD)
     lane, limb = tl.arange(0, TERMS), tl.arange(0, LIMBS)

@@ -19,6 +19,7 @@ def add_hash(totals: Tensor, at: int, tensor: Tensor) -> None:
 
 @inlined
 def _mixed(x: tl.tensor) -> tl.tensor:
+    """Scramble a word by SplitMix64's finalizer."""
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
     x = (x ^ (x >> 27)) * 0x94D049BB133111EB
     return x ^ (x >> 31)
@@ -26,7 +27,7 @@ def _mixed(x: tl.tensor) -> tl.tensor:
 
 @Kernel
 def hash_words(data: tl.tensor, size: tl.int64, totals: tl.tensor, at: tl.int64, WORDS: tl.constexpr) -> None:
-    """The programs meet only in an atomic sum of integers, which is the same in any order."""
+    """Add each word's mix to `totals[at]`. Programs meet only in an atomic sum of integers, which minds no order."""
     word, length = span(WORDS), tl.cast(size, tl.int64)
     whole, last = length // 8, (length + 7) // 8
     byte = tl.arange(0, 8)

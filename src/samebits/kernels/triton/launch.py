@@ -1,6 +1,5 @@
 """Defining and launching kernels, and the scratch memory that they work in."""
 
-import functools
 import inspect
 import threading
 from collections.abc import Callable, Mapping
@@ -12,7 +11,10 @@ import triton.language as tl
 from torch import Tensor
 
 from samebits.kernels.cpu.arithmetic import in_ieee_mode
+from samebits.kernels.triton import internals
+from samebits.kernels.triton.arguments import Arguments
 
+# Whether Triton's interpreter runs the kernels. Any function will do to find out.
 INTERPRETED = not isinstance(triton.jit(in_ieee_mode), triton.JITFunction)
 
 # The elements that one program takes: four for each of its 128 threads. The interpreter pays by the program.
@@ -28,21 +30,16 @@ _interpreter = threading.RLock()
 # A kernel's integers are annotated `tl.int64` or, in quotes, with this: never `int`, which Triton cuts to 32 bits.
 # A kernel is compiled again for an extent that is 1 or a multiple of 16, and gains by it.
 Extent = int
-Arguments = Mapping[str, Any]
 
 
-def inlined(function: Callable[..., Any]) -> Any:
-    """A function that kernels call."""
+def inlined(function: Callable[..., object]) -> Any:
+    """Mark a function as one that kernels call."""
     jitted = triton.jit(function)
-    if not (INTERPRETED and hasattr(jitted, "rewrite")):
-        return jitted
-    # The interpreter would patch Triton again at each call, which takes most of its time.
-    rewritten = functools.cache(jitted.rewrite)
-    return lambda *args: rewritten()(*args)
+    return internals.without_repatching(jitted) if INTERPRETED else jitted
 
 
 class Kernel:
-    """The kernels of one call share one mapping of arguments, from which each takes those that it names."""
+    """A Triton kernel that takes its arguments by name, from one mapping that the kernels of a call share."""
 
     def __init__(self, function: Callable[..., None]) -> None:
         parameters = inspect.signature(function).parameters
@@ -50,10 +47,12 @@ class Kernel:
         counts = [name for name, p in parameters.items() if p.annotation is tl.int64]
         self.jitted = triton.jit(function, do_not_specialize=counts)
 
-    def __call__(self, programs: int, arguments: Arguments, **more: Any) -> None:
+    def __call__(self, programs: int, arguments: Mapping[str, object], **more: object) -> None:
+        """Launch this many programs. `more` adds to `arguments`, or overrules them."""
         self.run(programs, [more[name] if name in more else arguments[name] for name in self._names])
 
     def run(self, programs: int, values: list[Any]) -> None:
+        """Launch with the values in the parameters' order. The first is a tensor, on the device to launch on."""
         if INTERPRETED:
             with _interpreter:
                 in_ieee_mode(lambda: self.jitted[programs,](*values))
@@ -64,16 +63,18 @@ class Kernel:
 
 
 def blocks(count: int, size: int) -> int:
+    """How many blocks of `size` it takes to hold `count`."""
     return -(-count // size)
 
 
-def tiling(width: int) -> dict[str, int]:
+def tiling(width: int) -> Arguments:
     """How a program's tile is laid over a matrix."""
     columns = min(1 << (width - 1).bit_length(), 128, TILE)
     return {"width": width, "TILE": TILE, "LINES": TILE // columns, "COLUMNS": columns}
 
 
 def tiles(lines: int, arguments: Arguments) -> int:
+    """How many programs it takes to cover a matrix with this many lines, as `tiling` has laid them."""
     return blocks(lines, arguments["LINES"]) * blocks(arguments["width"], arguments["COLUMNS"])
 
 

@@ -10,7 +10,7 @@ from samebits.kernels.triton.slots import segment_of
 
 @inlined
 def _as_single(x: tl.tensor) -> tl.tensor:
-    """A double has digits enough that its quotient or root, rounded again, is float32's own."""
+    """Round a double to float32. It has digits enough that its quotient or root, rounded again, is float32's own."""
     return x.to(tl.float32).to(tl.float64)
 
 
@@ -32,7 +32,10 @@ def divide_groups(
     LINES: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """`KIND` is as in `arithmetic.divided`. One lane reads and writes each element of the destination."""
+    """Divide each group's sum by its count, or by the root of that. `KIND` is as in `arithmetic.divided`.
+
+    One lane reads and writes each element of the destination.
+    """
     slot, _, count, column = tile_of_groups(groups, starts, ends, status, width, LINES, COLUMNS)
     live = (count > 0)[:, None] & (column < width)[None, :]
     place = dst + segment_of(slot, count > 0, keys, HASHED)[:, None] * dst_step + column[None, :]

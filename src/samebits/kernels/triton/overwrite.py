@@ -1,14 +1,14 @@
 """Overwriting, where the last row with each id wins."""
 
-from typing import Any
-
 import triton.language as tl
 
+from samebits.kernels.triton.arguments import Arguments
 from samebits.kernels.triton.launch import Extent, Kernel, blocks, tiles, zeros
 from samebits.kernels.triton.slots import BAD, only_if, segment_of, slot_of, span, tile
 
 
-def overwrite(arguments: dict[str, Any]) -> None:
+def overwrite(arguments: Arguments) -> None:
+    """Copy into each destination row that is hit the last source row with its id."""
     (winners,) = zeros(arguments["ids"].device, arguments["slots"])
     elect_rows(blocks(arguments["rows"], arguments["TILE"]), arguments, winners=winners)
     copy_winners(tiles(arguments["slots"], arguments), arguments, winners=winners)
@@ -55,7 +55,7 @@ def copy_winners(
     LINES: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """One lane writes each element of the destination, which shares no memory with the source."""
+    """Copy each slot's last row. One lane writes each element of `dst`, which shares no memory with `src`."""
     slot, column = tile(width, LINES, COLUMNS)
     row = tl.load(winners + slot, mask=only_if(slot < slots, 1 - tl.load(status + BAD)), other=0) - 1
     live = (row >= 0)[:, None] & (column < width)[None, :]

@@ -1,13 +1,12 @@
-"""The core on a device: source rows reduced into destination rows, with the same bits as `kernels/rows.py` gives."""
-
-from typing import Any
+"""Reducing source rows into destination rows on a device, with the same bits as `kernels/cpu/rows.py` gives."""
 
 import torch
 from torch import Tensor
 
 from samebits.kernels.codes import Buffer, Negative, Start
 from samebits.kernels.indices import BadIndex
-from samebits.kernels.triton import states
+from samebits.kernels.triton import internals, states
+from samebits.kernels.triton.arguments import Arguments
 from samebits.kernels.triton.complex_products import multiply_groups
 from samebits.kernels.triton.groups import group_rows
 from samebits.kernels.triton.hard_products import redo_products
@@ -22,7 +21,7 @@ from samebits.kernels.triton.tree import reduce_groups
 _MEANS = ("mean", "sqrt_n", "truncated_mean")
 # From this width on, a row fills a 32-byte sector of float32s, and is worth sorting.
 _WIDE = 8
-_EXTENTS = ("width", "dst_step", "src_step", "src_column_step")
+# The forms of call whose kernels for hard results have been launched.
 _forms: set[tuple[object, ...]] = set()
 
 
@@ -37,10 +36,11 @@ def reduce_rows(
     trusted: bool = False,
     scales: Tensor | None = None,
 ) -> None:
-    """As on the CPU, for two matrices. The host waits once, after all is launched, to learn whether an id was bad.
+    """Reduce row `r` of the matrix `src` into row `ids[r]` of the matrix `dst`, as on the CPU.
 
-    It does not wait if the ids are `trusted`, because they have been checked before. A product of doubles is written as
-    `dst * 2**scales`, if those are given.
+    The host waits once, after all is launched, to learn whether an id was bad. It does not wait if the ids are
+    `trusted`, because they have been checked before. A product of doubles is written as `dst * 2**scales`, if those are
+    given.
     """
     op = "sum" if reduction in _MEANS else reduction
     if start == Start.FRESH and dst.numel():
@@ -56,9 +56,12 @@ def reduce_rows(
         overwrite(arguments)
     elif not is_grouped:
         reduce_by_table(arguments)
+    elif op == "prod" and dst.is_complex():
+        group_rows(arguments)
+        multiply_groups(arguments)
     else:
         group_rows(arguments)
-        (multiply_groups if op == "prod" and dst.is_complex() else reduce_groups)(arguments)
+        reduce_groups(arguments)
 
     may_be_hard = arguments.get("ROUNDS", False)
     if trusted or is_capturing(dst):
@@ -67,49 +70,72 @@ def reduce_rows(
         status = arguments["status"].tolist()
         if status[BAD.value]:
             check_range(ids, len(dst), negative)
-        may_be_hard = may_be_hard and (_is_new_form(arguments) or status[HARD.value] > 0)
+        if may_be_hard:
+            # A graph's capture cannot load kernels, so the first call of each form launches them, needed or not.
+            may_be_hard = _note_form(arguments) or status[HARD.value] > 0
     if may_be_hard:
         if not is_grouped:
             group_rows(arguments, only_if_hard=True)
-        (redo_sums if op == "sum" else redo_products)(arguments)
+        redo = redo_sums if op == "sum" else redo_products
+        redo(arguments)
     if reduction in _MEANS:
         divide_groups(tiles(arguments["most_groups"], arguments), arguments, KIND=reduction)
 
 
-def prepare(dst: Tensor, ids: Tensor, src: Tensor, op: str, start: int, negative: int) -> dict[str, Any]:
+def prepare(dst: Tensor, ids: Tensor, src: Tensor, op: str, start: int, negative: int) -> Arguments:
     """The arguments that a call's kernels share."""
     arguments = find_slots(ids.contiguous().view(-1), len(dst), negative)
-    width, is_in_order = dst.shape[1], op == "prod" and dst.is_complex()
+    width = dst.shape[1]
+    # A complex product needs both parts at once. For any other reduction they are only two columns.
+    is_complex_product = op == "prod" and dst.is_complex()
     if dst.is_complex():
         dst, src = torch.view_as_real(dst).view(len(dst), -1), _parts(src)
-        width *= 1 if is_in_order else 2
-    if op != "overwrite" and not is_in_order:
+        if not is_complex_product:
+            width *= 2
+    if op != "overwrite" and not is_complex_product:
         arguments |= states.describe(dst.dtype, op)
         most_hard = min(arguments["rows"], arguments["slots"]) * width
         arguments["hard"] = scratch(dst.device, most_hard) if arguments["ROUNDS"] else None
-    if not is_in_order:
+    if not is_complex_product:
         dst, src = raw(dst), raw(src)
-    arguments.update(dst=dst, dst_step=dst.stride(0), src=src, src_step=src.stride(0), keeps=int(start == Start.KEEP))
-    return arguments | tiling(width) | {"src_column_step": src.stride(1) if src.shape[1] > 1 else 1}
+    arguments |= tiling(width)
+    arguments |= {
+        "dst": dst,
+        "dst_step": dst.stride(0),
+        "src": src,
+        "src_step": src.stride(0),
+        "src_column_step": src.stride(1) if src.shape[1] > 1 else 1,
+        "keeps": int(start == Start.KEEP),
+    }
+    return arguments
 
 
-def _is_new_form(arguments: dict[str, Any]) -> bool:
-    """The first call of each form launches the kernels for hard results, since a graph's capture cannot load them."""
-    tensors = [(x.device, x.dtype, x.data_ptr() % 16) for x in (arguments[name] for name in ("dst", "ids", "src"))]
-    extents = [(n == 1, n % 16 == 0, n < 2**31) for n in (arguments[name] for name in _EXTENTS)]
-    form = *tensors, *extents, *(arguments[name] for name in ("OP", "FRACTION", "HASHED")), arguments["width"] < _WIDE
+def _note_form(arguments: Arguments) -> bool:
+    """Note a call's form, which is all that Triton compiles a kernel anew for, and return whether it is new."""
+    tensors = arguments["dst"], arguments["ids"], arguments["src"]
+    extents = arguments["width"], arguments["dst_step"], arguments["src_step"], arguments["src_column_step"]
+    form = (
+        *[(x.device, x.dtype, x.data_ptr() % 16) for x in tensors],
+        *[(n == 1, n % 16 == 0, n < 2**31) for n in extents],
+        arguments["OP"],
+        arguments["FRACTION"],
+        arguments["HASHED"],
+        arguments["width"] < _WIDE,
+    )
     is_new = form not in _forms
     _forms.add(form)
     return is_new
 
 
 def _parts(src: Tensor) -> Tensor:
+    """A complex matrix as a real one of twice the width."""
     return torch.view_as_real(src if src.stride(1) == 1 else src.contiguous()).view(len(src), -1)
 
 
 def _fill(dst: Tensor, op: str, empty: bytes) -> None:
+    """Fill `dst` with what an empty segment holds: the element `empty`, or else the reduction's identity."""
     if dst.is_complex():
-        dst.fill_(op == "prod")
+        dst.fill_(1 if op == "prod" else 0)
     elif empty or op == "overwrite":
         raw(dst).fill_(int.from_bytes(empty, "little", signed=True))
     else:
@@ -117,16 +143,16 @@ def _fill(dst: Tensor, op: str, empty: bytes) -> None:
 
 
 def strays(index: Tensor, limit: int, negative: int) -> Tensor:
+    """Which elements of an index are out of range."""
     wide = index.long()
-    return (
-        wide >= limit
-        if negative == Negative.DROP
-        else (wide >= limit) | (wide < (-limit if negative == Negative.WRAP else 0))
-    )
+    if negative == Negative.DROP:
+        return wide >= limit
+    least = -limit if negative == Negative.WRAP else 0
+    return (wide >= limit) | (wide < least)
 
 
 def is_any_wrong(is_wrong: Tensor) -> bool:
-    """Waits for the device, unless a graph is being captured."""
+    """Whether any element is true, which waits for the device. While a graph is captured, the device checks instead."""
     if is_capturing(is_wrong):
         _assert_in_range(~is_wrong.any())
         return False
@@ -134,17 +160,20 @@ def is_any_wrong(is_wrong: Tensor) -> bool:
 
 
 def check_range(index: Tensor, limit: int, negative: int) -> None:
-    """Waits for the device, and copies the index to the host only to name what is wrong with it."""
+    """Raise `BadIndex` if an index is out of range.
+
+    It waits for the device, and copies the index to the host only to name what is wrong with it.
+    """
     is_stray = strays(index, limit, negative)
     if is_any_wrong(is_stray):
         raise BadIndex(on_host(index), int(on_host(is_stray).argmax()), limit)
 
 
 def on_host(index: Tensor) -> Buffer:
-    """A copy, since `numpy` would stop a CPU tensor from ever being resized."""
+    """An index as a NumPy array. It is a copy, since `numpy` would stop a CPU tensor from ever being resized."""
     return index.to("cpu", copy=True).numpy()
 
 
 def _assert_in_range(is_in_range: Tensor) -> None:
-    """Where the host does not wait, it cannot raise. The device stops instead, as in PyTorch's own kernels."""
-    torch._assert_async(is_in_range, "samebits: an index is out of range")
+    """Stop the device if an index is out of range, as PyTorch's kernels do. A host that does not wait cannot raise."""
+    internals.assert_on_device(is_in_range, "samebits: an index is out of range")

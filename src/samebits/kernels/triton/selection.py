@@ -9,7 +9,7 @@ from samebits.kernels.triton.slots import tile
 
 
 def select(rows: Tensor, op: str, k: int) -> Tensor:
-    """As on the CPU, and the host never waits."""
+    """The first position of the value that `op` selects along the last axis, as on the CPU. The host never waits."""
     length = rows.shape[-1]
     positions = torch.full(rows.shape[:-1], length, dtype=torch.int64, device=rows.device)
     if not positions.numel():
@@ -19,9 +19,8 @@ def select(rows: Tensor, op: str, k: int) -> Tensor:
     if op != "kthvalue" and rows.is_floating_point():
         nans = (keys == torch.iinfo(keys.dtype).max).sum(1, keepdim=True)
         ranks = ranks.masked_fill(nans > 0, length - 1) if op == "median" else (length - 1 - nans).clamp(min=0) // 2
-    arguments = {"keys": keys, "wanted": keys.sort().values.gather(1, ranks), "positions": positions, "rows": len(keys)}
-    arguments |= tiling(length)
-    find_first(tiles(len(keys), arguments), arguments)
+    wanted, tile_shape = keys.sort().values.gather(1, ranks), tiling(length)
+    find_first(tiles(len(keys), tile_shape), tile_shape, keys=keys, wanted=wanted, positions=positions, rows=len(keys))
     return positions
 
 
@@ -45,7 +44,7 @@ def find_first(
     LINES: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """The programs along one row meet only in an atomic minimum, which is the same in any order."""
+    """Find each row's first key that is `wanted`. Programs meet only in an atomic minimum, which minds no order."""
     row, column = tile(width, LINES, COLUMNS)
     live = (row < rows)[:, None] & (column < width)[None, :]
     key = tl.load(keys + row[:, None] * width + column[None, :], mask=live, other=0)

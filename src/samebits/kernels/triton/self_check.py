@@ -25,14 +25,16 @@ _SUMS = {
 
 
 def find_fault(device: torch.device) -> str | None:
+    """Say what differs from the CPU's results on this device, or return None if nothing does."""
+
     def there(array: Buffer) -> torch.Tensor:
         return torch.from_numpy(array).to(device, copy=True)
 
     ids = np.concatenate([[segment] * len(terms) for segment, terms in enumerate(_SUMS.values())])
     terms = np.concatenate(list(_SUMS.values())).astype(np.uint32).view(np.float32)
-    # Narrow rows go by atomics, and wide ones by sorting.
     # 16-bit types are packed into words. Any 16 bits are some float16, so the leading ones will do.
     halves = (terms.view(np.uint32) >> 16).astype(np.uint16).view(np.float16)
+    # Narrow rows go by atomics, and wide ones by sorting.
     for column, width in ((terms, 1), (terms, 16), (halves, 16)):
         src = np.repeat(column[:, None], width, 1)
         expected = np.full((len(_SUMS), width), -0.0, src.dtype)

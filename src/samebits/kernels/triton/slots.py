@@ -4,25 +4,24 @@ A row's slot is its id, unless the destination is much longer than the source. T
 table, so that time and memory follow the source.
 """
 
-from typing import Any
-
 import triton.language as tl
 from torch import Tensor
 
 from samebits.kernels.codes import Negative
 from samebits.kernels.triton import launch
+from samebits.kernels.triton.arguments import Arguments
 from samebits.kernels.triton.launch import Extent, Kernel, blocks, inlined, zeros
 
 # The words of `status`: whether an id is out of range, and how many hard elements, groups and grouped rows there are.
 BAD, HARD, GROUPS, PLACED = (tl.constexpr(i) for i in range(4))
 
 
-def find_slots(ids: Tensor, segments: int, negative: int) -> dict[str, Any]:
-    """The arguments of `slot_of`, for a contiguous vector of ids."""
+def find_slots(ids: Tensor, segments: int, negative: int) -> Arguments:
+    """Give slots to a contiguous vector of ids, and return the arguments of `slot_of`."""
     rows = len(ids)
     hashed = segments > 2 * rows
     status, keys = zeros(ids.device, 4, 2 * rows if hashed else 2)
-    arguments = {
+    arguments: Arguments = {
         "ids": ids,
         "rows": rows,
         "segments": segments,
@@ -40,8 +39,9 @@ def find_slots(ids: Tensor, segments: int, negative: int) -> dict[str, Any]:
 
 
 def copies_for(rows: int, counters: int) -> int:
-    """Few counters with many rows would be fought over, so the rows are dealt among copies. A power of two."""
-    return 1 << max(min(64, rows // (32 * counters), (1 << 16) // counters), 1).bit_length() - 1
+    """How many copies of the counters to deal the rows among, so that few are not fought over. A power of two."""
+    most = max(min(64, rows // (32 * counters), (1 << 16) // counters), 1)
+    return 1 << (most.bit_length() - 1)
 
 
 @inlined
@@ -78,6 +78,7 @@ def _checked(
     drops: tl.int64,
     status: tl.tensor,
 ) -> tl.tensor:
+    """Each row's id, wrapped, and whether it is in range. An id that is refused sets the status `BAD`."""
     segment = tl.load(ids + row, mask=live, other=0).to(tl.int64)
     segment = tl.where(segment < 0, segment + wrap, segment)
     is_bad = live & ((segment >= segments) | only_if(segment < 0, 1 - drops))
@@ -88,6 +89,7 @@ def _checked(
 
 @inlined
 def _home(segment: tl.tensor, slots: tl.int64) -> tl.tensor:
+    """The place in the hash table at which an id's probing starts."""
     mixed = segment.to(tl.uint64) * 0x9E3779B97F4A7C15
     mixed = (mixed ^ (mixed >> 32)) * 0x9E3779B97F4A7C15
     return (mixed >> 24).to(tl.int64) % slots
@@ -144,6 +146,7 @@ def slot_of(
 
 @inlined
 def segment_of(slot: tl.tensor, live: tl.tensor, keys: tl.tensor, HASHED: tl.constexpr) -> tl.tensor:
+    """The destination row that a slot stands for."""
     if HASHED:
         slot = tl.load(keys + slot, mask=live, other=1) - 1
     return slot

@@ -10,11 +10,10 @@ A state may depend on the order. Its result does not, because `settle` gives one
 alike. What it cannot prove is "hard", and goes to hard_sums.py or hard_products.py.
 """
 
-from typing import Any
-
 import torch
 import triton.language as tl
 
+from samebits.kernels.triton.arguments import Arguments
 from samebits.kernels.triton.floats import (
     bits_of,
     double_of,
@@ -31,22 +30,24 @@ from samebits.kernels.triton.launch import inlined
 from samebits.kernels.triton.slots import HARD
 
 FRACTIONS = {torch.float16: 10, torch.bfloat16: 7, torch.float32: 23, torch.float64: 52}
+# What stands for the fraction bits of an integer type.
 _SIGNED, _UNSIGNED = 0, -1
 
 
-def describe(dtype: torch.dtype, reduction: str) -> dict[str, Any]:
+def describe(dtype: torch.dtype, reduction: str) -> Arguments:
     """The constants that tell a kernel its type and reduction. `NEUTRAL` and `START` are an element's bits."""
     bits, fraction = 8 * dtype.itemsize, FRACTIONS.get(dtype, _SIGNED if dtype.is_signed else _UNSIGNED)
-    sign = -(1 << bits - 1)
+    sign = -(1 << (bits - 1))
     if dtype is torch.bool:
         reduction = {"sum": "max", "prod": "min"}.get(reduction, reduction)
         neutral = {"min": 1, "max": 0}
     elif fraction > 0:
         infinity = -sign - (1 << fraction)
-        one = infinity >> fraction + 1 << fraction
+        one = (infinity >> (fraction + 1)) << fraction
         neutral = {"sum": sign, "prod": one, "min": infinity, "max": sign + infinity}
     else:
-        neutral = {"sum": 0, "prod": 1, "min": ~sign if dtype.is_signed else -1, "max": sign * dtype.is_signed}
+        least, greatest = (sign, ~sign) if dtype.is_signed else (0, -1)
+        neutral = {"sum": 0, "prod": 1, "min": greatest, "max": least}
     return {
         "OP": reduction,
         "BITS": bits,
@@ -69,7 +70,10 @@ def _ordered(bits: tl.tensor, FRACTION: tl.constexpr, BITS: tl.constexpr) -> tl.
 
 @inlined
 def load_or(place: tl.tensor, live: tl.tensor, OTHER: tl.constexpr) -> tl.tensor:
-    """Triton 3.6 packs a negative `other` wrongly when one word loads several 8-bit or 16-bit elements."""
+    """Load the live lanes, and give the others `OTHER`.
+
+    Triton 3.6 packs a negative `other` wrongly when one word loads several 8-bit or 16-bit elements.
+    """
     return tl.where(live, tl.load(place, mask=live, other=0), tl.full(live.shape, OTHER, place.dtype.element_ty))
 
 
@@ -109,7 +113,7 @@ def merge(
     ROUNDS: tl.constexpr,
     IS_ELEMENT: tl.constexpr,
 ) -> tl.tensor:
-    """`IS_ELEMENT` says that the second state comes straight from `lift`."""
+    """Merge two states into one. `IS_ELEMENT` says that the second comes straight from `lift`."""
     if ROUNDS and OP == "sum":
         high, lost = two_sum(high, high2)
         low, lost = two_sum(low, lost)
@@ -141,6 +145,7 @@ def merge(
 def _rounded(
     x: tl.tensor, y: tl.tensor, scale: tl.tensor, OP: tl.constexpr, FRACTION: tl.constexpr, BITS: tl.constexpr
 ) -> tl.tensor:
+    """The bits of `(x + y) * 2**scale`, rounded once."""
     near, rest = two_sum(x, y)
     # Adding +0 would lose the sign of a -0.
     near = tl.where(y == 0, x, near)
@@ -210,7 +215,7 @@ def load_state(
     OP: tl.constexpr,
     ROUNDS: tl.constexpr,
 ) -> tl.tensor:
-    """A state's parts lie `plane` words apart. Lanes that are not live get the state whose `high` is `neutral`."""
+    """Load states whose parts lie `plane` words apart. A lane that is not live gets one whose `high` is `neutral`."""
     high = tl.load(place, mask=live, other=bits_of(neutral))
     low, slack = tl.zeros(live.shape, tl.float64), tl.zeros(live.shape, tl.float64)
     scale = tl.zeros(live.shape, tl.int64)
@@ -235,6 +240,7 @@ def store_state(
     OP: tl.constexpr,
     ROUNDS: tl.constexpr,
 ) -> None:
+    """Store states as `load_state` reads them."""
     tl.store(place, bits_of(high), mask=live)
     if ROUNDS:
         tl.store(place + plane, bits_of(low), mask=live)
@@ -243,6 +249,8 @@ def store_state(
             tl.store(place + plane + plane + plane, scale, mask=live)
 
 
-def planes(arguments: dict[str, Any]) -> int:
+def planes(arguments: Arguments) -> int:
     """How many words a stored state takes."""
-    return (4 if arguments["OP"] == "prod" else 3) if arguments["ROUNDS"] else 1
+    if not arguments["ROUNDS"]:
+        return 1
+    return 4 if arguments["OP"] == "prod" else 3

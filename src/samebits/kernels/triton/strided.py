@@ -1,4 +1,7 @@
-"""`kernels/strided.py` on a device. An index out of range becomes a negative id, which `reduce_rows` then refuses."""
+"""Turning a scatter into a destination of any strides into rows, as `kernels/cpu/strided.py` does on the host.
+
+An index out of range becomes a negative id, which `reduce_rows` then refuses.
+"""
 
 from collections.abc import Sequence
 
@@ -17,6 +20,7 @@ from samebits.kernels.triton.slots import span
 def as_rows(
     dst: Tensor, src: Tensor, follows: Sequence[int | None], indices: Sequence[tuple[int, Tensor]], wrap: bool
 ) -> Rows:
+    """Lay a scatter out as rows. The arguments are those of `as_rows` in `kernels/cpu/strided.py`."""
     layout = lay_out(dst.shape, dst.stride(), src.shape, follows, [Term(a, i.shape, i.stride()) for a, i in indices])
     rows = dst.as_strided((layout.segments, layout.width), (layout.row_step, 1))
     src = src.reshape(-1, layout.width)
@@ -30,13 +34,21 @@ def as_rows(
             offsets = offsets + along.view(-1, *[1] * (len(layout.leading) - 1 - axis))
     ids = scratch(dst.device, len(src)).view(layout.leading).copy_(offsets)
     for (axis, index), step in zip(indices, layout.term_steps, strict=True):
-        arguments = {"ids": ids, "index": index[layout.corner].expand(layout.leading).contiguous(), "step": step}
-        arguments |= {"rows": len(src), "limit": dst.shape[axis], "wrap": dst.shape[axis] * wrap, "TILE": launch.TILE}
+        arguments = {
+            "ids": ids,
+            "index": index[layout.corner].expand(layout.leading).contiguous(),
+            "rows": len(src),
+            "limit": dst.shape[axis],
+            "wrap": dst.shape[axis] if wrap else 0,
+            "step": step,
+            "TILE": launch.TILE,
+        }
         add_index(blocks(len(src), launch.TILE), arguments)
     return Rows(rows, ids, src, Negative.REFUSE)
 
 
 def as_flat_rows(dst: Tensor, index: Tensor, src: Tensor) -> Rows:
+    """Lay out as rows a scatter whose index counts the destination's elements in row-major order."""
     if dst.is_contiguous():
         return Rows(dst.view(-1, 1), index, src.reshape(-1, 1), Negative.WRAP)
     check_range(index, dst.numel(), Negative.WRAP)
@@ -57,7 +69,7 @@ def add_index(
     step: tl.int64,
     TILE: tl.constexpr,
 ) -> None:
-    """Element by element: no lane touches another's."""
+    """Add one index, times its step, to the ids, element by element: no lane touches another's."""
     row = span(TILE)
     before = tl.load(ids + row, mask=row < rows, other=0)
     coordinate = tl.load(index + row, mask=row < rows, other=0).to(tl.int64)

@@ -1,16 +1,16 @@
 """Reducing narrow rows by atomics into a table of states. Sorting them would cost more than their sums."""
 
-from typing import Any
-
 import triton.language as tl
 
+from samebits.kernels.triton.arguments import Arguments
 from samebits.kernels.triton.floats import bits_of, two_sum
 from samebits.kernels.triton.launch import Extent, Kernel, blocks, zeros
 from samebits.kernels.triton.slots import BAD, copies_for, only_if, segment_of, slot_of, span
 from samebits.kernels.triton.states import lift, load_or, load_state, merge, planes, settle
 
 
-def reduce_by_table(arguments: dict[str, Any]) -> None:
+def reduce_by_table(arguments: Arguments) -> None:
+    """Deposit every element in a new table, and then settle the table into the destination."""
     rows, slots, width = arguments["rows"], arguments["slots"], arguments["width"]
     # Copies lie in cache lines of their own.
     size = 16 * blocks(slots * width, 16)
@@ -53,7 +53,7 @@ def deposit(
     BITS: tl.constexpr,
     TILE: tl.constexpr,
 ) -> None:
-    """The table is touched by atomics alone, and read only by the next launch.
+    """Merge each source element into its slot's state. Only atomics touch the table, and the next launch reads it.
 
     An atomic addition returns the very value that it added to, so the lane can work out exactly what that rounding
     lost, and add that to `low`. What `low` loses goes to `slack`. Whatever the interleaving, the state ends true.
@@ -102,7 +102,10 @@ def settle_table(
     START: tl.constexpr,
     TILE: tl.constexpr,
 ) -> None:
-    """One lane reads and writes each element of the destination, and the table is only read."""
+    """Merge the table's copies into the destination.
+
+    One lane reads and writes each element of the destination, and the table is only read.
+    """
     element = span(TILE)
     slot, column = element // width, element % width
     live = only_if(slot < slots, 1 - tl.load(status + BAD))

@@ -5,19 +5,19 @@ takes more than `FAN` steps a level. The node at rank `r` of its group ends up h
 such power that divides `r`.
 """
 
-from typing import Any
-
 import triton.language as tl
 
+from samebits.kernels.triton.arguments import Arguments
 from samebits.kernels.triton.groups import FAN, tile_of_groups
 from samebits.kernels.triton.launch import Extent, Kernel, inlined, scratch, tiles
 from samebits.kernels.triton.slots import any_of, only_if, segment_of, tile
 from samebits.kernels.triton.states import lift, load_or, load_state, merge, planes, settle, store_state
 
 
-def reduce_groups(arguments: dict[str, Any]) -> None:
+def reduce_groups(arguments: Arguments) -> None:
+    """Fold the hot groups' nodes a level at a time, and then settle each group into the destination."""
     plane = arguments["nodes"] * arguments["width"]
-    arguments.update(plane=plane, states=scratch(arguments["ids"].device, planes(arguments) * plane))
+    arguments |= {"plane": plane, "states": scratch(arguments["ids"].device, planes(arguments) * plane)}
     reach = 1
     while reach * FAN.value < arguments["rows"]:
         fold_nodes(tiles(arguments["nodes"], arguments), arguments, reach=reach, FROM_ROWS=reach == 1)
@@ -108,7 +108,7 @@ def fold_nodes(
     LINES: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """One level: each node whose rank is a multiple of `FAN * reach` takes in the `FAN` rows or nodes from there on.
+    """Fold one level: each node whose rank is a multiple of `FAN * reach` takes in `FAN` rows or nodes from there.
 
     A lane writes only its own node. The others that it reads have ranks that are no such multiple, so this launch does
     not write them.
@@ -167,7 +167,7 @@ def settle_groups(
     LINES: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """The root: a group's old value, its first run, and its top nodes. A product may leave its scale in `scales`.
+    """Merge each group's old value, first run and top nodes, and settle it. A product may leave its scale in `scales`.
 
     A slot is in the list once, so one lane reads and writes each element of the destination. All else is only read.
     """
