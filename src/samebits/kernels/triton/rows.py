@@ -30,8 +30,8 @@ def reduce_rows(
     ids: Tensor,
     src: Tensor,
     reduction: str,
-    start: int,
-    negative: int,
+    start: Start,
+    negative: Negative,
     empty: bytes = b"",
     trusted: bool = False,
     scales: Tensor | None = None,
@@ -82,7 +82,7 @@ def reduce_rows(
         divide_groups(tiles(arguments["most_groups"], arguments), arguments, KIND=reduction)
 
 
-def prepare(dst: Tensor, ids: Tensor, src: Tensor, op: str, start: int, negative: int) -> Arguments:
+def prepare(dst: Tensor, ids: Tensor, src: Tensor, op: str, start: Start, negative: Negative) -> Arguments:
     """The arguments that a call's kernels share."""
     arguments = find_slots(ids.contiguous().view(-1), len(dst), negative)
     width = dst.shape[1]
@@ -142,7 +142,7 @@ def _fill(dst: Tensor, op: str, empty: bytes) -> None:
         raw(dst).fill_(states.describe(dst.dtype, op)["START"])
 
 
-def strays(index: Tensor, limit: int, negative: int) -> Tensor:
+def strays(index: Tensor, limit: int, negative: Negative) -> Tensor:
     """Which elements of an index are out of range."""
     wide = index.long()
     if negative == Negative.DROP:
@@ -159,7 +159,7 @@ def is_any_wrong(is_wrong: Tensor) -> bool:
     return bool(is_wrong.any())
 
 
-def check_range(index: Tensor, limit: int, negative: int) -> None:
+def check_range(index: Tensor, limit: int, negative: Negative) -> None:
     """Raise `BadIndex` if an index is out of range.
 
     It waits for the device, and copies the index to the host only to name what is wrong with it.

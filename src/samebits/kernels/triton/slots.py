@@ -16,7 +16,7 @@ from samebits.kernels.triton.launch import Extent, Kernel, blocks, inlined, zero
 BAD, HARD, GROUPS, PLACED = (tl.constexpr(i) for i in range(4))
 
 
-def find_slots(ids: Tensor, segments: int, negative: int) -> Arguments:
+def find_slots(ids: Tensor, segments: int, negative: Negative) -> Arguments:
     """Give slots to a contiguous vector of ids, and return the arguments of `slot_of`."""
     rows = len(ids)
     hashed = segments > 2 * rows
