@@ -22,6 +22,8 @@ BLOCKS = """
             with samebits.deterministic(seed=7):
                 pass
         gc.collect()
+        # Python's cache of attribute lookups keeps a bounded number of names alive.
+        sys._clear_internal_caches() if sys.version_info >= (3, 13) else sys._clear_type_cache()
         return sys.getallocatedblocks(), len(sys.meta_path), len(fork_hooks)
 
     # The first round fills the caches.
