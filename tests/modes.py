@@ -11,8 +11,13 @@ FRAMEWORKS = os.environ.get("FRAMEWORKS", "tensorflow,jax").split(",")
 
 
 class TensorFlow:
+    """Runs a function eagerly, as a `tf.function` with fixed or with dynamic shapes, or under XLA."""
+
     def __init__(self, how):
-        self.how, self.is_eager, self.raises = how, how == "eager", how != "xla"
+        self.how = how
+        self.is_eager = how == "eager"
+        # Whether an index that is out of range is refused. If not, it is dropped.
+        self.raises = how != "xla"
 
     def __call__(self, function, *arrays):
         import tensorflow as tf
@@ -27,6 +32,7 @@ class TensorFlow:
         return tf.nest.map_structure(lambda x: np.asarray(x.numpy()).view(DTYPES[x.dtype.name]), function(*arrays))
 
     def pull(self, function, cotangent, *inputs):
+        """Return the function's result, and the gradients of the inputs for this cotangent."""
         import tensorflow as tf
 
         with tf.GradientTape() as tape:
@@ -36,8 +42,11 @@ class TensorFlow:
 
 
 class Jax:
+    """Runs a function with 64-bit types: eagerly, under `jit`, or exported."""
+
     def __init__(self, how):
-        self.how, self.is_eager, self.raises = how, how == "eager", how == "eager"
+        self.how = how
+        self.is_eager = self.raises = how == "eager"
 
     def __call__(self, function, *arrays):
         import jax
@@ -52,6 +61,7 @@ class Jax:
             return jax.tree.map(np.asarray, function(*arrays))
 
     def pull(self, function, cotangent, *inputs):
+        """Return the function's result, and the gradients of the inputs for this cotangent."""
         import jax
 
         out, back = jax.vjp(function, *inputs)

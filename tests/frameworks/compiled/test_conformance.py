@@ -1,3 +1,5 @@
+"""`samebits.tfops` on TensorFlow and JAX arrays meets the stored conformance cases."""
+
 import pytest
 from conformance import CASES, array_of, assert_close, op_of, refusal
 from modes import MODES
@@ -6,11 +8,16 @@ QUICK = "tensorflow-eager", "jax-jit"
 
 
 def call_of(mode, case):
-    """Arrays that give the result's size stay constants when it is compiled."""
+    """Return a function that gives a case's results and gradients, and the arrays to call it with."""
     arrays = {name: array_of(x) for name, x in case["args"].items() if isinstance(x, dict)}
-    sizing = case["op"] in ("bincount", "where") and not mode.is_eager
-    names = list(arrays) if mode.is_eager else list(case.get("grads", ())) or [next(iter(arrays))] * (not sizing)
     wanted = list(case.get("grads", ()))
+    if mode.is_eager:
+        names = list(arrays)
+    elif wanted or case["op"] in ("bincount", "where"):
+        # Arrays that give the result's size stay constants when it is compiled.
+        names = wanted
+    else:
+        names = [next(iter(arrays))]
 
     def call(*given):
         args, results = case["args"] | arrays | dict(zip(names, given, strict=False)), []

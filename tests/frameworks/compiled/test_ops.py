@@ -17,10 +17,13 @@ def hard_columns(rng, rows, type_name):
 
 
 def sweep(type_names, few, slow=()):
-    """Every type where the plain operations run. The other modes share the kernels that NumPy's arrays test."""
+    """Run a test on every type in one mode that uses plain ops, and on `few` types in the others.
+
+    Those others share the kernels that NumPy's arrays test.
+    """
     full = "tensorflow-xla" if "tensorflow-xla" in MODES else "jax-export"
     cases = [(name, kind) for name in MODES for kind in type_names if name == full or kind in few]
-    rows = [pytest.param(MODES[n], k, id=f"{n}-{k}", marks=[pytest.mark.slow] * (k in slow)) for n, k in cases]
+    rows = [pytest.param(MODES[n], k, id=f"{n}-{k}", marks=pytest.mark.slow if k in slow else ()) for n, k in cases]
     return pytest.mark.parametrize(("mode", "type_name"), rows)
 
 
@@ -71,9 +74,14 @@ def test_the_other_reductions_equal_numpys(mode, type_name):
     base, src, ids = hard_columns(rng, 12, type_name), hard_columns(rng, 40, type_name), rng.integers(0, 11, 40)
     is_inexact, is_real = "float" in type_name or "complex" in type_name, "complex" not in type_name
     calls = {"copy": lambda base, src, ids: ops.index_copy(base, 0, ids, src)}
-    for how in ["min", "max"] * is_real + ["mean", "sqrt_n"] * is_inexact + ["sum", "prod"] * (not is_inexact):
+    by_segment = ["mean", "sqrt_n"] if is_inexact else ["sum", "prod"]
+    by_scatter = [] if type_name == "bool" else ["mean"]
+    if is_real:
+        by_segment += ["min", "max"]
+        by_scatter.append("amax")
+    for how in by_segment:
         calls[how] = lambda base, src, ids, how=how: getattr(ops, f"unsorted_segment_{how}")(src, ids, 12)
-    for how in ["amax"] * is_real + ["mean"] * (type_name != "bool"):
+    for how in by_scatter:
         calls[f"scatter {how}"] = lambda base, src, ids, how=how: ops.scatter_reduce(
             base[:, 7], 0, ids, src[:, 30], how
         )

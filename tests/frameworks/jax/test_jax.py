@@ -15,7 +15,7 @@ from modes import MODES
 
 import samebits
 from samebits import fingerprint, ops, tfops
-from samebits.frameworks.jax import determinism as settings
+from samebits.frameworks.jax import xla_flags
 from samebits.frameworks.jax.arrays.graph_ops import with_64_bits
 
 RNG = np.random.default_rng(0)
@@ -71,7 +71,7 @@ def test_zeta_broadcasts_arrays_of_two_ranks():
     np.testing.assert_allclose(tfops.zeta(jnp.asarray(x), jnp.asarray(q)), tfops.zeta(x, q), 1e-5)
 
 
-def test_an_exported_program_needs_no_64_bit_mode_and_none_of_our_code():
+def test_an_exported_function_needs_no_64_bit_mode_and_none_of_our_code():
     samebits.enable_determinism()
     rows = jax.export.symbolic_shape("rows")[0]
     specs = jax.ShapeDtypeStruct((rows, 6), np.float32), jax.ShapeDtypeStruct((rows,), np.int32)
@@ -124,7 +124,7 @@ def test_our_ops_have_two_derivatives_and_map_over_a_batch(how):
 
 def test_what_cannot_be_traced_or_held_says_why():
     for call, message in [
-        (lambda: jax.jit(ops.segment_sum)(DATA, IDS), "use unsorted_segment_sum"),
+        (lambda: jax.jit(ops.segment_sum)(DATA, IDS), "which JAX is tracing; use unsorted_segment_sum"),
         (lambda: jax.jit(ops.unsorted_segment_sum)(DATA, IDS, 5), "num_segments must be an integer that is known"),
         (lambda: ops.take(jnp.ones(2), np.array([2**32])), "index cannot be converted: 4294967296"),
         (lambda: jax.jit(fingerprint)(DATA), "inside a JAX transform"),
@@ -134,7 +134,7 @@ def test_what_cannot_be_traced_or_held_says_why():
 
 
 def test_xla_gets_the_flags_that_it_knows_and_keeps_the_users(project, monkeypatch):
-    assert not settings.is_known("xla_gpu_no_such_flag")
+    assert not xla_flags.is_known("xla_gpu_no_such_flag")
     monkeypatch.setenv(
         "XLA_FLAGS", theirs := "--xla_force_host_platform_device_count=2 --xla_gpu_deterministic_ops=false"
     )

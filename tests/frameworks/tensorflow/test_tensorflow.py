@@ -38,7 +38,7 @@ def changed(variable, change):
 
 
 def calls(variable, is_xla):
-    """Each takes the data and the ids, and comes with the result that it must give."""
+    """Return functions of the data and the ids, by name, each with the result that it must give."""
     added, taken = ops.index_add(BASE, 0, IDS, DATA), ops.index_add(BASE, 0, IDS, DATA, alpha=-1)
     found = {
         "sum": (lambda x, i: tf.math.unsorted_segment_sum(x, i, tf.reduce_max(IDS) + 1), SUMS),
@@ -289,6 +289,25 @@ def test_a_missing_hook_is_named_and_an_old_version_refused(monkeypatch):
     with pytest.raises(RuntimeError, match=r"needs TensorFlow 2\.8 or later, but this is 2\.7\.4"):
         samebits.enable_determinism()
     assert not samebits.is_enabled()
+
+
+def test_a_private_module_that_has_moved_costs_only_the_feature_that_needs_it(project):
+    project.write("""
+        import sys, tensorflow as tf, samebits
+        for moved in ("eager.forwardprop_util", "lib.io.file_io"):
+            sys.modules[f"tensorflow.python.{moved}"] = None
+        draws = []
+        for _ in range(2):
+            record = samebits.enable_determinism(0)
+            draws.append(tf.random.normal([3]).numpy().tolist())
+        assert draws[0] == draws[1]
+        assert tf.math.segment_sum([1.0, 2.0], [0, 0]).numpy().tolist() == [3]
+        print(*record.unavailable)
+    """)
+    finished = project.call("python", "train.py")
+    assert finished.code == 0, finished.err
+    assert "keeps its own deterministic kernels for any op" in finished.out
+    assert "unseeded generators and listings stay as they are" in finished.err
 
 
 def test_fingerprints():

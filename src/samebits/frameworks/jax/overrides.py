@@ -1,17 +1,18 @@
 """Compiles JAX's accumulating scatters for the CPU as ours. `segment_sum`, `.at[].add` and gradients all come here."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax._src.interpreters import mlir
 
-from samebits.arrays.adapter import Array
 from samebits.base.patches import Patches
+from samebits.frameworks.jax import internals
 from samebits.frameworks.jax.arrays import kernels
 from samebits.kernels.codes import TYPE_NAMES
 from samebits.kernels.reductions import Reduce
@@ -21,98 +22,120 @@ _INEXACT = {name for name in TYPE_NAMES if "float" in name or "complex" in name}
 
 
 def install(patches: Patches) -> None:
-    """What was compiled before the change, either way, is compiled again."""
-    table = mlir._platform_specific_lowerings["cpu"]
-    uncached: set[object] = getattr(mlir, "_uncacheable_primitives", set())
+    """Replace the scatters' lowering rules. What was compiled before that, or before the undo, is compiled again."""
     patches.on_undo(jax.clear_caches)
     for name, how in _SCATTERS.items():
         if primitive := getattr(lax, f"scatter_{name}_p", None):
-            stock = table.get(primitive) or mlir._lowerings[primitive]
-            patches.on_undo(
-                partial(table.__setitem__, primitive, stock) if primitive in table else partial(table.pop, primitive)
-            )
-            mlir.register_lowering(primitive, partial(_lower, how, getattr(stock, "rule", stock)), platform="cpu")
-            # A cached rule is not shown where its operands come from.
-            if primitive not in uncached:
-                uncached.add(primitive)
-                patches.on_undo(partial(uncached.discard, primitive))
-    patches.wrap(mlir, "lower_per_platform", _with_listed_results)
+            internals.wrap_cpu_lowering(patches, primitive, partial(_lower, how))
+    internals.mend_lowering_for_several_platforms(patches)
     jax.clear_caches()
 
 
-def _with_listed_results(lower: Callable[..., Any], context: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """JAX 0.10 fails on an uncached rule for several platforms, where it adds a tuple to a list."""
-    context.avals_out = list(context.avals_out) if isinstance(context.avals_out, tuple) else context.avals_out
-    return lower(context, *args, **kwargs)
-
-
-def _lower(how: Reduce, stock: Callable[..., Any], context: Any, /, *operands: Any, **parameters: Any) -> Any:
-    is_portable = context.module_context.lowering_parameters.for_export or not kernels.can_call_kernels()
-    if str(context.avals_in[0].dtype) not in _INEXACT or (how.reduction == "prod" and is_portable):
+def _lower(
+    how: Reduce,
+    stock: internals.LoweringRule,
+    context: internals.LoweringContext,
+    /,
+    *operands: internals.IrValue,
+    **parameters: object,
+) -> Sequence[internals.IrValue]:
+    """Lower a scatter as ours, or by JAX's own rule where ours would be no more exact."""
+    dtype = internals.first_operand_type(context)
+    needs_plain_ops = internals.is_for_export(context) or not kernels.can_call_kernels()
+    if str(dtype) not in _INEXACT or (how.reduction == "prod" and needs_plain_ops):
         return stock(context, *operands, **parameters)
-    # JAX's bindings cannot read a complex constant.
-    is_fresh = how.reduction == "sum" and context.avals_in[0].dtype.kind != "c" and _is_zeros(operands[0])
+    # A sum into +0 need not fill its destination first. JAX's bindings cannot read a complex constant.
+    is_fresh = how.reduction == "sum" and dtype.kind != "c" and internals.is_filled_with_zeros(operands[0])
     compute = partial(_scatter, how, is_fresh, parameters["dimension_numbers"], parameters["mode"])
     return kernels.lowering(compute, on_cpu=True)(context, *operands)
 
 
-def _is_zeros(value: Any) -> bool:
-    """Whether the program is seen to fill this with +0, which then need not be done."""
-    op = getattr(value.owner, "operation", None)
-    if op is not None and op.name == "stablehlo.broadcast_in_dim":
-        return _is_zeros(op.operands[0])
-    return (
-        op is not None
-        and op.name == "stablehlo.constant"
-        and str(op.attributes["value"]).startswith("dense<0.000000e+00>")
+class _Axes(NamedTuple):
+    """The parts that the axes of a scatter's operand play."""
+
+    # For each axis, how far one update reaches along it.
+    window: list[int]
+    # The axis of the updates for each axis that an update spans.
+    in_updates: dict[int, int]
+    # The axis of the indices for each batch axis.
+    in_indices: dict[int, int]
+    # The axes that an index gives a position on, in the order of its items.
+    indexed: list[int]
+    # The axes that every update covers whole, which make up a row.
+    whole: list[int]
+    # All the other axes, which make up a row's id.
+    addressed: list[int]
+    # Those of the others that an update spans.
+    partly_covered: list[int]
+
+
+def _axes_of(numbers: lax.ScatterDimensionNumbers, operand: jax.Array, updates: jax.Array) -> _Axes:
+    indexed = list(numbers.scatter_dims_to_operand_dims)
+    batch_axes = getattr(numbers, "operand_batching_dims", ())
+    in_indices = dict(zip(batch_axes, getattr(numbers, "scatter_indices_batching_dims", ()), strict=True))
+    spanned = [axis for axis in range(operand.ndim) if axis not in (*numbers.inserted_window_dims, *in_indices)]
+    in_updates = dict(zip(spanned, numbers.update_window_dims, strict=True))
+    window = [updates.shape[in_updates[axis]] if axis in in_updates else 1 for axis in range(operand.ndim)]
+    whole = [axis for axis in spanned if window[axis] == operand.shape[axis] and axis not in indexed]
+    return _Axes(
+        window=window,
+        in_updates=in_updates,
+        in_indices=in_indices,
+        indexed=indexed,
+        whole=whole,
+        addressed=[axis for axis in range(operand.ndim) if axis not in whole],
+        partly_covered=[axis for axis in spanned if axis not in whole],
     )
+
+
+def _row_ids(axes: _Axes, shape: tuple[int, ...], indices: jax.Array, segments: int, is_clipped: bool) -> jax.Array:
+    """Return the id of each row of updates, laid out as the indices are and then by the partly covered axes."""
+    lead, extra = indices.shape[:-1], axes.partly_covered
+    grid = (*lead, *(axes.window[axis] for axis in extra))
+    is_small = indices.dtype == jnp.int32 and isinstance(segments, int) and segments < 2**31
+    dtype = jnp.int32 if is_small else jnp.int64
+    # The kernel itself drops a lone index that is out of range.
+    is_direct = len(axes.addressed) == len(axes.indexed) == 1 and not extra
+    ids, inside = jnp.zeros(grid, dtype), jnp.ones(grid, bool)
+    for axis in axes.addressed:
+        is_batch = axis in axes.in_indices
+        at = lax.broadcasted_iota(dtype, grid, axes.in_indices[axis]) if is_batch else jnp.zeros((), dtype)
+        if axis in axes.indexed:
+            at = indices[..., axes.indexed.index(axis)].astype(dtype).reshape(*lead, *[1] * len(extra))
+            last = shape[axis] - axes.window[axis]
+            if is_clipped:
+                at = jnp.clip(at, 0, last)
+            inside &= (at >= 0) & (at <= last)
+        if axis in extra:
+            at = at + lax.broadcasted_iota(dtype, grid, len(lead) + extra.index(axis))
+        ids = at if is_direct else ids * shape[axis] + at
+    return ids if is_direct else jnp.where(inside, ids, -1)
 
 
 def _scatter(
-    how: Reduce, is_fresh: bool, numbers: Any, mode: Any, native: bool, operand: Array, indices: Array, updates: Array
-) -> Array:
-    """Axes that every update covers whole make up a row. The others make up its id."""
-    shape, indexed = operand.shape, list(numbers.scatter_dims_to_operand_dims)
-    batched = dict(
-        zip(
-            getattr(numbers, "operand_batching_dims", ()),
-            getattr(numbers, "scatter_indices_batching_dims", ()),
-            strict=True,
-        )
-    )
-    spanned = [axis for axis in range(operand.ndim) if axis not in (*numbers.inserted_window_dims, *batched)]
-    source = dict(zip(spanned, numbers.update_window_dims, strict=True))
-    window = [updates.shape[source[axis]] if axis in source else 1 for axis in range(operand.ndim)]
-    whole = [axis for axis in spanned if window[axis] == shape[axis] and axis not in indexed]
-    addressed = [axis for axis in range(operand.ndim) if axis not in whole]
-    partial_axes = [axis for axis in spanned if axis not in whole]
+    how: Reduce,
+    is_fresh: bool,
+    numbers: lax.ScatterDimensionNumbers,
+    mode: lax.GatherScatterMode,
+    use_kernels: bool,
+    operand: jax.Array,
+    indices: jax.Array,
+    updates: jax.Array,
+) -> jax.Array:
+    """Compute a scatter of any layout as a reduction of rows. If it `is_fresh`, the operand is known to be +0."""
+    shape = operand.shape
     if 0 in (*shape, *updates.shape):
         return operand
-
-    grid = (*indices.shape[:-1], *(window[axis] for axis in partial_axes))
-    segments, width = (math.prod(shape[axis] for axis in axes) for axes in (addressed, whole))
-    is_small = indices.dtype == jnp.int32 and isinstance(segments, int) and segments < 2**31
-    kind, is_clipped = jnp.int32 if is_small else jnp.int64, mode == lax.GatherScatterMode.CLIP
-    # The kernel itself drops a lone index that is out of range.
-    is_direct = len(addressed) == len(indexed) == 1 and not partial_axes
-    ids, inside = jnp.zeros(grid, kind), jnp.ones(grid, bool)
-    for axis in addressed:
-        at = lax.broadcasted_iota(kind, grid, batched[axis]) if axis in batched else jnp.zeros((), kind)
-        if axis in indexed:
-            at = indices[..., indexed.index(axis)].astype(kind).reshape(*indices.shape[:-1], *[1] * len(partial_axes))
-            last = shape[axis] - window[axis]
-            at = jnp.clip(at, 0, last) if is_clipped else at
-            inside &= (at >= 0) & (at <= last)
-        if axis in partial_axes:
-            at = at + lax.broadcasted_iota(kind, grid, indices.ndim - 1 + partial_axes.index(axis))
-        ids = at if is_direct else ids * shape[axis] + at
-    ids = ids if is_direct else jnp.where(inside, ids, -1)
+    axes = _axes_of(numbers, operand, updates)
+    segments = math.prod(shape[axis] for axis in axes.addressed)
+    width = math.prod(shape[axis] for axis in axes.whole)
+    rows = math.prod((*indices.shape[:-1], *(axes.window[axis] for axis in axes.partly_covered)))
+    ids = _row_ids(axes, shape, indices, segments, is_clipped=mode == lax.GatherScatterMode.CLIP)
 
     scattered = [axis for axis in range(updates.ndim) if axis not in numbers.update_window_dims]
-    src = updates.transpose(*scattered, *(source[axis] for axis in (*partial_axes, *whole))).reshape(
-        math.prod(grid), width
-    )
-    order = [*addressed, *whole]
+    spanned = [axes.in_updates[axis] for axis in (*axes.partly_covered, *axes.whole)]
+    src = updates.transpose(*scattered, *spanned).reshape(rows, width)
+    order = [*axes.addressed, *axes.whole]
     base = None if is_fresh else operand.transpose(order).reshape(segments, width)
-    out = kernels.reduce_rows(native, ids.reshape(math.prod(grid)), src, base, segments=segments, how=how)
+    out = kernels.reduce_rows(use_kernels, ids.reshape(rows), src, base, segments=segments, how=how)
     return out.reshape([shape[axis] for axis in order]).transpose([order.index(axis) for axis in range(len(order))])

@@ -1,19 +1,21 @@
-"""Records each call of a compiled program, which is also how JAX runs an eager op."""
+"""Fills in `protocols.Tracer` for JAX, by recording each call of an executable. Eager ops are such calls too."""
+
+from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
-from jax._src import pjit, source_info_util, xla_bridge
-from jax._src.interpreters import pxla
 
 from samebits.base.patches import Patches
 from samebits.base.user_line import Line, is_users_file, user_line
+from samebits.frameworks.jax import internals
 from samebits.frameworks.protocols import SourceWatcher
 from samebits.kernels.codes import NAMES, Buffer
 from samebits.trace.format import OpFlag
@@ -21,12 +23,19 @@ from samebits.trace.hashes import FLOAT_CODES, chained, describe, hash_array, is
 from samebits.trace.marks import end_step, ignore
 from samebits.trace.recorder import Stream, current
 
-# The name of a scope around an optimizer's update. Names reach the compiled program, and change nothing in it.
-_STEP = "samebits_step"
+internals.check_for_tracing()
+
+_Weights = TypeVar("_Weights")
+
+# The name of a scope around an optimizer's update. Names reach the compiled HLO, and change nothing in it.
+_STEP_SCOPE = "samebits_step"
+# An input with more elements than this is not hashed.
 _HUGE_SIZE = 1 << 22
 
 
-class _Program(NamedTuple):
+class _Traits(NamedTuple):
+    """What the HLO of an executable tells about it."""
+
     has_gradient: bool
     has_step: bool
 
@@ -37,14 +46,11 @@ class _Thread(threading.local):
 
 is_per_thread = False
 _thread = _Thread()
-_programs: weakref.WeakKeyDictionary[Any, _Program] = weakref.WeakKeyDictionary()
+_known_traits: weakref.WeakKeyDictionary[internals.Executable, _Traits] = weakref.WeakKeyDictionary()
 
 
 def install(patches: Patches) -> list[str]:
-    # Without these, JAX calls a program from C++ after its first call.
-    patches.wrap(pjit, "_get_fastpath_data", lambda *args, **kwargs: None)
-    patches.wrap(pxla.MeshExecutable, "create_cpp_call", lambda *args, **kwargs: None)
-    patches.wrap(pxla.ExecuteReplicated, "__call__", _call)
+    internals.wrap_executable_calls(patches, _call)
     patches.on_undo(jax.clear_caches)
     jax.clear_caches()
     for library in ("optax", "equinox"):
@@ -52,17 +58,50 @@ def install(patches: Patches) -> list[str]:
     return []
 
 
-def _hook_updates(patches: Patches, library: Any) -> None:
+def tracing_thread(stream: Stream) -> AbstractContextManager[None]:
+    return nullcontext()
+
+
+def is_in_use() -> bool:
+    return internals.has_started()
+
+
+def sees_calls() -> bool:
+    """Say whether the hook is really called, and not only on an executable's first call."""
+    with ignore(), jax.ensure_compile_time_eval(), jax.disable_jit(False), jax.transfer_guard("allow"):
+        negate, x, before = jax.jit(jax.lax.neg), jax.device_put(np.int32(1)), _thread.calls
+        for _ in range(3):
+            x = negate(x)
+    return _thread.calls >= before + 3
+
+
+def settings() -> dict[str, object]:
+    return {"jax": jax.__version__, "jax 64-bit": jax.config.read("jax_enable_x64")}
+
+
+def watch_sources(patches: Patches, watcher: SourceWatcher) -> None:
+    """Do nothing, since JAX has no global generator, and nothing that depends on timing."""
+
+
+def observe(stream: Stream, what: str, value: object, line: Line | None) -> bool:
+    """Return False, since an array's fingerprint will do."""
+    return False
+
+
+def _hook_updates(patches: Patches, library: ModuleType) -> None:
     if hasattr(library, "apply_updates"):
-        patches.wrap(library, "apply_updates", update)
+        patches.wrap(library, "apply_updates", record_step)
 
 
-def update(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Around a function that takes an optimizer's step, and returns the new weights."""
+def record_step(update: Callable[..., _Weights], /, *args: object, **kwargs: object) -> _Weights:
+    """Call a function that takes an optimizer's step and returns the new weights, and record the step.
+
+    Under a transform there are no values yet, so the step is only marked, for `_call` to find.
+    """
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree_util.tree_leaves((args, kwargs))):
-        with jax.named_scope(_STEP):
-            return original(*args, **kwargs)
-    result = original(*args, **kwargs)
+        with jax.named_scope(_STEP_SCOPE):
+            return update(*args, **kwargs)
+    result = update(*args, **kwargs)
     if stream := current.stream:
         with ignore():
             weights = _arrays(jax.tree_util.tree_leaves(result))
@@ -71,118 +110,75 @@ def update(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-@contextmanager
-def tracing_thread(stream: Stream) -> Iterator[None]:
-    yield
-
-
-def is_in_use() -> bool:
-    return bool(xla_bridge._backends)
-
-
-def sees_calls() -> bool:
-    """Whether the hook is really called, and not only the first time."""
-    with ignore(), jax.ensure_compile_time_eval(), jax.disable_jit(False), jax.transfer_guard("allow"):
-        negate, x, before = jax.jit(jax.lax.neg), jax.device_put(np.int32(1)), _thread.calls
-        for _ in range(3):
-            x = negate(x)
-    return _thread.calls >= before + 3
-
-
-def watch_sources(patches: Patches, watcher: SourceWatcher) -> None:
-    """JAX has no global generator, and nothing that depends on timing."""
-
-
-def observe(stream: Stream, what: str, value: object, line: Line | None) -> bool:
-    """An array's fingerprint will do."""
-    return False
-
-
-def _call(original: Callable[..., Any], program: Any, *args: Any) -> Any:
+def _call(original: Callable[..., list[jax.Array]], executable: internals.Executable, *args: object) -> list[jax.Array]:
+    """Call an executable, and record the call as one op."""
     stream = current.stream
     _thread.calls += 1
     if stream is None or stream.ignoring:
-        return original(program, *args)
+        return original(executable, *args)
     with ignore():
         # The call may take its inputs' memory, which it cannot while NumPy holds that.
         small = (a for a in args if getattr(a, "size", 0) <= _HUGE_SIZE)
         inputs = chained(map(hash_array, _arrays(small)))
-        outputs = original(program, *args)
-        changed = [*args, *program.mut.in_mut] if getattr(program, "mut", None) else ()
-        results = _arrays([*outputs, *(a for a in changed if hasattr(a, "_refs"))])
-    line, flags = _line()
-    shape = describe(results[0].dtype, results[0].shape)[0] if results else ""
-    name = program.name if "(" in program.name else f"jit({program.name})"
-    # A program's constants are inputs that cannot be seen.
-    # What a call hands to callbacks is not seen, so its inputs stand in if it has no results.
-    stream.add(
-        f"jax.{name}",
-        chained(map(hash_array, results)) if results else inputs,
-        line,
-        shape,
-        flags | OpFlag.UNVERIFIED,
-        inputs,
-    )
+        outputs = original(executable, *args)
+        results = _arrays([*outputs, *internals.writable_refs(executable, args)])
+    forward_line = _forward_line()
+    line = forward_line or user_line()
+    # An executable's constants are inputs that cannot be seen.
+    flags = OpFlag.UNVERIFIED | OpFlag.BACKWARD if forward_line else OpFlag.UNVERIFIED
+    name = internals.jit_name(executable)
+    if results:
+        digest, shape = chained(map(hash_array, results)), describe(results[0].dtype, results[0].shape)[0]
+    else:
+        # What a call hands to callbacks is not seen, so its inputs stand in if it has no results.
+        digest, shape = inputs, ""
+    stream.add(f"jax.{name}", digest, line, shape, flags, inputs)
     stream.recorder.saw("jax")
-    if program.has_host_callbacks:
+    if internals.has_host_callbacks(executable):
         stream.recorder.unseen.add("what compiled calls hand to callbacks")
 
-    about = _programs.get(program) or _programs.setdefault(program, _read(program))
-    stream.recorder.trains |= about.has_gradient or bool(flags)
+    traits = _known_traits.get(executable) or _known_traits.setdefault(executable, _read_traits(executable))
+    stream.recorder.trains |= traits.has_gradient or forward_line is not None
     floats = [x for x in results if NAMES[x.dtype] in FLOAT_CODES and x.size]
-    if about.has_gradient or about.has_step:
+    if traits.has_gradient or traits.has_step:
         shapes = {getattr(a, "shape", ()) for a in args} - {()}
         weights = [x for x in floats if x.shape in shapes]
         # Which results are weights is a guess, and others may well hold -inf. A NaN soon follows an infinite weight.
         _check_finite(stream, name, [x for x in weights if not is_finite(x) and np.isnan(x).any()], line)
-        if about.has_step:
+        if traits.has_step:
             end_step(stream, weights, line)
-    if floats and (first := floats[0].flat[0]) != first and np.isnan(floats[0]).all():
-        stream.recorder.not_finite["jax"] = "the last result of JAX holds no finite number"
-    elif floats:
-        stream.recorder.not_finite.pop("jax", None)
+    if floats:
+        _check_last_result(stream, floats[0])
     return outputs
 
 
-def _arrays(values: Any) -> list[Buffer]:
-    """Of a sharded array, the parts that this process holds."""
+def _arrays(values: Iterable[object]) -> list[Buffer]:
+    """Read the values that are arrays or numbers. A sharded array gives the parts that this process holds."""
     found: list[Buffer] = []
-    for value in values:
-        value = value._refs._buf if hasattr(value, "_refs") else value
-        value = getattr(value, "_base_array", value)
+    for value in map(internals.underlying_array, values):
         if isinstance(value, jax.Array) and not value.is_deleted():
             parts = [value] if value.is_fully_addressable else [shard.data for shard in value.addressable_shards]
-            found += map(_view, parts)
+            found += map(internals.read_without_caching, parts)
         elif isinstance(value, (np.ndarray, np.generic, int, float, complex)):
             found.append(np.asarray(value))
     return found
 
 
-def _view(array: Any) -> Buffer:
-    """`np.asarray` would leave a host copy on an accelerator's array for as long as that lives."""
-    read = getattr(array, "_single_device_array_to_np_array_did_copy", None)
-    return np.asarray(read()[0] if read and array.is_fully_replicated else array)
+def _forward_line() -> Line | None:
+    """Return the user's line of the forward op, if an eager backward op is running."""
+    for line in internals.forward_lines():
+        if is_users_file(line[0]):
+            return line
+    return None
 
 
-def _line() -> tuple[Line | None, int]:
-    """An eager backward op belongs to the line of its forward op."""
-    source = source_info_util.current()
-    if source.traceback is not None and "transpose(" in str(source.name_stack):
-        for frame in source.traceback.frames:
-            if is_users_file(frame.file_name):
-                return (frame.file_name, frame.line_num), OpFlag.BACKWARD
-    return user_line(), 0
-
-
-def _read(program: Any) -> _Program:
-    try:
-        text = "".join(module.to_string() for module in program.xla_executable.hlo_modules())
-    except (AttributeError, RuntimeError):
-        text = ""
-    return _Program("transpose(jvp" in text, _STEP in text)
+def _read_traits(executable: internals.Executable) -> _Traits:
+    text = internals.hlo_text(executable)
+    return _Traits(has_gradient="transpose(jvp" in text, has_step=_STEP_SCOPE in text)
 
 
 def _check_finite(stream: Stream, what: str, weights: Sequence[Buffer], line: Line | None) -> None:
+    """Tell the recorder whether the weights that come from `what` are finite now."""
     if all(map(is_finite, weights)):
         stream.recorder.not_finite.pop(what, None)
     else:
@@ -190,5 +186,11 @@ def _check_finite(stream: Stream, what: str, weights: Sequence[Buffer], line: Li
         stream.recorder.not_finite.setdefault(what, f"the weights are not finite{where}")
 
 
-def settings() -> dict[str, Any]:
-    return {"jax": jax.__version__, "jax 64-bit": jax.config.read("jax_enable_x64")}
+def _check_last_result(stream: Stream, result: Buffer) -> None:
+    """Tell the recorder whether the latest floating result is all NaN."""
+    # Only NaN differs from itself. Looking at one element first spares most results a whole pass.
+    first = result.flat[0]
+    if first != first and np.isnan(result).all():
+        stream.recorder.not_finite["jax"] = "the last result of JAX holds no finite number"
+    else:
+        stream.recorder.not_finite.pop("jax", None)

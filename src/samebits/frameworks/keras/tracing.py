@@ -1,19 +1,35 @@
 """Records the steps of Keras's optimizers. The back end's tracer records its ops."""
 
-import sys
-import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
-from types import ModuleType
-from typing import Any
+from __future__ import annotations
 
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from types import ModuleType
+from typing import TYPE_CHECKING, TypeVar
+
+from samebits.arrays.keras_objects import plain
+from samebits.arrays.lookup import adapter_of
 from samebits.base.patches import Patches
 from samebits.base.user_line import Line, user_line
+from samebits.frameworks import tensorflow
+from samebits.frameworks.keras import internals
 from samebits.frameworks.protocols import SourceWatcher
 from samebits.trace.marks import end_step, ignore, ignoring
 from samebits.trace.recorder import Stream, current
 
-_inside = threading.local()
+if TYPE_CHECKING:
+    from keras import Variable
+    from keras.optimizers import Optimizer
+
+_Result = TypeVar("_Result")
+
+
+class _Thread(threading.local):
+    is_in_step = False
+
+
+_thread = _Thread()
 
 
 class KerasTracer:
@@ -26,6 +42,9 @@ class KerasTracer:
 
     def install(self, patches: Patches) -> list[str]:
         try:
+            # A progress bar computes its averages only when enough time has passed.
+            for bar_class in internals.progress_bar_classes(self._keras):
+                patches.wrap(bar_class, "update", ignoring)
             _hook_optimizers(patches, self._keras)
         except AttributeError:
             return ["the steps of Keras's optimizers, which this version of Keras hides"]
@@ -45,83 +64,88 @@ class KerasTracer:
         return {"keras": version} if version and self._keras.__name__ == "keras" else {}
 
     def watch_sources(self, patches: Patches, watcher: SourceWatcher) -> None:
-        """Keras's seeds come from Python's `random`, which is watched already."""
+        """Do nothing, since Keras's seeds come from Python's `random`, which is watched already."""
 
     def observe(self, stream: Stream, what: str, value: object, line: Line | None) -> bool:
         return False
 
 
 def _hook_optimizers(patches: Patches, keras: ModuleType) -> None:
-    def find(modules: tuple[str, ...], name: str) -> set[Any]:
-        paths = (f"{keras.__name__}{inner}.{module}" for module in modules for inner in ("", ".src"))
-        return {kind for path in paths if (kind := getattr(sys.modules.get(path), name, None))}
-
-    # It computes its averages only when enough time has passed.
-    for bar in find(("utils.progbar", "utils.generic_utils"), "Progbar"):
-        patches.wrap(bar, "update", ignoring)
+    """Hook the method by which each optimizer takes a step. It raises AttributeError if this version hides that."""
     if not keras.__version__.startswith("2."):
         if keras.backend.backend() == "jax":
-            patches.wrap(keras.optimizers.Optimizer, "stateless_apply", _step_without_state)
-        patches.wrap(keras.optimizers.Optimizer, "apply", _step)
+            patches.wrap(keras.optimizers.Optimizer, "stateless_apply", _stateless_apply)
+        patches.wrap(keras.optimizers.Optimizer, "apply", _apply)
         return
-    older = ("optimizers.legacy.optimizer_v2", "optimizers.optimizer_v2.optimizer_v2", "optimizer_v2.optimizer_v2")
-    kinds = find(("optimizers.optimizer", "optimizers.optimizer_experimental.optimizer"), "Optimizer")
-    if not (kinds := kinds | find(older, "OptimizerV2")):
+    if not (classes := internals.keras_2_optimizer_classes(keras)):
         raise AttributeError("no class of optimizers was found")
-    for kind in kinds:
-        patches.wrap(kind, "apply_gradients", _step_of_pairs)
+    for optimizer_class in classes:
+        patches.wrap(optimizer_class, "apply_gradients", _apply_gradients)
 
 
-def _outermost(call: Callable[[], Any]) -> tuple[Any, bool]:
-    """An optimizer that wraps another still takes one step."""
-    depth = getattr(_inside, "depth", 0)
-    _inside.depth = depth + 1
+@contextmanager
+def _stepping() -> Iterator[bool]:
+    """Mark a block as a step, and say whether it is the outermost. An optimizer that wraps another takes one step."""
+    was_in_step, _thread.is_in_step = _thread.is_in_step, True
     try:
-        return call(), depth == 0
+        yield not was_in_step
     finally:
-        _inside.depth = depth
+        _thread.is_in_step = was_in_step
 
 
-def _step_without_state(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    from samebits.frameworks.jax.tracing import update
+def _stateless_apply(original: Callable[..., _Result], /, *args: object, **kwargs: object) -> _Result:
+    """Record a step of Keras 3 on JAX, which returns the new weights."""
+    from samebits.frameworks.jax.tracing import record_step
 
-    if getattr(_inside, "depth", 0):
-        return original(*args, **kwargs)
-    return _outermost(lambda: update(original, *args, **kwargs))[0]
+    with _stepping() as is_outermost:
+        return record_step(original, *args, **kwargs) if is_outermost else original(*args, **kwargs)
 
 
-def _step(original: Callable[..., Any], optimizer: Any, grads: Any, trainable_variables: Any = None) -> Any:
-    result, is_outermost = _outermost(lambda: original(optimizer, grads, trainable_variables))
-    _stepped(optimizer, trainable_variables or optimizer._trainable_variables, is_outermost)
+def _apply(
+    original: Callable[..., _Result],
+    optimizer: Optimizer,
+    grads: object,
+    trainable_variables: list[Variable] | None = None,
+) -> _Result:
+    """Record a step of Keras 3."""
+    with _stepping() as is_outermost:
+        result = original(optimizer, grads, trainable_variables)
+    _after_step(optimizer, trainable_variables or internals.built_weights(optimizer), is_outermost)
     return result
 
 
-def _step_of_pairs(
-    original: Callable[..., Any], /, optimizer: Any, grads_and_vars: Any, *args: Any, **kwargs: Any
-) -> Any:
+def _apply_gradients(
+    original: Callable[..., _Result],
+    /,
+    optimizer: Optimizer,
+    grads_and_vars: Iterable[tuple[object, Variable]],
+    *args: object,
+    **kwargs: object,
+) -> _Result:
+    """Record a step of Keras 2."""
     pairs = list(grads_and_vars)
-    result, is_outermost = _outermost(lambda: original(optimizer, pairs, *args, **kwargs))
-    _stepped(optimizer, [weight for _, weight in pairs], is_outermost)
+    with _stepping() as is_outermost:
+        result = original(optimizer, pairs, *args, **kwargs)
+    _after_step(optimizer, [weight for _, weight in pairs], is_outermost)
     return result
 
 
-def _stepped(optimizer: Any, weights: Any, is_outermost: bool) -> None:
-    from samebits.arrays.keras_objects import plain
-    from samebits.arrays.lookup import adapter_of
-
-    stream, counter = current.stream, plain(getattr(optimizer, "_iterations", None))
+def _after_step(optimizer: Optimizer, weights: Iterable[Variable], is_outermost: bool) -> None:
+    """Record an eager step now. One that was only added to a TensorFlow graph is counted each time that runs."""
+    stream, counter = current.stream, plain(internals.step_counter(optimizer))
     if stream is None or counter is None:
         return
     adapter = adapter_of(counter)
     with ignore():
         tensors = [plain(weight) for weight in weights]
         if not adapter.is_concrete(counter):
-            if "tensorflow" in type(adapter).__module__:
+            if tensorflow.is_array_type(type(counter)):
                 from samebits.frameworks.tensorflow.tracing.variables import count_steps_by
 
                 with suppress(AttributeError, ValueError):
                     count_steps_by(counter, tensors)
             return
-        found = [adapter.contents(tensor, "a weight") for tensor in tensors] if is_outermost else []
-    if is_outermost:
-        end_step(stream, [contents[1] for contents in found if isinstance(contents, tuple)], user_line())
+        if not is_outermost:
+            return
+        found = [adapter.contents(tensor, "a weight") for tensor in tensors]
+    end_step(stream, [contents[1] for contents in found if isinstance(contents, tuple)], user_line())

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 _ARRAY_TYPES = {"Operand", "Tensor", "Variable", "SparseTensor", "RaggedTensor", "IndexedSlices"}
 
 
-def _is_array_type(kind: type) -> bool:
+def is_array_type(kind: type) -> bool:
+    """Say whether a type is one of TensorFlow's tensors or variables, or our `Operand`, without importing either."""
     # Keras's variables claim TensorFlow's abstract type, from a package named `types`, but are no tensors.
     packages = (str(base.__module__).split(".") for base in kind.__mro__ if base.__name__ in _ARRAY_TYPES)
     return any(path[0] in ("tensorflow", "samebits") and "types" not in path for path in packages)
@@ -43,7 +44,7 @@ def _load_tracer() -> Tracer:
 
 TENSORFLOW = Framework(
     "tensorflow",
-    Arrays(_is_array_type, _load_adapter),
+    Arrays(is_array_type, _load_adapter),
     Switch(
         "TensorFlow's op determinism, ordered tf.data, and exact CPU kernels. "
         "A GPU keeps the framework's deterministic kernels",

@@ -1,43 +1,53 @@
-"""Where the system's entropy and the file system's order enter TensorFlow."""
+"""Hooks the places where the system's entropy and the file system's order enter TensorFlow."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import context
-from tensorflow.python.framework import random_seed
-from tensorflow.python.lib.io import file_io
-from tensorflow.python.ops import stateful_random_ops
 
 from samebits.base import settings
 from samebits.base.patches import Patches
+from samebits.frameworks.protocols import Entropy
+from samebits.frameworks.tensorflow import internals
+
+_GENERATOR = "TensorFlow generator"
 
 
-def install(
-    patches: Patches, fresh_seed: Callable[[str], int | None], arranged: Callable[[list[Any], list[Any]], list[Any]]
-) -> None:
-    def get_seed(original: Callable[..., Any], op_seed: Any) -> Any:
-        shared = context.global_seed() if tf.executing_eagerly() else tf.compat.v1.get_default_graph().seed
-        return original(fresh_seed("TensorFlow generator") if op_seed is None and shared is None else op_seed)
+def install_entropy_hooks(patches: Patches, entropy: Entropy) -> None:
+    """Make unseeded ops and generators, and listings, ask `entropy`.
 
-    def from_entropy(original: Callable[..., Any], cls: Any, alg: Any = None) -> Any:
-        seed = fresh_seed("TensorFlow generator")
-        return original(cls, alg) if seed is None else cls.from_seed(seed, alg)
+    It raises ImportError or AttributeError if this version hides one of them.
+    """
 
-    def global_generator(original: Callable[[], Any]) -> Any:
-        if stateful_random_ops.global_generator is None:
-            seed = context.global_seed() if settings.current else None
-            if (seed := fresh_seed("TensorFlow generator") if seed is None else seed) is not None:
+    def op_seeds(original: Callable[[int | None], object], op_seed: int | None) -> object:
+        global_seed = internals.eager_seed() if tf.executing_eagerly() else tf.compat.v1.get_default_graph().seed
+        if op_seed is None and global_seed is None:
+            op_seed = entropy.fresh_seed(_GENERATOR)
+        return original(op_seed)
+
+    def global_generator(original: Callable[[], tf.random.Generator]) -> tf.random.Generator:
+        if internals.existing_global_generator() is None:
+            seed = internals.eager_seed() if settings.current else None
+            if seed is None:
+                seed = entropy.fresh_seed(_GENERATOR)
+            if seed is not None:
                 with tf.init_scope():
                     tf.random.set_global_generator(tf.random.Generator.from_seed(seed))
         return original()
 
-    def listing(original: Callable[..., list[str]], /, *args: Any, **kwargs: Any) -> list[str]:
-        names = original(*args, **kwargs)
-        return arranged(names, names)
+    def unseeded_generator(
+        original: Callable[..., tf.random.Generator], cls: type[tf.random.Generator], alg: object = None
+    ) -> tf.random.Generator:
+        seed = entropy.fresh_seed(_GENERATOR)
+        return original(cls, alg) if seed is None else cls.from_seed(seed, alg)
 
-    patches.redirect(random_seed.get_seed, get_seed)
-    patches.redirect(stateful_random_ops.get_global_generator, global_generator)
-    patches.redirect(stateful_random_ops.Generator.from_non_deterministic_state.__func__, from_entropy)
-    patches.redirect(file_io.list_directory_v2, listing)
-    patches.redirect(file_io.get_matching_files_v2, listing)
+    def listing(original: Callable[..., list[str]], /, *args: object, **kwargs: object) -> list[str]:
+        names = original(*args, **kwargs)
+        return entropy.arranged(names, names)
+
+    internals.check_for_entropy()
+    internals.redirect_op_seeds(patches, op_seeds)
+    internals.redirect_global_generator(patches, global_generator)
+    patches.redirect(tf.random.Generator.from_non_deterministic_state.__func__, unseeded_generator)
+    internals.redirect_listings(patches, listing)

@@ -1,31 +1,36 @@
-"""TensorFlow's global generators as plain data: the stream of seeds for eager ops, and the global `Generator`."""
+"""Fills in `protocols.Generators` for TensorFlow: the stream of seeds for eager ops, and the global `Generator`."""
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import context
-from tensorflow.python.ops import stateful_random_ops
 
 from samebits.base.patches import Patches, unpatched
 from samebits.frameworks.protocols import Entropy
+from samebits.frameworks.tensorflow import internals
+from samebits.frameworks.tensorflow.entropy import install_entropy_hooks
+
+# The first item of a state of Python's `random.Random`.
+_RANDOM_STATE_VERSION = 3
 
 
 def seed(number: int) -> None:
     unpatched(tf.random.set_seed)(number)
-    if (shared := getattr(stateful_random_ops, "global_generator", None)) is not None:
-        shared.reset_from_seed(number)
+    generator = None
+    with suppress(ImportError, AttributeError):
+        generator = internals.existing_global_generator()
+    if generator is not None:
+        generator.reset_from_seed(number)
 
 
 def current_seed() -> None:
-    """TensorFlow's generators are not told apart by their seed."""
+    """Return None, since TensorFlow's generators are not told apart by their seed."""
 
 
 def redirect_entropy(patches: Patches, entropy: Entropy) -> None:
     try:
-        from samebits.frameworks.tensorflow.entropy import install
-
-        install(patches, entropy.fresh_seed, entropy.arranged)
+        install_entropy_hooks(patches, entropy)
     except (ImportError, AttributeError) as error:
         warnings.warn(
             f"samebits: TensorFlow's unseeded generators and listings stay as they are ({error})", stacklevel=2
@@ -33,21 +38,24 @@ def redirect_entropy(patches: Patches, entropy: Entropy) -> None:
 
 
 def get_state() -> dict[str, Any]:
-    eager, shared = context.context(), stateful_random_ops.global_generator
-    return {
-        "seed": None if eager._seed is None else int(eager._seed),
-        "op seeds": None if eager._seed is None else list(eager._rng.getstate()[1]),
-        "generator": shared and {"algorithm": int(shared.algorithm), "state": shared.state.numpy().tolist()},
-    }
+    state: dict[str, Any] = {"seed": None, "op seeds": None, "generator": None}
+    if (number := internals.eager_seed()) is not None:
+        state["seed"] = int(number)
+        state["op seeds"] = list(internals.op_seed_source().getstate()[1])
+    if (generator := internals.existing_global_generator()) is not None:
+        state["generator"] = {"algorithm": int(generator.algorithm), "state": generator.state.numpy().tolist()}
+    return state
 
 
 def set_state(state: dict[str, Any]) -> None:
     tf.random.set_seed(state["seed"])
     if state["seed"] is not None:
-        context.context()._rng.setstate((3, tuple(state["op seeds"]), None))
-    saved, shared = state["generator"], stateful_random_ops.global_generator
-    if saved and shared and int(shared.algorithm) == saved["algorithm"]:
-        # A traced function holds this variable.
-        shared.reset(saved["state"])
+        internals.op_seed_source().setstate((_RANDOM_STATE_VERSION, tuple(state["op seeds"]), None))
+    saved, generator = state["generator"], internals.existing_global_generator()
+    if not saved:
+        tf.random.set_global_generator(None)
+    elif generator is not None and int(generator.algorithm) == saved["algorithm"]:
+        # The generator is kept, since a traced function may hold its variable.
+        generator.reset(saved["state"])
     else:
-        tf.random.set_global_generator(saved and tf.random.Generator.from_state(saved["state"], saved["algorithm"]))
+        tf.random.set_global_generator(tf.random.Generator.from_state(saved["state"], saved["algorithm"]))

@@ -1,1 +1,1 @@
-"""JAX's arrays as `samebits.ops` and `samebits.tfops` use them."""
+"""JAX's arrays, as `samebits.ops` and `samebits.tfops` use them."""

@@ -1,1 +1,1 @@
-"""TensorFlow's tensors as `samebits.ops` and `samebits.tfops` use them."""
+"""TensorFlow's tensors, as `samebits.ops` and `samebits.tfops` use them."""

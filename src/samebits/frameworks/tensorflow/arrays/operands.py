@@ -1,71 +1,66 @@
-"""TensorFlow's tensors with NumPy's spelling, and sizes that are known only when a graph runs."""
+"""Gives TensorFlow's tensors NumPy's spelling, with sizes that may be known only when a graph runs."""
 
-import importlib
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.ops import control_flow_util
+
+from samebits.frameworks.tensorflow import internals
+from samebits.kernels.codes import Buffer
+
+internals.check_for_arrays()
 
 _raw = tf.raw_ops
-# Older versions cannot vectorize a reshape, as in a Jacobian, if its sizes are int64.
-_reshape = getattr(importlib.import_module("tensorflow.python.ops.parallel_for.pfor"), "_convert_reshape", None)
-_SIZE = tf.int32 if _reshape and "cast" not in _reshape.__code__.co_names else tf.int64
+# The type of a shape that is computed in a graph. A Jacobian vectorizes the reshapes that take it.
+_SHAPE_TYPE = tf.int64 if internals.can_vectorize_int64_reshape() else tf.int32
+
+_Function = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 
-def is_for_xla() -> bool:
-    return not tf.executing_eagerly() and control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph())
-
-
-def require(condition: Any, message: str, *values: Any) -> list[Any]:
-    """Checks when the graph runs. XLA cannot raise."""
-    if is_for_xla():
+def require(condition: Operand | tf.Tensor, message: str, *values: object) -> list[tf.Operation]:
+    """Add a check that every element is true, and return the ops to depend on. XLA cannot raise, and gets none."""
+    if internals.is_for_xla():
         return []
     return [_raw.Assert(condition=tf.reduce_all(bare(condition)), data=[tf.constant(message), *map(bare, values)])]
 
 
-def unfolded(tensor: Any) -> Any:
-    """Hides a tensor from XLA's constant folding, whose bitcast ignores that a constant was transposed."""
-    if not is_for_xla():
-        return tensor
-    from tensorflow.compiler.tf2xla.ops import gen_xla_ops
-
-    if not hasattr(gen_xla_ops, "xla_optimization_barrier"):
-        return tensor
-    hidden = gen_xla_ops.xla_optimization_barrier([tf.stop_gradient(tensor)])[0]
-    hidden.op.pfor_converter = lambda call: [x._replace(t=unfolded(x.t)) for x in call.inputs]
-    return hidden
-
-
-def bare(value: Any) -> Any:
+def bare(value: object) -> tf.Tensor:
+    """Return the tensor inside an `Operand`. Any other value, such as a number, is returned as it is."""
     return value.tensor if isinstance(value, Operand) else value
 
 
-def bare_shape(shape: Any) -> Any:
+def bare_shape(shape: Iterable[int | Operand | tf.Tensor]) -> tf.Tensor | Buffer:
+    """Return a shape as TensorFlow takes it: a constant if every size is known, and else a tensor."""
     sizes = [bare(size) for size in shape]
     if not all(isinstance(size, int) for size in sizes):
         # XLA's sizes that vary are int32.
-        return tf.cast(tf.stack(_alike(*sizes)), tf.int32 if is_for_xla() else _SIZE)
+        return tf.cast(tf.stack(_alike(*sizes)), tf.int32 if internals.is_for_xla() else _SHAPE_TYPE)
     return np.array(sizes, np.int32 if max(sizes, default=0) < 2**31 else np.int64)
 
 
-def _alike(*values: Any) -> list[Any]:
-    """Tensors of the widest type among them. Python's numbers take that type."""
-    values = tuple(map(bare, values))
-    types = [value.dtype for value in values if tf.is_tensor(value)]
+def _alike(*values: object) -> list[tf.Tensor]:
+    """Convert values to tensors of the widest type among them. Python's numbers take that type."""
+    unwrapped = tuple(map(bare, values))
+    types = [value.dtype for value in unwrapped if tf.is_tensor(value)]
     widest = max(types, key=lambda dtype: (dtype.is_complex, dtype.is_floating, dtype.is_integer, dtype.size))
     return [
         (value if value.dtype == widest else tf.cast(value, widest))
         if tf.is_tensor(value)
         else tf.constant(np.array(value, widest.as_numpy_dtype))
-        for value in values
+        for value in unwrapped
     ]
 
 
-def _binary(function: Callable[..., Any], on_bools: Any = None, reflected: bool = False) -> Callable[..., Any]:
-    def apply(a: Any, b: Any) -> "Operand":
+def _binary(
+    function: _Function, on_bools: _Function | None = None, reflected: bool = False
+) -> Callable[[object, object], Operand]:
+    """Make an operator of a function that needs two tensors of one type. Arithmetic on sizes gives a size."""
+
+    def apply(a: object, b: object) -> Operand:
         x, y = _alike(b, a) if reflected else _alike(a, b)
         result = (on_bools if on_bools and x.dtype == tf.bool else function)(x, y)
         return Size(result) if all(isinstance(v, (Size, int)) for v in (a, b)) else Operand(result)
@@ -74,16 +69,17 @@ def _binary(function: Callable[..., Any], on_bools: Any = None, reflected: bool 
 
 
 class Operand:
-    """The ops work on these, and hand back the tensor."""
+    """A tensor with NumPy's operators and type promotion. The ops work on these, and hand back the tensor."""
 
     __slots__ = ("_shape", "tensor")
 
-    def __init__(self, tensor: Any) -> None:
+    def __init__(self, tensor: tf.Tensor) -> None:
         self.tensor = tensor
         self._shape: tuple[Any, ...] | None = None
 
     @property
     def shape(self) -> tuple[Any, ...]:
+        """The sizes. One that only the running graph knows is a `Size`, which the ops take in place of an `int`."""
         if self._shape is None:
             sizes = self.tensor.shape.as_list()
             found = tf.shape(self.tensor, tf.int64) if None in sizes else sizes
@@ -94,11 +90,11 @@ class Operand:
     def ndim(self) -> int:
         return len(self.tensor.shape)
 
-    def reshape(self, shape: Any) -> "Operand":
+    def reshape(self, shape: int | Size | tuple[int | Size, ...] | list[int | Size]) -> Operand:
         return Operand(tf.reshape(self.tensor, bare_shape(shape if isinstance(shape, (tuple, list)) else (shape,))))
 
-    def __getitem__(self, key: Any) -> "Operand":
-        def bound(value: Any) -> Any:
+    def __getitem__(self, key: object) -> Operand:
+        def bound(value: object) -> object:
             return tf.cast(value.tensor, tf.int32) if isinstance(value, Operand) else value
 
         parts = key if isinstance(key, tuple) else (key,)
@@ -106,16 +102,16 @@ class Operand:
             self.tensor[tuple(slice(bound(p.start), bound(p.stop), p.step) if type(p) is slice else p for p in parts)]
         )
 
-    def conj(self) -> "Operand":
+    def conj(self) -> Operand:
         return Operand(tf.math.conj(self.tensor)) if self.tensor.dtype.is_complex else self
 
-    def min(self, axis: int | None = None) -> "Operand":
+    def min(self, axis: int | None = None) -> Operand:
         return Operand(tf.reduce_min(self.tensor, axis))
 
-    def __neg__(self) -> "Operand":
+    def __neg__(self) -> Operand:
         return Operand(tf.negative(self.tensor))
 
-    def __invert__(self) -> "Operand":
+    def __invert__(self) -> Operand:
         return Operand(~self.tensor)
 
     def __bool__(self) -> bool:
@@ -129,12 +125,14 @@ class Operand:
     __lshift__, __rshift__ = _binary(tf.bitwise.left_shift), _binary(tf.bitwise.right_shift)
     __and__, __or__ = _binary(tf.bitwise.bitwise_and, tf.logical_and), _binary(tf.bitwise.bitwise_or, tf.logical_or)
     __xor__ = _binary(tf.bitwise.bitwise_xor)
-    __eq__, __ne__ = _binary(tf.equal), _binary(tf.not_equal)
+    __eq__, __ne__ = _binary(tf.equal), _binary(tf.not_equal)  # type: ignore[assignment]
     __lt__, __gt__, __ge__ = _binary(tf.less), _binary(tf.greater), _binary(tf.greater_equal)
 
 
-def _ruled_out(opposite: Callable[..., Any], relation: str) -> Callable[..., Any]:
-    def check(size: "Size", other: Any) -> Any:
+def _ruled_out(opposite: _Function, relation: str) -> Callable[..., Any]:
+    """Make a comparison of sizes that says no, and leaves a check in the graph that `opposite` holds."""
+
+    def check(size: Size, other: object) -> Any:
         if type(other) is Operand:
             return NotImplemented
         require(
@@ -146,13 +144,15 @@ def _ruled_out(opposite: Callable[..., Any], relation: str) -> Callable[..., Any
 
 
 class Size(Operand):
-    """It is never known to equal anything. Ops ask `!=`, `<` and `>` of a size only to refuse a call, so those say
-    no, and leave a check in the graph.
+    """A size that is known only when the graph runs.
+
+    It is never known to equal anything but itself. Ops ask `!=`, `<` and `>` of a size only to refuse a call, so those
+    say no, and leave a check in the graph.
     """
 
     __slots__ = ()
 
-    def __eq__(self, other: object) -> bool:
+    def __eq__(self, other: object) -> bool:  # type: ignore[override]
         return other is self
 
     def __repr__(self) -> str:
@@ -162,21 +162,28 @@ class Size(Operand):
     __lt__, __gt__ = _ruled_out(tf.greater_equal, "is less than"), _ruled_out(tf.less_equal, "is more than")
 
 
-def _where(condition: Operand, *choices: Any) -> Any:
+def _where(condition: Operand, *choices: object) -> Operand | list[Operand]:
+    """Choose between two values, or with none given return the indices along each axis, as `np.where` does."""
     if not choices:
         return [Operand(column) for column in tf.unstack(tf.where(condition.tensor), condition.ndim, 1)]
     return Operand(tf.where(condition.tensor, *_alike(*choices)))
 
 
-def _unary(function: Callable[..., Any]) -> Callable[[Operand], Operand]:
+def _unary(function: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[Operand], Operand]:
     return lambda x: Operand(function(x.tensor))
 
 
+maximum, minimum = _binary(tf.maximum), _binary(tf.minimum)
+
+# The functions on operands that the ops call as `xp`.
 NAMESPACE = SimpleNamespace(
     where=_where,
     broadcast_to=lambda x, shape: Operand(tf.broadcast_to(x.tensor, bare_shape(shape))),
     concatenate=lambda arrays: Operand(tf.concat(_alike(*arrays), 0)),
-    **{name: _binary(getattr(tf, name)) for name in ("add", "multiply", "minimum", "maximum")},
+    add=_binary(tf.add),
+    multiply=_binary(tf.multiply),
+    minimum=minimum,
+    maximum=maximum,
     **{name: _unary(getattr(tf, name)) for name in ("ones_like", "zeros_like", "sqrt", "cumsum", "abs", "floor")},
     **{name: _unary(getattr(tf.math, name)) for name in ("real", "imag", "exp", "log1p")},
     isfinite=_unary(tf.math.is_finite),

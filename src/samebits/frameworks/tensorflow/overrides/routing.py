@@ -4,85 +4,94 @@ Each function has many aliases, and gradients call it too, so its code is replac
 override returns `NotImplemented` for a call that it does not take, and TensorFlow's own code then runs.
 """
 
-import importlib
+from __future__ import annotations
+
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from samebits.base.patches import Patches
+from samebits.frameworks.tensorflow import internals
 from samebits.frameworks.tensorflow.arrays.graph_ops import this_thread
-from samebits.frameworks.tensorflow.arrays.kernels import is_on_cpu
+from samebits.frameworks.tensorflow.arrays.primitives import is_on_cpu
+from samebits.frameworks.tensorflow.internals import OpModule
 from samebits.frameworks.tensorflow.overrides import scatters, segments
 
-# By module of tensorflow.python.ops. A name that ends in "?" came after version 2.8.
-_OVERRIDES: dict[str, dict[str, Callable[..., Any]]] = {
-    "gen_math_ops": {
-        **{f"segment_{how}": partial(segments.by_sorted_ids, how) for how in ("sum", "mean", "prod")},
-        **{f"segment_{how}_v2?": partial(segments.by_ids, how) for how in ("sum", "prod")},
-        **{f"unsorted_segment_{how}": partial(segments.by_ids, how) for how in ("sum", "prod")},
-        **{
-            f"sparse_segment_{how}{form}": partial(segments.of_chosen_rows, how)
-            for how in ("sum", "mean", "sqrt_n")
-            for form in ("", "_with_num_segments")
-        },
-        "bincount": segments.bincount,
-        "dense_bincount": segments.dense_bincount,
-    },
-    "math_ops": {f"unsorted_segment_{how}": partial(segments.by_ids, how) for how in ("mean", "sqrt_n")},
-    "gen_array_ops": {
-        "scatter_nd": scatters.into_zeros,
-        "tensor_scatter_add": partial(scatters.into_tensor, 1),
-        "tensor_scatter_sub": partial(scatters.into_tensor, -1),
-    },
-    "gen_resource_variable_ops": {
-        "resource_scatter_add": partial(scatters.into_rows, 1),
-        "resource_scatter_sub": partial(scatters.into_rows, -1),
-    },
-    "gen_state_ops": {
-        "resource_scatter_nd_add": partial(scatters.into_slices, 1),
-        "resource_scatter_nd_sub": partial(scatters.into_slices, -1),
-    },
-}
+
+class _Override(NamedTuple):
+    """One of TensorFlow's functions, and ours that takes its arguments by their names."""
+
+    module: OpModule
+    name: str
+    ours: Callable[..., object]
+    # Whether it came after version 2.8, so that it is no loss if it is missing.
+    is_recent: bool = False
+
+
+_OVERRIDES = (
+    *(
+        _Override(OpModule.GENERATED_MATH, f"segment_{how}", partial(segments.by_sorted_ids, how))
+        for how in ("sum", "mean", "prod")
+    ),
+    *(
+        _Override(OpModule.GENERATED_MATH, f"segment_{how}_v2", partial(segments.by_ids, how), is_recent=True)
+        for how in ("sum", "prod")
+    ),
+    *(
+        _Override(OpModule.GENERATED_MATH, f"unsorted_segment_{how}", partial(segments.by_ids, how))
+        for how in ("sum", "prod")
+    ),
+    *(
+        _Override(OpModule.GENERATED_MATH, f"sparse_segment_{how}{form}", partial(segments.of_chosen_rows, how))
+        for how in ("sum", "mean", "sqrt_n")
+        for form in ("", "_with_num_segments")
+    ),
+    _Override(OpModule.GENERATED_MATH, "bincount", segments.bincount),
+    _Override(OpModule.GENERATED_MATH, "dense_bincount", segments.dense_bincount),
+    _Override(OpModule.MATH, "unsorted_segment_mean", partial(segments.by_ids, "mean")),
+    _Override(OpModule.MATH, "unsorted_segment_sqrt_n", partial(segments.by_ids, "sqrt_n")),
+    _Override(OpModule.GENERATED_ARRAY, "scatter_nd", scatters.into_zeros),
+    _Override(OpModule.GENERATED_ARRAY, "tensor_scatter_add", partial(scatters.into_tensor, 1)),
+    _Override(OpModule.GENERATED_ARRAY, "tensor_scatter_sub", partial(scatters.into_tensor, -1)),
+    _Override(OpModule.GENERATED_VARIABLE, "resource_scatter_add", partial(scatters.into_rows, 1)),
+    _Override(OpModule.GENERATED_VARIABLE, "resource_scatter_sub", partial(scatters.into_rows, -1)),
+    _Override(OpModule.GENERATED_STATE, "resource_scatter_nd_add", partial(scatters.into_slices, 1)),
+    _Override(OpModule.GENERATED_STATE, "resource_scatter_nd_sub", partial(scatters.into_slices, -1)),
+)
 
 
 def install(patches: Patches) -> list[str]:
-    """Returns the functions that could not be routed."""
+    """Route every function, and return the names of those that could not be routed."""
     missed = []
-    for module, overrides in _OVERRIDES.items():
-        for name, override in overrides.items():
-            try:
-                for function in _copies(module, name.removesuffix("?")):
-                    patches.redirect(function, partial(_call, override, list(inspect.signature(function).parameters)))
-            except (ImportError, AttributeError, ValueError):
-                missed += [] if name.endswith("?") else [name]
+    for override in _OVERRIDES:
+        try:
+            for function in internals.op_functions(override.module, override.name):
+                patches.redirect(function, partial(_call, override.ours, list(inspect.signature(function).parameters)))
+        except (ImportError, AttributeError, ValueError):
+            if not override.is_recent:
+                missed.append(override.name)
     return missed
 
 
-def _copies(module: str, name: str) -> Iterator[Any]:
-    """`tf.raw_ops` holds a copy of each generated function."""
-    found = importlib.import_module(f"tensorflow.python.ops.{module}")
-    yield inspect.unwrap(getattr(found, name))
-    if module.startswith("gen_"):
-        yield inspect.unwrap(getattr(found, name.title().replace("_", "")))
-
-
 def _call(
-    override: Callable[..., Any], names: list[str], stock: Callable[..., Any], /, *args: Any, **kwargs: Any
-) -> Any:
+    ours: Callable[..., object], names: list[str], stock: Callable[..., object], /, *args: object, **kwargs: object
+) -> object:
+    """Give one call to our function if it takes it, and else to TensorFlow's, whose parameters are `names`."""
     if this_thread.wants_stock or not is_on_cpu():
         return stock(*args, **kwargs)
     given = dict(zip(names, args, strict=False), **kwargs)
     name = given.pop("name", None)
     try:
         if tf.executing_eagerly():
-            result = override(**given)
+            result = ours(**given)
         else:
             with tf.name_scope(name or stock.__name__) as scope:
-                result = override(**given)
-                result = tf.identity(result, name=scope) if name and tf.is_tensor(result) else result
+                result = ours(**given)
+                if name and tf.is_tensor(result):
+                    result = tf.identity(result, name=scope)
     except (TypeError, ValueError, IndexError) as error:
         # A bad call gets TensorFlow's own error. One that would write has not written yet, and must not.
         if "resource" not in stock.__name__:

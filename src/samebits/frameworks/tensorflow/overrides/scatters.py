@@ -1,42 +1,57 @@
-"""TensorFlow's accumulating scatters, into tensors and into variables."""
+"""Overrides TensorFlow's accumulating scatters, into tensors and into variables.
+
+The parameters have the names of TensorFlow's. `sign` is 1 to add the updates, and -1 to subtract them.
+"""
+
+from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from types import NotImplementedType
+from typing import ParamSpec
 
 import tensorflow as tf
 
 from samebits.frameworks.tensorflow.arrays.adapter import ADAPTER
-from samebits.frameworks.tensorflow.arrays.operands import Operand, bare, bare_shape, is_for_xla, require
-from samebits.frameworks.tensorflow.overrides.segments import index_of, inexact
+from samebits.frameworks.tensorflow.arrays.operands import Operand, bare, bare_shape, require
+from samebits.frameworks.tensorflow.internals import is_for_xla
+from samebits.frameworks.tensorflow.overrides.arguments import index_tensor, inexact_tensor
 from samebits.kernels.reductions import Reduce
+
+_Parameters = ParamSpec("_Parameters")
 
 _raw = tf.raw_ops
 _lock = threading.RLock()
 
 
-def into_zeros(indices: Any, updates: Any, shape: Any, bad_indices_policy: str = "") -> Any:
-    if (updates := inexact(updates)) is None:
+def into_zeros(
+    indices: object, updates: object, shape: object, bad_indices_policy: str = ""
+) -> tf.Tensor | NotImplementedType:
+    """Stand in for `scatter_nd`."""
+    if (terms := inexact_tensor(updates)) is None:
         return NotImplemented
-    return into_tensor(1, tf.zeros(shape, updates.dtype), indices, updates, bad_indices_policy)
+    return into_tensor(1, tf.zeros(shape, terms.dtype), indices, terms, bad_indices_policy)
 
 
-def into_tensor(sign: int, tensor: Any, indices: Any, updates: Any, bad_indices_policy: str = "") -> Any:
-    if (tensor := inexact(tensor)) is None:
+def into_tensor(
+    sign: int, tensor: object, indices: object, updates: object, bad_indices_policy: str = ""
+) -> tf.Tensor | NotImplementedType:
+    """Stand in for `tensor_scatter_add` and `tensor_scatter_sub`."""
+    if (old := inexact_tensor(tensor)) is None:
         return NotImplemented
-    shape, updates = tf.shape(tensor, tf.int64), tf.convert_to_tensor(updates, tensor.dtype)
-    places, ids, depth = _addresses(index_of(indices), shape, bad_indices_policy)
-    _check_shapes(index_of(indices).shape[:-1], tensor.shape, places.shape[1], updates.shape)
-    base = tf.reshape(tensor, bare_shape([tf.reduce_prod(shape[:depth]), tf.reduce_prod(shape[depth:])]))
-    out = tf.reshape(_added(sign, base, ids, updates), tf.shape(tensor))
-    out.set_shape(tensor.shape)
+    shape, terms = tf.shape(old, tf.int64), tf.convert_to_tensor(updates, old.dtype)
+    places, ids, depth = _addresses(index_tensor(indices), shape, bad_indices_policy)
+    _check_shapes(index_tensor(indices).shape[:-1], old.shape, places.shape[1], terms.shape)
+    base = tf.reshape(old, bare_shape([tf.reduce_prod(shape[:depth]), tf.reduce_prod(shape[depth:])]))
+    out = tf.reshape(_added(sign, base, ids, terms), tf.shape(old))
+    out.set_shape(old.shape)
     return out
 
 
-def _undisturbed(update: Callable[..., Any]) -> Callable[..., Any]:
-    """An update reads its rows, sums, and writes them, so no other may come between."""
+def _one_at_a_time(update: Callable[_Parameters, object]) -> Callable[_Parameters, object]:
+    """Let no other update of a variable come between this one's reading its rows, summing, and writing them."""
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> object:
         # A tf.function keeps a variable's updates in order, but a session's graph does not.
         if not tf.executing_eagerly():
             return update(*args, **kwargs) if tf.inside_function() else NotImplemented
@@ -46,60 +61,65 @@ def _undisturbed(update: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-@_undisturbed
-def into_rows(sign: int, resource: Any, indices: Any, updates: Any) -> Any:
-    if (updates := inexact(updates)) is None:
+@_one_at_a_time
+def into_rows(sign: int, resource: tf.Tensor, indices: object, updates: object) -> tf.Operation | NotImplementedType:
+    """Stand in for `resource_scatter_add` and `resource_scatter_sub`. Only the rows that are hit are read."""
+    if (terms := inexact_tensor(updates)) is None:
         return NotImplemented
-    indices = index_of(indices)
-    ids = tf.reshape(indices, [-1])
+    index = index_tensor(indices)
+    ids = tf.reshape(index, [-1])
     if is_for_xla():
-        rows, (slots, chosen) = ids, _slots_for_xla(ids, _raw.VariableShape(input=resource, out_type=tf.int64)[0])
+        rows = ids
+        slots, chosen = _slots_for_xla(ids, _raw.VariableShape(input=resource, out_type=tf.int64)[0])
     else:
-        (rows, slots), chosen = tf.unique(ids), None
-    old = _raw.ResourceGather(resource=resource, indices=rows, dtype=updates.dtype)
-    if updates.shape.rank in (0, None):
-        shape = tf.concat([tf.shape(indices), tf.shape(old)[1:]], 0)
-        updates = tf.broadcast_to(updates, shape)
-    _check_shapes(indices.shape, old.shape, 1, updates.shape)
-    return _raw.ResourceScatterUpdate(
-        resource=resource, indices=rows, updates=_updated(sign, old, slots, updates, chosen)
-    )
+        rows, slots = tf.unique(ids)
+        chosen = None
+    old = _raw.ResourceGather(resource=resource, indices=rows, dtype=terms.dtype)
+    if terms.shape.rank in (0, None):
+        shape = tf.concat([tf.shape(index), tf.shape(old)[1:]], 0)
+        terms = tf.broadcast_to(terms, shape)
+    _check_shapes(index.shape, old.shape, 1, terms.shape)
+    new = _updated(sign, old, slots, terms, chosen)
+    return _raw.ResourceScatterUpdate(resource=resource, indices=rows, updates=new)
 
 
-@_undisturbed
+@_one_at_a_time
 def into_slices(
-    sign: int, ref: Any, indices: Any, updates: Any, use_locking: bool = True, bad_indices_policy: str = ""
-) -> Any:
-    if (updates := inexact(updates)) is None:
+    sign: int, ref: tf.Tensor, indices: object, updates: object, use_locking: bool = True, bad_indices_policy: str = ""
+) -> tf.Operation | NotImplementedType:
+    """Stand in for `resource_scatter_nd_add` and `resource_scatter_nd_sub`."""
+    if (terms := inexact_tensor(updates)) is None:
         return NotImplemented
     shape = _raw.VariableShape(input=ref, out_type=tf.int64)
-    places, ids, depth = _addresses(index_of(indices), shape, bad_indices_policy)
+    places, ids, depth = _addresses(index_tensor(indices), shape, bad_indices_policy)
     if is_for_xla():
         slots, chosen = _slots_for_xla(ids, tf.reduce_prod(shape[:depth]))
+        old = tf.gather_nd(_raw.ReadVariableOp(resource=ref, dtype=terms.dtype), places)
     else:
         kept = tf.where(ids >= 0)[:, 0]
-        (found, numbers), chosen = tf.unique(tf.gather(ids, kept)), None
+        found, numbers = tf.unique(tf.gather(ids, kept))
         slots = tf.tensor_scatter_nd_update(tf.fill(tf.shape(ids), -1), kept[:, None], numbers)
+        chosen = None
         places = tf.gather(places, tf.math.unsorted_segment_min(kept, numbers, tf.size(found)))
-    old = (
-        tf.gather_nd(_raw.ReadVariableOp(resource=ref, dtype=updates.dtype), places)
-        if is_for_xla()
-        else _raw.ResourceGatherNd(resource=ref, indices=places, dtype=updates.dtype)
-    )
-    _check_shapes(index_of(indices).shape[:-1], old.shape, 1, updates.shape)
-    new = _updated(sign, old, slots, updates, chosen)
+        old = _raw.ResourceGatherNd(resource=ref, indices=places, dtype=terms.dtype)
+    _check_shapes(index_tensor(indices).shape[:-1], old.shape, 1, terms.shape)
+    new = _updated(sign, old, slots, terms, chosen)
     return _raw.ResourceScatterNdUpdate(ref=ref, indices=places, updates=new, use_locking=use_locking)
 
 
-def _check_shapes(lead: Any, destination: Any, depth: int | None, updates: Any) -> None:
-    if depth is not None and lead.rank and not lead.concatenate(destination[depth:]).is_compatible_with(updates):
-        raise ValueError(
-            f"updates has shape {updates}, but the indices call for {lead.concatenate(destination[depth:])}"
-        )
+def _check_shapes(
+    lead: tf.TensorShape, destination: tf.TensorShape, depth: int | None, updates: tf.TensorShape
+) -> None:
+    """Refuse updates whose shape is not `lead`, and then the axes of the destination that no index addresses."""
+    if depth is None or not lead.rank:
+        return
+    expected = lead.concatenate(destination[depth:])
+    if not expected.is_compatible_with(updates):
+        raise ValueError(f"updates has shape {updates}, but the indices call for {expected}")
 
 
-def _addresses(indices: Any, shape: Any, policy: str) -> tuple[Any, Any, Any]:
-    """The indices as a matrix, their flat positions with -1 where out of range, and how many axes they address."""
+def _addresses(indices: tf.Tensor, shape: tf.Tensor, policy: str) -> tuple[tf.Tensor, tf.Tensor, int | tf.Tensor]:
+    """Return the indices as a matrix, their flat positions or -1 if out of range, and how many axes they address."""
     if indices.shape.rank == 1:
         indices = indices[:, None]
     depth = indices.shape[-1] if indices.shape.rank and indices.shape[-1] is not None else tf.shape(indices)[-1]
@@ -111,22 +131,29 @@ def _addresses(indices: Any, shape: Any, policy: str) -> tuple[Any, Any, Any]:
         return places, tf.where(inside, flat, tf.constant(-1, tf.int64)), depth
 
 
-def _slots_for_xla(ids: Any, segments: Any) -> tuple[Any, Any]:
-    """XLA needs fixed shapes, so every repeat of an index is written, each with the one total."""
+def _slots_for_xla(ids: tf.Tensor, segments: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Return the slot that each update is added to, and the slot whose total it writes, without `tf.unique`.
+
+    XLA needs fixed shapes, so every repeat of an index is written, each with the one total. That is summed in the slot
+    of the last repeat.
+    """
     last = tf.math.unsorted_segment_max(tf.range(tf.size(ids)), ids, segments)
     slots = bare(ADAPTER.gather(Operand(last + 1), Operand(ids)) - 1)
     return slots, tf.maximum(slots, 0)
 
 
-def _updated(sign: int, old: Any, slots: Any, updates: Any, chosen: Any) -> Any:
+def _updated(sign: int, old: tf.Tensor, slots: tf.Tensor, updates: tf.Tensor, chosen: tf.Tensor | None) -> tf.Tensor:
+    """Add the updates to their slots along the first axis of `old`, and return the `chosen` slots, or else all."""
     shape = tf.shape(old)
     is_matrix = old.shape.rank == 2
     new = _added(sign, old if is_matrix else tf.reshape(old, [shape[0], tf.reduce_prod(shape[1:])]), slots, updates)
-    new = new if chosen is None else tf.gather(new, chosen)
+    if chosen is not None:
+        new = tf.gather(new, chosen)
     return new if is_matrix else tf.reshape(new, shape)
 
 
-def _added(sign: int, base: Any, ids: Any, updates: Any) -> Any:
+def _added(sign: int, base: tf.Tensor, ids: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:
+    """Add the updates exactly to the rows `ids` of a matrix."""
     old, rows = Operand(base), Operand(ids)
     how = Reduce("sum", "scatter", "the size", alpha=sign)
     src = Operand(updates).reshape((rows.shape[0], old.shape[1]))

@@ -1,56 +1,36 @@
-"""TensorFlow's segment reductions and `bincount`, with its own arguments. Integers are exact, and stay stock."""
+"""Overrides TensorFlow's segment reductions and `bincount`. The parameters have the names of TensorFlow's."""
 
-from typing import Any
+from __future__ import annotations
+
+from types import NotImplementedType
 
 import tensorflow as tf
 
 from samebits import ops
 from samebits.frameworks.tensorflow.arrays.adapter import ADAPTER
 from samebits.frameworks.tensorflow.arrays.operands import Operand, bare
-
-_INEXACT = (tf.float32, tf.float64, tf.float16, tf.bfloat16, tf.complex64, tf.complex128)
-
-
-def inexact(value: Any, *others: Any) -> Any:
-    """The value as a tensor, if it is of a type that we take and no argument is ragged or the like."""
-    for given in (value, *others):
-        if isinstance(given, tf.__internal__.CompositeTensor) and not isinstance(
-            given, (tf.Variable, tf.IndexedSlices)
-        ):
-            return None
-    tensor = tensor_of(value)
-    return tensor if tensor.dtype in _INEXACT else None
+from samebits.frameworks.tensorflow.overrides.arguments import index_tensor, inexact_tensor
 
 
-def tensor_of(value: Any) -> Any:
-    return value if isinstance(value, tf.Tensor) else tf.convert_to_tensor(value)
-
-
-def index_of(value: Any) -> Any:
-    index = tensor_of(value)
-    if index.dtype in (tf.int32, tf.int64):
-        return index
-    if not index.dtype.is_integer and index.shape.num_elements() != 0:
-        raise TypeError(f"indices must be integers, but their type is {index.dtype.name}")
-    return tf.cast(index, tf.int64)
-
-
-def by_ids(how: str, data: Any, segment_ids: Any, num_segments: Any) -> Any:
-    if (data := inexact(data, segment_ids)) is None:
+def by_ids(how: str, data: object, segment_ids: object, num_segments: tf.Tensor) -> tf.Tensor | NotImplementedType:
+    """Stand in for `unsorted_segment_sum` and the others that are given the number of segments."""
+    if (rows := inexact_tensor(data, segment_ids)) is None:
         return NotImplemented
     if getattr(num_segments, "shape", ()) == (1,):
         num_segments = num_segments[0]
-    return _reduced(f"unsorted_segment_{how}", data, index_of(segment_ids), num_segments)
+    return _reduced(f"unsorted_segment_{how}", rows, index_tensor(segment_ids), num_segments)
 
 
-def by_sorted_ids(how: str, data: Any, segment_ids: Any) -> Any:
-    if (data := inexact(data, segment_ids)) is None:
+def by_sorted_ids(how: str, data: object, segment_ids: object) -> tf.Tensor | NotImplementedType:
+    """Stand in for `segment_sum` and the others whose last id gives the number of segments."""
+    if (rows := inexact_tensor(data, segment_ids)) is None:
         return NotImplemented
-    ids = index_of(segment_ids)
-    return _reduced(f"segment_{how}", data, tf.reshape(ids, [-1]) if ids.shape.rank is None else ids)
+    ids = index_tensor(segment_ids)
+    return _reduced(f"segment_{how}", rows, tf.reshape(ids, [-1]) if ids.shape.rank is None else ids)
 
 
-def _reduced(op: str, data: Any, ids: Any, *segments: Any) -> Any:
+def _reduced(op: str, data: tf.Tensor, ids: tf.Tensor, *segments: int | tf.Tensor) -> tf.Tensor:
+    """Call one of `samebits.ops`. Those need to know the ranks, so tensors of unknown rank are flattened."""
     if data.shape.rank is not None and ids.shape.rank is not None:
         return getattr(ops, op)(data, ids, *segments)
     tail = tf.shape(data, tf.int64)[tf.rank(ids) :]
@@ -60,47 +40,56 @@ def _reduced(op: str, data: Any, ids: Any, *segments: Any) -> Any:
 
 
 def of_chosen_rows(
-    how: str, data: Any, indices: Any, segment_ids: Any, num_segments: Any = None, sparse_gradient: bool = False
-) -> Any:
-    if (table := inexact(data, indices, segment_ids)) is None:
+    how: str,
+    data: object,
+    indices: object,
+    segment_ids: object,
+    num_segments: int | tf.Tensor | None = None,
+    sparse_gradient: bool = False,
+) -> tf.Tensor | NotImplementedType:
+    """Stand in for `sparse_segment_sum` and the others that reduce the rows at `indices`."""
+    if (table := inexact_tensor(data, indices, segment_ids)) is None:
         return NotImplemented
-    # Densifying the table's gradient, unless told not to, takes one more op.
-    rows = tf.gather(data if sparse_gradient else _with_dense_gradient(table), index_of(indices))
-    ids = ADAPTER.index_step("sorted", Operand(tf.reshape(index_of(segment_ids), [-1])), (), "segment_sum", "ids")
+    rows = tf.gather(data if sparse_gradient else _with_dense_gradient(table), index_tensor(indices))
+    ids = ADAPTER.index_step("sorted", Operand(tf.reshape(index_tensor(segment_ids), [-1])), (), "segment_sum", "ids")
     size = ADAPTER.size_for(ids, 0, None, "", "") if num_segments is None else num_segments
     return _reduced(f"unsorted_segment_{how}", rows, bare(ids), bare(size))
 
 
-def _with_dense_gradient(table: Any) -> Any:
+def _with_dense_gradient(table: tf.Tensor) -> tf.Tensor:
+    """Pass a tensor through an op whose gradient turns the `IndexedSlices` of a gather into a tensor."""
     return tf.reshape(table, tf.shape(table))
 
 
-def bincount(arr: Any, size: Any, weights: Any) -> Any:
+def bincount(arr: object, size: object, weights: object) -> tf.Tensor | NotImplementedType:
     return dense_bincount(arr, size, weights, is_flat=True)
 
 
-def dense_bincount(input: Any, size: Any, weights: Any, binary_output: bool = False, is_flat: bool = False) -> Any:
-    """No weights are given as an empty tensor, which a graph may learn only as it runs."""
-    weights, bins = inexact(weights), index_of(input)
-    if weights is None or binary_output or weights.shape.num_elements() == 0:
+def dense_bincount(
+    input: object, size: object, weights: object, binary_output: bool = False, is_flat: bool = False
+) -> tf.Tensor | NotImplementedType:
+    """Stand in for `dense_bincount`, or with `is_flat` for `bincount`, where those add up floating weights."""
+    terms, bins = inexact_tensor(weights), index_tensor(input)
+    # A call with no weights has an empty tensor for them.
+    if terms is None or binary_output or terms.shape.num_elements() == 0:
         return NotImplemented
     if is_flat or bins.shape.rank == 0:
         bins = tf.reshape(bins, [-1])
     if bins.shape.rank is None:
-        totals = _counted(tf.reshape(bins, tf.concat([[1], tf.shape(bins)], 0)[-2:]), size, weights, 2)
+        totals = _counted(tf.reshape(bins, tf.concat([[1], tf.shape(bins)], 0)[-2:]), size, terms, 2)
         return tf.reshape(totals, tf.shape(totals)[2 - tf.rank(bins) :])
-    return _counted(bins, size, weights, bins.shape.rank)
+    return _counted(bins, size, terms, bins.shape.rank)
 
 
-def _counted(bins: Any, size: Any, weights: Any, rank: int) -> Any:
-    if rank > 2 or weights.shape.num_elements() not in (
-        None,
-        bins.shape.num_elements() or weights.shape.num_elements(),
-    ):
+def _counted(bins: tf.Tensor, size: object, weights: tf.Tensor, rank: int) -> tf.Tensor:
+    """Add up the weights by bin, along the last axis of a vector or a matrix."""
+    weight_count, bin_count = weights.shape.num_elements(), bins.shape.num_elements()
+    if rank > 2 or (bin_count and weight_count not in (None, bin_count)):
         raise ValueError(f"bincount: arr has shape {bins.shape}, and weights has shape {weights.shape}")
-    if weights.shape.num_elements() is None:
+    if weight_count is None:
+        # The graph may learn only as it runs that there are no weights, and then each counts as 1.
         filler = tf.ones([tf.size(bins) * tf.cast(tf.equal(tf.size(weights), 0), tf.int32)], weights.dtype)
         weights = tf.concat([tf.reshape(weights, [-1]), filler], 0)
     bins = tf.ensure_shape(bins, [None] * rank)
-    size = tf.reshape(size, [])
-    return ops.bincount(bins, tf.reshape(weights, tf.shape(bins)), size, size, axis=-1)
+    length = tf.reshape(size, [])
+    return ops.bincount(bins, tf.reshape(weights, tf.shape(bins)), length, length, axis=-1)

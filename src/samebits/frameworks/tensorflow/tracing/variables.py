@@ -1,35 +1,40 @@
-"""What a trace knows of TensorFlow's variables. Notes are attributes of a variable's handle, and last as long."""
+"""Keeps what a trace knows of TensorFlow's variables, as attributes of their handles, which last just as long."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.ops import resource_variable_ops
 
 from samebits.base.patches import Patches
 from samebits.base.user_line import Line
+from samebits.frameworks.tensorflow import internals
 from samebits.frameworks.tensorflow.arrays.memory import values
 from samebits.kernels.codes import Buffer
 from samebits.trace.hashes import hash_array, is_finite
 from samebits.trace.recorder import Recorder
 
+# The types of tensors that hold no numbers.
+OPAQUE_TYPES = (tf.string, tf.resource, tf.variant)
+
 
 def install(patches: Patches) -> None:
-    def initialize(original: Callable[..., None], variable: Any, /, *args: Any, **kwargs: Any) -> None:
+    """Mark each new trainable variable as a weight."""
+
+    def initialize(original: Callable[..., None], variable: tf.Variable, /, *args: object, **kwargs: object) -> None:
         original(variable, *args, **kwargs)
-        if variable.trainable and hasattr(variable._handle, "_numpy"):
-            variable._handle._samebits_weight = True
+        if variable.trainable and internals.is_eager_tensor(handle := internals.stored_handle(variable)):
+            handle._samebits_weight = True
 
-    patches.wrap(resource_variable_ops.BaseResourceVariable, "__init__", initialize)
+    internals.wrap_variable_init(patches, initialize)
 
 
-def value_of(handle: Any) -> Buffer | None:
-    """None for a resource that is no variable of numbers, such as an iterator or a table."""
+def value_of(handle: tf.Tensor) -> Buffer | None:
+    """Read a variable. A resource that is no variable of numbers, such as an iterator or a table, gives None."""
     notes = handle.__dict__
     if "_samebits_type" not in notes:
-        found: Any = getattr(getattr(handle, "_handle_data", None), "shape_and_type", ())
-        kind = tf.as_dtype(found[0].dtype) if len(found) == 1 else None
-        notes["_samebits_type"] = None if kind in (tf.string, tf.variant, tf.resource) else kind
+        dtype = internals.type_behind(handle)
+        notes["_samebits_type"] = None if dtype in OPAQUE_TYPES else dtype
     if notes["_samebits_type"] is None:
         return None
     try:
@@ -38,31 +43,42 @@ def value_of(handle: Any) -> Buffer | None:
         return None
 
 
-def written(recorder: Recorder, handle: Any, value: Buffer, line: Line | None) -> int:
+def note_write(recorder: Recorder, handle: tf.Tensor, value: Buffer, line: Line | None) -> int:
+    """Keep and return the hash of a variable's new value, and tell the recorder of a weight that has changed."""
     notes = handle.__dict__
     digest, before = hash_array(value), notes.get("_samebits_hash")
     notes["_samebits_hash"] = digest
     if "_samebits_weight" in notes and digest != before:
         recorder.trains |= before is not None
         if is_finite(value):
-            recorder.not_finite.pop(handle._id, None)
+            recorder.not_finite.pop(internals.tensor_id(handle), None)
         else:
             where = f", first at {line[0]}:{line[1]}" if line else ""
-            recorder.not_finite.setdefault(handle._id, f"the weights are not finite{where}")
+            recorder.not_finite.setdefault(internals.tensor_id(handle), f"the weights are not finite{where}")
     return digest
 
 
-def count_steps_by(counter: Any, weights: Sequence[Any]) -> None:
-    """A graph takes an optimizer's steps out of sight, but each raises the optimizer's counter."""
+def count_steps_by(counter: tf.Variable, weights: Sequence[tf.Variable]) -> None:
+    """Take each later rise of an optimizer's counter for a step on these weights.
+
+    A graph takes an optimizer's steps out of sight, but each of them raises the counter.
+    """
     with tf.init_scope():
-        handle = getattr(counter, "_primary", counter).handle
-        if hasattr(handle, "_numpy"):
+        handle = internals.primary_copy(counter).handle
+        if internals.is_eager_tensor(handle):
             now = value_of(handle)
-            handle._samebits_weights, handle._samebits_steps = list(weights), 0 if now is None else int(now)
+            handle._samebits_weights = list(weights)
+            handle._samebits_steps = 0 if now is None else int(now)
 
 
-def new_steps(handle: Any, value: Buffer) -> int:
+def new_steps(handle: tf.Tensor, value: Buffer) -> int:
+    """Return how far an optimizer's counter has risen since the last call, or 0 for any other variable."""
     if "_samebits_steps" not in handle.__dict__:
         return 0
     before, handle._samebits_steps = handle._samebits_steps, int(value)
     return max(int(value) - int(before), 0)
+
+
+def weights_counted_by(handle: tf.Tensor) -> list[Buffer]:
+    """Read the weights whose steps this counter counts."""
+    return [values(tf.convert_to_tensor(weight)) for weight in handle._samebits_weights]
