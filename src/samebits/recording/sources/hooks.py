@@ -35,8 +35,7 @@ from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Tracer
 from samebits.processes import lineage
 from samebits.processes.plan import Plan
-from samebits.recording import uninitialized
-from samebits.recording.sources import completion
+from samebits.recording.sources import completion, uninitialized
 from samebits.trace.format import source_name
 from samebits.trace.reader import Trace
 from samebits.trace.recorder import current, note, stand_in_seeds

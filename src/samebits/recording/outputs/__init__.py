@@ -10,7 +10,9 @@ from typing import Any
 from samebits.base.patches import Patches
 from samebits.base.user_line import Line, caller_outside, is_users, line_outside_imports, main_file
 from samebits.frameworks.loader import FRAMEWORKS
-from samebits.recording import source_lines, tracers, uninitialized
+from samebits.recording import tracers
+from samebits.recording.outputs import source_lines
+from samebits.recording.sources import uninitialized
 from samebits.trace.marks import observe
 from samebits.trace.recorder import Stream, current, note
 
