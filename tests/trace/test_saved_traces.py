@@ -5,6 +5,9 @@ from contextlib import closing
 import pytest
 from command_line import DATA
 
+from samebits.trace.format import Ending, OpFlag, ReadingKind
+from samebits.trace.reader import Trace
+
 SCRIPT = """
     import numpy as np, samebits, sys
     for step in range(3000):
@@ -67,3 +70,19 @@ def test_a_file_that_cannot_be_trusted_says_why(project, damage, message):
     finished = project.samebits("diff", "bad", "bad")
     assert (finished.code, finished.out) == (2, "")
     assert message in finished.err
+
+
+def test_a_flag_a_kind_and_an_ending_from_a_later_release_do_no_harm(project):
+    path = shutil.copy(DATA / "format-1/fixed.trace", project.folder / "later")
+    execute("UPDATE ops SET flags = flags | 1 << 20")(path)
+    execute("UPDATE processes SET ending = 'signal'")(path)
+    execute("INSERT INTO readings SELECT id, 'weather', 'rain', NULL, 'null', 0 FROM streams")(path)
+    execute("INSERT INTO readings SELECT id, 'clock', 'time.time', NULL, '1', 0 FROM streams")(path)
+    with closing(Trace(str(path))) as trace:
+        stream = trace.streams()["main"]
+        flags = trace.op(stream, 0).flags
+        assert isinstance(flags, OpFlag)
+        assert flags & 1 << 20
+        assert stream.process.ending is Ending.EXIT
+        assert trace.readings(*ReadingKind)[0].kind is ReadingKind.CLOCK
+    project.reporting("diff", DATA / "format-1/fixed.trace", path).assert_identical()

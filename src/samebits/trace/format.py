@@ -5,6 +5,9 @@ import sqlite3
 import time
 from contextlib import closing
 from enum import Enum, IntFlag
+from typing import TypedDict
+
+from samebits.base.user_line import Line
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"sbit", "big")
@@ -77,6 +80,38 @@ class ReadingKind(str, Enum):
         return self.value
 
 
+class Ending(str, Enum):
+    """How a process ended, unless that was abrupt. The values are stored."""
+
+    # It exited, with or without an error, or became another program.
+    EXIT = "exit"
+    # It was ended because it had taken enough steps.
+    LIMIT = "limit"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class Facts(TypedDict, total=False):
+    """What a process says about itself. It is stored as JSON, and an older trace may lack any key."""
+
+    # Why its weights or other results are not finite. Only the first reason is kept.
+    not_finite: list[str]
+    # What it did that the trace does not show.
+    unseen: list[str]
+    # Whether it ended with an error.
+    failed: bool
+    # The frameworks whose ops could not be traced.
+    untraced: list[str]
+    # The versions and flags that may change the bits.
+    environment: dict[str, object]
+    # The user's own Python files that it loaded.
+    files: list[str]
+    # The number of ranks in its job.
+    ranks: int | None
+
+
+# The names of the rows of `ops` that stand for no op of a framework.
 RECEIPT_OP = "data from other ranks"
 STEP_OP = "optimizer.step"
 TASK_OP = "the end of a task"
@@ -98,29 +133,34 @@ CREATE TABLE readings (stream INTEGER, kind TEXT, what TEXT, site INTEGER, value
 """
 
 
-def source_name(kind: str, what: str, line: tuple[str, int] | None) -> str:
-    """Names one place where entropy enters, so that an experiment can vary it alone."""
+def source_name(kind: ReadingKind, what: str, line: Line | None) -> str:
+    """The name of one place where entropy enters, by which an experiment can vary it alone."""
     return f"{kind} {what} {line[0]}:{line[1]}" if line else f"{kind} {what}"
 
 
 def connect(path: str) -> sqlite3.Connection:
-    """Every process of a run writes to the one file, and waits its turn."""
+    """Open a trace for writing. Every process of a run writes to the one file, and waits its turn."""
     connection = sqlite3.connect(path, timeout=120)
     connection.execute("PRAGMA synchronous = OFF")
     return connection
 
 
 def create(path: str, **about: object) -> None:
+    """Make an empty trace, with these facts about its run."""
     with closing(connect(path)) as connection:
         connection.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {_TABLES}")
     describe(path, hash=HASH, began=time.time(), **about)
 
 
 def describe(path: str, **about: object) -> None:
+    """Add facts about the run to a trace, in place of any that have the same keys."""
     with closing(connect(path)) as connection, connection:
         connection.executemany("REPLACE INTO run VALUES (?, ?)", [(k, json.dumps(v)) for k, v in about.items()])
 
 
 def failure_marker(path: str) -> str:
-    """An empty file, which even a full disk has room for, says that some process could not write."""
+    """The path of the file which says that some process could not write to a trace.
+
+    The file is empty, so even a full disk has room for it.
+    """
     return f"{path}-incomplete"

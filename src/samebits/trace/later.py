@@ -7,43 +7,53 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, TypeVar, final
 
 _MOST_WAITING = 1 << 15
+_Value = TypeVar("_Value")
 
 
-class Later:
+@final
+class Later(Generic[_Value]):
+    """A result that has no `value` until `settle` is next called."""
+
     __slots__ = ("value",)
-    value: Any
+    value: _Value
 
 
-Digest = int | Later
+Digest = int | Later[int]
 
 _lock = threading.RLock()
-_waiting: deque[tuple[Later, Callable[..., Any], tuple[Any, ...]]] = deque()
+# Each result, with the function and the arguments that will give it.
+_waiting: deque[tuple[Later[Any], Callable[..., object], tuple[object, ...]]] = deque()
 # Each says whether a device cannot be waited for just now.
 blockers: list[Callable[[], bool]] = []
 
 
-def defer(function: Callable[..., Any], *args: Any) -> Later:
-    _waiting.append((result := Later(), function, args))
+def defer(function: Callable[..., _Value], *args: object) -> Later[_Value]:
+    """Put off `function(*args)` until `settle`. An argument that is a `Later` is then replaced by its value."""
+    result: Later[_Value] = Later()
+    _waiting.append((result, function, args))
     return result
 
 
-def after(function: Callable[..., Any], *args: Any) -> Any:
-    """`function(*args)` now, unless an argument is a `Later`."""
+def after(function: Callable[..., _Value], *args: object) -> _Value | Later[_Value]:
+    """Call `function(*args)` now, or defer it if an argument is a `Later`."""
     return defer(function, *args) if Later in map(type, args) else function(*args)
 
 
-def value_of(thing: Any) -> Any:
+def value_of(thing: _Value | Later[_Value]) -> _Value:
+    """The value of a `Later` that has been settled. Anything else is its own value."""
     return thing.value if type(thing) is Later else thing
 
 
 def is_blocked() -> bool:
+    """Whether `settle` would have to wait for a device that cannot be waited for just now."""
     return bool(_waiting) and any(blocks() for blocks in blockers)
 
 
 def settle() -> None:
+    """Give every waiting `Later` its value."""
     with _lock:
         while _waiting:
             # It leaves the queue only once it has a value, since a signal's handler may come here meanwhile.
@@ -54,7 +64,7 @@ def settle() -> None:
 
 
 def settle_if_many() -> None:
-    """Blocks that a trace ignores write no rows, and so cause no other settling."""
+    """Keep the queue short. Blocks that a trace ignores write no rows, and so cause no other settling."""
     if len(_waiting) > _MOST_WAITING:
         settle()
 

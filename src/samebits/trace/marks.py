@@ -1,25 +1,44 @@
-"""What a script may say about its own trace."""
+"""What a script may say about its own trace, and the values that a tracer adds to one on its behalf.
 
-import sys
+`import samebits` loads this module, so it loads neither the recorder nor NumPy until a traced run needs them.
+"""
+
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from samebits.base.user_line import Line, user_line
 
 if TYPE_CHECKING:
-    from samebits.trace.recorder import Stream
+    from samebits.kernels.codes import Buffer
+    from samebits.trace.recorder import Current, Stream
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+
+class _Untraced(threading.local):
+    """For a thread that has no stream, how many `ignore` blocks it is in."""
+
+    ignoring = 0
+
 
 # While one thread alone is traced, the fingerprints of what the others watch.
 elsewhere: list[str] | None = None
-_untraced = threading.local()
+_untraced = _Untraced()
+# It is None in an untraced run, which never loads the recorder.
+_current: "Current | None" = None
+
+
+def follow(current: "Current") -> None:
+    """Send each thread's marks to its stream in `current`. The recorder calls this as it is loaded."""
+    global _current
+    _current = current
 
 
 def _current_stream() -> "Stream | None":
-    # An untraced run never loads the recorder.
-    recorder = sys.modules.get("samebits.trace.recorder")
-    return None if recorder is None else recorder.current.stream
+    return None if _current is None else _current.stream
 
 
 def watch(name: str, value: object) -> None:
@@ -33,7 +52,7 @@ def watch(name: str, value: object) -> None:
             stream.recorder.unseen.add(f"watch({name}), which is inside a compiled or transformed function")
         else:
             observe(stream, f"watch({name})", value, user_line())
-    elif elsewhere is not None and not getattr(_untraced, "ignoring", 0):
+    elif elsewhere is not None and not _untraced.ignoring:
         from samebits.arrays.fingerprints import fingerprint
 
         elsewhere.append(fingerprint([name, value]))
@@ -44,14 +63,16 @@ watch.autograph_info__ = None  # type: ignore[attr-defined]
 
 
 def observe(stream: "Stream", what: str, value: object, line: Line | None, is_result: bool = True) -> None:
-    """An array of infinities that is no result may well be a bound."""
+    """Add a value's fingerprint to the stream, and note whether it holds no finite number."""
     from samebits.arrays.fingerprints import fingerprint
     from samebits.arrays.nested import describe, is_degenerate
 
     if stream.ignoring:
         return
     with ignore():
-        digest, degenerate = int(fingerprint(value)[:16], 16), is_degenerate(value, infinite_too=is_result)
+        digest = int(fingerprint(value)[:16], 16)
+        # An array of infinities that is no result may well be a bound.
+        degenerate = is_degenerate(value, infinite_too=is_result)
     stream.add(what, digest, line, describe(value))
     # Two arrays of NaN agree whatever led to them.
     if degenerate:
@@ -63,22 +84,25 @@ def observe(stream: "Stream", what: str, value: object, line: Line | None, is_re
 @contextmanager
 def ignore() -> Iterator[None]:
     """Leave what this thread does in a block out of the trace, such as logging the time."""
-    owner: Any = _current_stream() or _untraced
-    owner.ignoring = getattr(owner, "ignoring", 0) + 1
+    owner = _current_stream() or _untraced
+    owner.ignoring += 1
     try:
         yield
     finally:
         owner.ignoring -= 1
 
 
-def ignoring(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def ignoring(
+    function: Callable[_Parameters, _Result], /, *args: _Parameters.args, **kwargs: _Parameters.kwargs
+) -> _Result:
+    """Call a function under `ignore`. As a patch's wrapper, it leaves every call out of the trace."""
     with ignore():
         return function(*args, **kwargs)
 
 
-def end_step(stream: "Stream", weights: Sequence[Any], line: Line | None) -> None:
+def end_step(stream: "Stream", weights: Sequence["Buffer"], line: Line | None) -> None:
     """Record an optimizer's step, from the weights as NumPy arrays."""
     from samebits.trace import hashes
 
     digest = hashes.chained(map(hashes.hash_array, weights))
-    stream.end_step(digest, line, None, 0, hashes.sketch(weights) if stream.recorder.sketches else None)
+    stream.end_step(digest, line, hashes.sketch(weights) if stream.recorder.sketches else None)

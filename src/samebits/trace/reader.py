@@ -9,42 +9,64 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from samebits.base.errors import UsageError
+from samebits.base.memo import Memo
 from samebits.trace import format
+from samebits.trace.format import Ending, Facts, OpFlag, ReadingKind
+
+_ROWS_A_QUERY = 4096
+# Calling an enum is slow beside a lookup. An `OpFlag` keeps any bit that a later release has added.
+_FLAGS = Memo[int, OpFlag](OpFlag)
+_KINDS = Memo[str, ReadingKind](ReadingKind)
 
 
 class Site(NamedTuple):
+    """A line of source, with the text that it had during the run."""
+
     file: str
     line: int
     text: str
 
 
 class Op(NamedTuple):
+    """One op that a thread ran, or one value that was observed."""
+
     name: str
+    # The hashes of its results and of its inputs.
     outputs: int
     inputs: int
     step: int
     site: Site | None
+    # Where the uninitialized memory that it read was allocated.
     origin: Site | None
+    # The type and shape of its first result.
     shape: str
-    flags: int
+    flags: OpFlag
     threads: int
+    # In nanoseconds, on a clock that the run's processes share.
     time: int
 
 
 class Reading(NamedTuple):
+    """One time that something which may differ between runs entered a stream."""
+
     stream: str
-    kind: str
+    kind: ReadingKind
     what: str
     site: Site | None
+    # Decoded JSON, whose form depends on the kind.
     value: Any
     time: int
 
     @property
     def source(self) -> str:
-        return format.source_name(self.kind, self.what, self.site and (self.site.file, self.site.line))
+        """The name by which an experiment varies what enters at this place."""
+        line = (self.site.file, self.site.line) if self.site else None
+        return format.source_name(self.kind, self.what, line)
 
 
 class Step(NamedTuple):
+    """The weights after an optimizer's step: their hash, and their norm and sketch if the run kept those."""
+
     weights: int
     norm: float | None
     sketch: bytes | None
@@ -52,31 +74,50 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Process:
+    """One Python process of a run."""
+
     name: str
     rank: int | None
-    ending: str | None
-    facts: dict[str, Any]
+    # None if it is still running, or ended abruptly.
+    ending: Ending | None
+    facts: Facts
 
 
 @dataclass(frozen=True)
 class StreamInfo:
+    """One thread of a run."""
+
     id: int
     name: str
+    # Whether it may be cut off at any point when the run ends.
     daemon: bool
+    # Whether it takes whatever work comes next, as a pool's worker does.
     pooled: bool
     process: Process
+    # How many ops it holds, and how many optimizer steps.
     length: int
     steps: int
 
 
 def is_trace(path: str) -> bool:
+    """Whether a file has the header of a trace."""
     with open(path, "rb") as file:
         header = file.read(72)
     return header.startswith(b"SQLite format 3\0") and int.from_bytes(header[68:], "big") == format.APPLICATION_ID
 
 
+def _ending(stored: str | None) -> Ending | None:
+    """Decode how a process ended. Any ending that a later release has added counts as an exit."""
+    if not stored:
+        return None
+    return Ending.LIMIT if stored == Ending.LIMIT else Ending.EXIT
+
+
 class Trace:
-    """Each query is short, since a reader keeps the run's processes from writing."""
+    """An open trace file. Any fault in it is raised as a `UsageError`.
+
+    Each query is short, since a reader keeps the run's processes from writing.
+    """
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -98,10 +139,11 @@ class Trace:
         self._connection.close()
 
     def damaged(self, why: object) -> UsageError:
+        """The error to raise when the file's contents cannot be trusted."""
         return UsageError(f"the trace {self.path} is damaged: {why}")
 
     def verify(self) -> None:
-        """For a file that has been stored or sent: its pages are sound, and no op is missing."""
+        """Check that the file's pages are sound and that no op is missing, as after it has been stored or sent."""
         if (finding := self.query("PRAGMA quick_check(1)")[0][0]) != "ok":
             raise self.damaged(finding)
         count = self.query("SELECT count(*) FROM ops")[0][0]
@@ -109,6 +151,7 @@ class Trace:
             raise self.damaged("some of its ops are missing")
 
     def query(self, sql: str, *arguments: object) -> list[Any]:
+        """Run one SQL statement, and return all its rows."""
         try:
             return self._connection.execute(sql, arguments).fetchall()
         except sqlite3.Error as error:
@@ -118,14 +161,19 @@ class Trace:
 
     @property
     def about(self) -> dict[str, Any]:
+        """The facts about the whole run, such as its command and its exit status."""
         return {key: self._decode(value) for key, value in self.query("SELECT key, value FROM run")}
 
     def processes(self) -> dict[int, Process]:
+        """The run's processes by id, in the order that they began."""
         rows = self.query("SELECT id, name, rank, ending, facts FROM processes ORDER BY started")
-        return {id: Process(name, rank, ending, self._decode(facts)) for id, name, rank, ending, facts in rows}
+        return {id: Process(name, rank, _ending(ending), self._decode(facts)) for id, name, rank, ending, facts in rows}
 
     def streams(self) -> dict[str, StreamInfo]:
-        """By name. Processes that share a name, such as a shell's commands, are told apart by the order they began."""
+        """The run's streams, by name.
+
+        Processes that share a name, such as a shell's commands, are told apart by the order they began.
+        """
         rows = self.query(
             """SELECT s.id, s.name, daemon, pooled, process,
                       (SELECT max(position) + 1 FROM ops WHERE stream = s.id),
@@ -134,34 +182,50 @@ class Trace:
         )
         processes, seen, found = self.processes(), Counter[str](), {}
         for id, name, daemon, pooled, process, length, steps in rows:
-            seen[name] += bool(length)
-            key = f"{name}@{id}" if not length else name if seen[name] == 1 else f"{name}#{seen[name]}"
+            if length:
+                seen[name] += 1
+                key = name if seen[name] == 1 else f"{name}#{seen[name]}"
+            else:
+                key = f"{name}@{id}"
             found[key] = StreamInfo(id, name, bool(daemon), bool(pooled), processes[process], length or 0, steps or 0)
         return found
 
     def results(self, stream: StreamInfo | None, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, int]]:
-        """What two runs must agree on: each op, and the hash of its results."""
+        """Yield what two runs must agree on: the id of each op's name, and the hash of its results."""
         if stream is None:
             return
         stop = stream.length if stop is None else min(stop, stream.length)
-        for at in range(start, stop, 4096):
+        for at in range(start, stop, _ROWS_A_QUERY):
             sql = "SELECT op, outputs FROM ops WHERE stream = ? AND position >= ? AND position < ? ORDER BY position"
-            yield from self.query(sql, stream.id, at, min(at + 4096, stop))
+            yield from self.query(sql, stream.id, at, min(at + _ROWS_A_QUERY, stop))
 
     def op(self, stream: StreamInfo | None, position: int) -> Op | None:
+        """The op at a position in a stream, or None if there is none."""
         if stream is None or not 0 <= position < stream.length:
             return None
         sql = "SELECT op, outputs, inputs, step, site, origin, shape, flags, threads, time FROM ops"
-        ((op, outputs, inputs, step, site, origin, shape, *rest),) = self.query(
+        ((op, outputs, inputs, step, site, origin, shape, flags, threads, time),) = self.query(
             f"{sql} WHERE stream = ? AND position = ?", stream.id, position
         )
-        return Op(self._label(op), outputs, inputs, step, self.site(site), self.site(origin), self._label(shape), *rest)
+        return Op(
+            name=self._label(op),
+            outputs=outputs,
+            inputs=inputs,
+            step=step,
+            site=self.site(site),
+            origin=self.site(origin),
+            shape=self._label(shape),
+            flags=_FLAGS[flags],
+            threads=threads,
+            time=time,
+        )
 
     def site(self, id: int | None) -> Site | None:
         rows = self.query("SELECT file, line, text FROM sites WHERE id = ?", id)
         return Site(*rows[0]) if rows else None
 
-    def readings(self, *kinds: str) -> list[Reading]:
+    def readings(self, *kinds: ReadingKind) -> list[Reading]:
+        """The readings of these kinds in every stream, from the earliest to the latest."""
         rows = self.query(
             f"""SELECT s.name, kind, what, file, line, text, value, time
                 FROM readings r JOIN streams s ON s.id = r.stream LEFT JOIN sites ON sites.id = r.site
@@ -169,7 +233,7 @@ class Trace:
             *kinds,
         )
         return [
-            Reading(stream, kind, what, Site(file, line, text) if file else None, self._decode(value), time)
+            Reading(stream, _KINDS[kind], what, Site(file, line, text) if file else None, self._decode(value), time)
             for stream, kind, what, file, line, text, value, time in rows
         ]
 
@@ -177,8 +241,8 @@ class Trace:
         rows = self.query("SELECT weights, norm, sketch FROM steps WHERE stream = ? AND step = ?", stream.id, step)
         return Step(*rows[0]) if rows else None
 
-    def op_names(self, flag: int = 0) -> list[str]:
-        """Of all ops, or of those with a flag."""
+    def op_names(self, flag: OpFlag = OpFlag.NONE) -> list[str]:
+        """The distinct names of all ops, or of those with a flag."""
         sql = "SELECT text FROM labels WHERE id IN (SELECT op FROM ops WHERE flags & ? = ?)"
         return [text for (text,) in self.query(sql, flag, flag)]
 
@@ -198,10 +262,12 @@ class Trace:
             self.query("DETACH DATABASE other")
         return rows[0] if rows else None
 
-    def has_flag(self, flag: int) -> bool:
+    def has_flag(self, flag: OpFlag) -> bool:
+        """Whether any op has this flag."""
         return bool(self.query("SELECT 1 FROM ops WHERE flags & ? LIMIT 1", flag))
 
     def is_incomplete(self) -> bool:
+        """Whether some process could not write all of its part."""
         return bool(self.about.get("incomplete")) or os.path.exists(format.failure_marker(self.path))
 
     def _label(self, id: int) -> str:

@@ -10,46 +10,68 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from xxhash import xxh3_64_intdigest
 
 from samebits.base.user_line import Line
-from samebits.trace import later
-from samebits.trace.format import STEP_OP, TASK_OP, OpFlag, connect, failure_marker
+from samebits.trace import later, marks
+from samebits.trace.format import STEP_OP, TASK_OP, Ending, Facts, OpFlag, ReadingKind, connect, failure_marker
 from samebits.trace.later import Digest
 
 _BATCH_ROWS = 4096
 _BATCH_NANOSECONDS = 200_000_000
 _MOST_READINGS = 20_000
 _MOST_LABELS = 10_000
+# A stored hash has 63 bits, since SQLite's integers are signed.
 MASK = 2**63 - 1
+
+# The rows that wait to be written, by table. Each is a plain tuple, for speed, in the order of its table's columns.
+_Batches = dict[str, list[tuple[Any, ...]]]
+# A table comes before those whose rows refer to it.
+_TABLES = ("labels", "sites", "streams", "ops", "steps", "readings")
+
+
+class Sketch(NamedTuple):
+    """The weights' norm, and their sums in a few bins. Sketches differ by about as much as the weights do."""
+
+    norm: float
+    sums: bytes
 
 
 def digest_of(text: str) -> int:
-    """63 bits, since SQLite's integers are signed."""
+    """The hash of a text, in a form that can be stored."""
     return xxh3_64_intdigest(text.encode(errors="surrogatepass")) & MASK
 
 
 def _new_id(urandom: Callable[[int], bytes] = os.urandom) -> int:
+    """An id that no other process of the run will pick. `urandom` is bound before a traced run hooks it."""
     return int.from_bytes(urandom(6), "little") or 1
 
 
 def _number_in(variable: str) -> int | None:
+    """The whole number that an environment variable holds, if it holds one."""
     text = os.environ.get(variable, "")
     return int(text) if text.isdecimal() else None
 
 
 def _storable(text: str) -> str:
+    """The text with its lone surrogates escaped, since SQLite refuses them."""
     return text.encode(errors="backslashreplace").decode()
 
 
-def _settled(batches: dict[str, list[tuple[Any, ...]]]) -> dict[str, list[tuple[Any, ...]]]:
-    """With each hash as the integer that is stored."""
+def _settled(batches: _Batches) -> _Batches:
+    """The same rows, with each hash as the integer that is stored. This waits for any device."""
     later.settle()
     value_of = later.value_of
+    # The hashes are the columns `outputs` and `inputs` of an op, and `weights` of a step.
     ops = [(*row[:3], value_of(row[3]) & MASK, value_of(row[4]) & MASK, *row[5:]) for row in batches["ops"]]
-    return batches | {"ops": ops, "steps": [(*row[:2], value_of(row[2]) & MASK, *row[3:]) for row in batches["steps"]]}
+    steps = [(*row[:2], value_of(row[2]) & MASK, *row[3:]) for row in batches["steps"]]
+    return batches | {"ops": ops, "steps": steps}
+
+
+def _task_digest(op_count: int, last_result: int) -> int:
+    return digest_of(f"{op_count} {last_result}")
 
 
 class Stream:
@@ -57,16 +79,19 @@ class Stream:
 
     def __init__(self, recorder: "Recorder", name: str, daemon: bool) -> None:
         self.recorder = recorder
+        # How many `ignore` blocks the thread is in.
         self.ignoring = 0
         self.restart(name, daemon)
 
     def restart(self, name: str, daemon: bool) -> None:
+        """Begin as a new and empty stream, as a forked child's thread does."""
         self.name, self.daemon = name, daemon
+        # A stream gets its id, and its own row, when it first has something to record.
         self.id = 0
         self.position = self.step = 0
         self._latest: Digest = 0
         self._pooled = False
-        self._readings: Counter[tuple[str, str, Line | None]] = Counter()
+        self._readings: Counter[tuple[ReadingKind, str, Line | None]] = Counter()
 
     def add(
         self,
@@ -74,11 +99,15 @@ class Stream:
         outputs: Digest,
         line: Line | None,
         shape: str = "",
-        flags: int = OpFlag.OBSERVED,
+        flags: OpFlag = OpFlag.OBSERVED,
         inputs: Digest = 0,
         origin: Line | None = None,
         threads: int = 0,
     ) -> None:
+        """Add an op with the hashes of its results and inputs, or by default a value that was observed.
+
+        `origin` is where the uninitialized memory that it read was allocated.
+        """
         recorder = self.recorder
         if self.ignoring or recorder.ending:
             return
@@ -92,8 +121,8 @@ class Stream:
                 outputs,
                 inputs,
                 self.step,
-                line and (ids.get(line) or recorder.site(line)),
-                origin and recorder.site(origin),
+                (ids.get(line) or recorder.site(line)) if line else None,
+                recorder.site(origin) if origin else None,
                 ids.get(shape) or recorder.label(shape),
                 flags,
                 threads,
@@ -106,21 +135,28 @@ class Stream:
             recorder.flush()
 
     def end_step(
-        self, weights: Digest, line: Line | None, origin: Line | None, flags: int, sketch: tuple[float, bytes] | None
+        self,
+        weights: Digest,
+        line: Line | None,
+        sketch: Sketch | None,
+        flags: OpFlag = OpFlag.NONE,
+        origin: Line | None = None,
     ) -> None:
+        """Add an optimizer's step, with the hash of the weights after it. This may end the process."""
         if self.ignoring:
             return
         if self.recorder.ending:
             self.recorder.after_step(self)
             return
         self.add(STEP_OP, weights, line, "weights", OpFlag.OBSERVED | flags, origin=origin)
-        self.recorder.pending["steps"].append((self.id, self.step, weights, *(sketch or (None, None))))
+        norm, sums = sketch or (None, None)
+        self.recorder.pending["steps"].append((self.id, self.step, weights, norm, sums))
         self.step += 1
         self.recorder.trains = True
         self.recorder.after_step(self)
 
     def join_pool(self) -> None:
-        """This thread takes whatever work comes next, as its siblings do."""
+        """Mark this thread as one that takes whatever work comes next, as its siblings do."""
         if not self._pooled:
             self._pooled = True
             if self.id:
@@ -128,31 +164,33 @@ class Stream:
 
     @contextmanager
     def task(self) -> Iterator[None]:
-        """A finished task is marked, or a shorter one would pass for one that was cut off."""
+        """A block that runs one task of a pool.
+
+        A finished task is marked, or a shorter one would pass for one that was cut off.
+        """
         self.join_pool()
         start = self.position
         yield
         if self.position > start:
-            self.add(
-                TASK_OP,
-                later.after(lambda *ends: digest_of("{} {}".format(*ends)), self.position - start, self._latest),
-                None,
-            )
+            self.add(TASK_OP, later.after(_task_digest, self.position - start, self._latest), None)
 
-    def read(self, kind: str, what: str, line: Line | None, value: object = None, most: int = _MOST_READINGS) -> None:
-        """Note that something which may differ between runs entered here."""
+    def note_reading(
+        self, kind: ReadingKind, what: str, line: Line | None, value: object = None, most: int = _MOST_READINGS
+    ) -> None:
+        """Note that something which may differ between runs entered here, at most `most` times for one place."""
         recorder, key = self.recorder, (kind, what, line)
         if recorder.ending or self._readings[key] >= most:
             return
         self._readings[key] += 1
         now, rows = time.monotonic_ns(), recorder.pending["readings"]
-        rows.append(
-            (self.id or self._register(), kind, _storable(what), line and recorder.site(line), json.dumps(value), now)
-        )
+        stream_id = self.id or self._register()
+        site = recorder.site(line) if line else None
+        rows.append((stream_id, kind, _storable(what), site, json.dumps(value), now))
         if self._readings[key] == 1 or now > recorder.flush_at or len(rows) >= _BATCH_ROWS:
             recorder.flush()
 
     def _register(self) -> int:
+        """Queue this stream's own row, and return its id."""
         self.id = self.id or _new_id()
         row = self.id, self.recorder.id, _storable(self.name), self.daemon, self._pooled
         self.recorder.pending["streams"].append(row)
@@ -160,12 +198,19 @@ class Stream:
 
 
 class Recorder:
+    """One process's writer. It gathers the rows of all its streams, and what is known of the process itself."""
+
     def __init__(self, path: str, name: str, poison: int = 0, sketches: bool = False) -> None:
-        self.path, self.poison, self.sketches = path, poison, sketches
+        self.path = path
+        # The number that picks what uninitialized memory holds in this run.
+        self.poison = poison
+        # Whether each step keeps a sketch of the weights.
+        self.sketches = sketches
         # Each adds to the process's facts, such as versions and flags, whenever those are written.
-        self.describers: list[Callable[[], dict[str, Any]]] = []
+        self.describers: list[Callable[[], Facts]] = []
         # Told a framework's name after each of its ops.
         self.saw: Callable[[str], None] = lambda framework: None
+        # Called after each optimizer step, even once the recording has ended.
         self.after_step: Callable[[Stream], None] = lambda stream: None
         # Frameworks whose ops cannot be traced, and whether any weight was trained.
         self.untraced: set[str] = set()
@@ -177,21 +222,22 @@ class Recorder:
         """Begin as a new process, as a forked child does."""
         self.name, self.started = name, time.monotonic_ns()
         self.id = _new_id()
-        self.ending: str | None = None
-        # With the number of ranks, once a collective has told them.
+        self.ending: Ending | None = None
+        # This process's rank and the number of ranks, once a collective has told them.
         self.rank: tuple[int, int] | None = None
+        # The labels and sites that have their rows already.
         self.ids: dict[str | Line, int] = {}
-        self.pending: dict[str, list[tuple[Any, ...]]] = {
-            table: [] for table in ("labels", "sites", "streams", "ops", "steps", "readings")
-        }
+        self.pending: _Batches = {table: [] for table in _TABLES}
         self.flush_at = 0
         # Why the weights, or the run's other results, are not finite, by what is at fault.
         self.not_finite: dict[object, str] = {}
+        # What the process did that the trace does not show.
         self.unseen: set[str] = set()
         self.failed = False
         self._broken = self._flushing = self._has_written = False
 
     def label(self, text: str) -> int:
+        """Queue the row of an op's name or a shape, and return its id, which is the same in every run."""
         if len(self.ids) > _MOST_LABELS:
             self.ids.clear()
         self.ids[text] = number = digest_of(text) >> 16
@@ -199,25 +245,24 @@ class Recorder:
         return number
 
     def site(self, line: Line) -> int:
+        """The id of a line of source, which is the same in every run. Its row is queued the first time."""
         if line not in self.ids:
-            self.ids[line] = digest_of(f"{line[1]}:{line[0]}") >> 16
-            text = linecache.getline(line[0], line[1] or 0).strip()[:500]
-            self.pending["sites"].append((self.ids[line], _storable(line[0]), line[1], _storable(text)))
+            file, number = line
+            self.ids[line] = digest_of(f"{number}:{file}") >> 16
+            text = linecache.getline(file, number or 0).strip()[:500]
+            self.pending["sites"].append((self.ids[line], _storable(file), number, _storable(text)))
         return self.ids[line]
 
-    def finish(self, ending: str = "exit") -> None:
-        """`ending` is "exit", or "limit" when the run was ended after enough steps. Nothing is recorded after it."""
+    def finish(self, ending: Ending = Ending.EXIT) -> None:
+        """Write what is left, and how the process ended. Nothing is recorded after this."""
         if not self.ending:
             self.ending = ending
             self.flush()
 
     def flush(self) -> None:
+        """Write the rows that are waiting, unless their hashes are on a device that cannot be waited for now."""
         with self.lock:
-            if self._flushing or not (
-                any(self.pending.values())
-                or (self.ending and (self._has_written or self.failed or self.unseen))
-                or self.name == "main"
-            ):
+            if self._flushing or not self._has_news():
                 return
             if not self.ending and later.is_blocked():
                 return
@@ -229,32 +274,46 @@ class Recorder:
                     self._write(_settled(batches))
             # A device that has failed gives no more hashes.
             except (sqlite3.Error, RuntimeError) as error:
-                self._broken = True
-                with suppress(OSError):
-                    open(failure_marker(self.path), "w").close()
-                with suppress(OSError):
-                    print(f"samebits: the trace is cut short, since it cannot be written: {error}", file=sys.stderr)
+                self._give_up(error)
             finally:
                 self._flushing = False
             for table, batch in batches.items():
                 del self.pending[table][: len(batch)]
             self.flush_at = time.monotonic_ns() + _BATCH_NANOSECONDS
 
-    def _write(self, batches: dict[str, list[tuple[Any, ...]]]) -> None:
-        facts: dict[str, Any] = {"not_finite": list(self.not_finite.values())[:1], "unseen": sorted(self.unseen)}
-        facts |= {"failed": self.failed, "untraced": sorted(self.untraced)}
+    def _has_news(self) -> bool:
+        """Whether there is anything to write. A child that records nothing and ends well stays out of the trace."""
+        if any(self.pending.values()) or self.name == "main":
+            return True
+        return bool(self.ending and (self._has_written or self.failed or self.unseen))
+
+    def _give_up(self, error: Exception) -> None:
+        """Stop writing, and mark the trace as incomplete. The script goes on."""
+        self._broken = True
+        with suppress(OSError):
+            open(failure_marker(self.path), "w").close()
+        with suppress(OSError):
+            print(f"samebits: the trace is cut short, since it cannot be written: {error}", file=sys.stderr)
+
+    def _facts(self) -> Facts:
+        facts = Facts(
+            not_finite=list(self.not_finite.values())[:1],
+            unseen=sorted(self.unseen),
+            failed=self.failed,
+            untraced=sorted(self.untraced),
+        )
         for describe in self.describers:
             more = describe()
-            facts |= more | {"environment": facts.get("environment", {}) | more["environment"]}
-        rank, facts["ranks"] = self.rank or map(_number_in, ("RANK", "WORLD_SIZE"))
-        process = (
-            self.id,
-            _storable(self.name),
-            rank,
-            self.started,
-            self.ending,
-            json.dumps(facts),
-        )
+            environment = facts.get("environment", {}) | more["environment"]
+            facts.update(more)
+            facts["environment"] = environment
+        return facts
+
+    def _write(self, batches: _Batches) -> None:
+        """Write the rows and this process's own row, in one transaction."""
+        facts = self._facts()
+        rank, facts["ranks"] = self.rank or (_number_in("RANK"), _number_in("WORLD_SIZE"))
+        process = self.id, _storable(self.name), rank, self.started, self.ending, json.dumps(facts)
         # A connection must not cross a fork, so none is kept.
         with closing(connect(self.path)) as connection, connection:
             for table, batch in {**batches, "processes": [process]}.items():
@@ -264,13 +323,15 @@ class Recorder:
 
 
 class _Lent:
-    """For a thread that has no stream of its own."""
+    """Finds a stream among `lenders`, for a thread that has none of its own."""
 
     def __get__(self, *_: object) -> Stream | None:
         return next(filter(None, (lend() for lend in lenders)), None)
 
 
-class _Current(threading.local):
+class Current(threading.local):
+    """Holds each thread's stream. That is None in a thread that is not traced."""
+
     stream = cast(Stream | None, _Lent())
 
 
@@ -283,10 +344,11 @@ lenders: list[Callable[[], Stream | None]] = []
 stand_in_seeds: set[tuple[str, int]] = set()
 
 # The calling thread's stream, in a traced run.
-current = _Current()
+current = Current()
+marks.follow(current)
 
 
-def note(kind: str, what: str, line: Line | None, value: object = None, most: int = _MOST_READINGS) -> None:
+def note(kind: ReadingKind, what: str, line: Line | None, value: object = None, most: int = _MOST_READINGS) -> None:
     """Add a reading to the calling thread's stream."""
     if current.stream:
-        current.stream.read(kind, what, line, value, most)
+        current.stream.note_reading(kind, what, line, value, most)
