@@ -4,11 +4,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from types import ModuleType
-from typing import Any
 
 from samebits.base.patches import Patches
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Tracer
+from samebits.trace.format import Facts
 from samebits.trace.recorder import Recorder, Stream
 
 # The tracers whose hooks are in the process. A trace taken inside a traced run shares them.
@@ -16,6 +16,7 @@ _installed: dict[str, Tracer] = {}
 
 
 def installed() -> list[Tracer]:
+    """The tracers whose hooks are in the process."""
     return list(_installed.values())
 
 
@@ -59,6 +60,7 @@ class Tracers:
                 self._verify(name)
 
     def _start(self, name: str, load: Callable[[], Tracer], _: ModuleType) -> None:
+        """Start the tracer of a framework that has been imported, or note that its ops cannot be traced."""
         try:
             tracer = load()
             if name not in _installed:
@@ -75,14 +77,15 @@ class Tracers:
             self._recorder.untraced.add(name)
 
     def _verify(self, name: str) -> None:
+        """Test once that a tracer's hooks are called, and note the framework as untraced if they are not."""
         if name in self._verified or name not in self._started:
             return
         self._verified.add(name)
         if not self._started[name].sees_calls():
             self._recorder.untraced.add(name)
 
-    def _describe(self) -> dict[str, Any]:
+    def _describe(self) -> Facts:
         found: dict[str, object] = {}
         for tracer in list(self._started.values()):
             found |= tracer.settings()
-        return {"environment": found}
+        return Facts(environment=found)

@@ -9,16 +9,18 @@ from samebits.processes import lineage, plan
 
 
 def boot() -> None:
+    """Seed and record this process, as far as its plan asks. If that fails, end the process with status 2."""
     try:
         if inherited := plan.inherited():
-            for_good = Patches()
+            # These patches last as long as the process.
+            patches = Patches()
             lineage.adopt_inherited_name()
-            entropy.install(for_good)
+            entropy.install(patches)
             switch.start_with(inherited)
             if inherited.trace:
-                from samebits.recording.process import Recording
+                from samebits.recording import process
 
-                Recording(inherited, inherited.trace, for_good)
+                process.record(inherited, inherited.trace, patches)
     except Exception:
         # Python would print one line and carry on, and the run would pass for a deterministic one.
         traceback.print_exc()

@@ -1,4 +1,4 @@
-"""For experiments only: what cannot be replayed is forced to one of several behaviours, picked by a number.
+"""Pins, which force what an experiment cannot replay to one of several behaviours, picked by a number.
 
 If a difference goes when two runs get the same number, and comes back when they do not, the pinned thing caused it.
 """
@@ -10,17 +10,22 @@ from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
 from types import ModuleType
-from typing import Any
 
 from samebits.base.patches import Patches
-from samebits.base.user_line import is_users
 from samebits.determinism import switch
 from samebits.determinism.entropy import derive
 from samebits.frameworks.loader import FRAMEWORKS
+from samebits.recording.call_sites import stand_in_caller, users_line
+from samebits.trace.format import ReadingKind
 from samebits.trace.recorder import note
+
+# The attribute in which an object keeps its address, its place in the order of hashing, and its hash. They are a plain
+# tuple, since the script may pickle the object.
+ADDRESS_NOTE = "_samebits_address"
 
 
 def install(pins: dict[str, int], patches: Patches) -> None:
+    """Apply the pins on addresses and on kernels. Any other pin is applied by the source that it names."""
     if "address" in pins:
         _pin_addresses(pins["address"], patches)
     if "kernels" in pins and not switch.is_enabled():
@@ -28,25 +33,27 @@ def install(pins: dict[str, int], patches: Patches) -> None:
 
 
 def _pin_addresses(salt: int, patches: Patches) -> None:
-    """Tensors, modules and the user's own objects hash by the order in which they are first hashed."""
+    """Make tensors, modules and the user's own objects hash by the order in which they are first hashed."""
     numbers = itertools.count()
 
-    def stable_hash(value: Any) -> int:
-        caller = sys._getframe(1)
-        if is_users(caller):
-            note("address", "a set of objects", (caller.f_code.co_filename, caller.f_lineno), most=1)
+    def stable_hash(value: object) -> int:
+        if line := users_line(sys._getframe(1)):
+            note(ReadingKind.ADDRESS, "a set of objects", line, most=1)
         notes = getattr(value, "__dict__", None)
         if notes is None:
             return object.__hash__(value)
+        address, _, digest = notes.get(ADDRESS_NOTE, (0, 0, 0))
         # A copy of the object brings the note along, and must not share the hash.
-        if notes.get("_samebits_address", (0,))[0] != id(value):
+        if address != id(value):
             number = next(numbers)
-            notes["_samebits_address"] = id(value), number, derive(salt, number) % 2**60
-        return int(notes["_samebits_address"][2])
+            digest = derive(salt, number) % 2**60
+            notes[ADDRESS_NOTE] = id(value), number, digest
+        return int(digest)
 
-    def build_class(build: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def build_class(build: Callable[..., object], /, *args: object, **kwargs: object) -> object:
         made = build(*args, **kwargs)
-        if isinstance(made, type) and getattr(made, "__hash__", None) is object.__hash__ and is_users(sys._getframe(2)):
+        hashes_by_address = isinstance(made, type) and getattr(made, "__hash__", None) is object.__hash__
+        if hashes_by_address and users_line(stand_in_caller()):
             made.__hash__ = stable_hash  # type: ignore[assignment, method-assign]
         return made
 

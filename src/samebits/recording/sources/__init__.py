@@ -1,1 +1,1 @@
-"""Where something that may differ between runs enters a process."""
+"""The sources of difference: each place where something that may differ between runs enters a process."""

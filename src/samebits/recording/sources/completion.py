@@ -1,42 +1,52 @@
-"""Results that are handed over as they finish. Their order is noted, or with a pin made the order of submission."""
+"""Results that are handed over as they finish: notes their order, or with a pin makes it the order of submission."""
 
 from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 from samebits.base.patches import Patches
-from samebits.base.user_line import caller_outside, is_users, user_line
+from samebits.base.user_line import caller_outside, user_line
+from samebits.recording.call_sites import users_line
+from samebits.recording.sources.replay import Replay
+from samebits.trace.format import ReadingKind
 from samebits.trace.recorder import current, note
 
+if TYPE_CHECKING:
+    from multiprocessing.pool import Pool
 
-def install(patches: Patches, pinned: bool) -> None:
-    def as_completed(original: Callable[..., Iterator[Any]], fs: Iterable[Any], timeout: float | None = None) -> Any:
+_Future = TypeVar("_Future")
+_Result = TypeVar("_Result")
+
+
+def install(patches: Patches, replay: Replay) -> None:
+    is_pinned = replay.is_pinned("completion")
+
+    def as_completed(
+        original: Callable[..., Iterable[_Future]], fs: Iterable[_Future], timeout: float | None = None
+    ) -> Iterator[_Future]:
         futures = list(dict.fromkeys(fs))
         numbers, line = {future: i for i, future in enumerate(futures)}, user_line()
-        for future in (
-            sorted(original(futures, timeout), key=numbers.__getitem__) if pinned else original(futures, timeout)
-        ):
-            note("order", "as_completed", line, numbers[future])
+        finished = original(futures, timeout)
+        if is_pinned:
+            finished = sorted(finished, key=numbers.__getitem__)
+        for future in finished:
+            note(ReadingKind.ORDER, "as_completed", line, numbers[future])
             yield future
 
     def wait(
-        original: Callable[..., Any], fs: Any, timeout: float | None = None, return_when: str = "ALL_COMPLETED"
-    ) -> Any:
+        original: Callable[..., _Result], fs: object, timeout: float | None = None, return_when: str = "ALL_COMPLETED"
+    ) -> _Result:
         if return_when == "FIRST_COMPLETED":
-            note("order", "wait", user_line(), most=1)
-        return original(fs, timeout, "ALL_COMPLETED" if pinned else return_when)
+            note(ReadingKind.ORDER, "wait", user_line(), most=1)
+        return original(fs, timeout, "ALL_COMPLETED" if is_pinned else return_when)
 
-    def imap_unordered(original: Callable[..., Any], /, pool: Any, *args: Any, **kwargs: Any) -> Any:
+    def imap_unordered(original: Callable[..., object], /, pool: "Pool", *args: object, **kwargs: object) -> object:
         # The pool does not say which task a result came from.
-        note("order", "imap_unordered", user_line(), most=1)
-        return pool.imap(*args, **kwargs) if pinned else original(pool, *args, **kwargs)
-
-    def get(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        if current.stream:
-            current.stream.join_pool()
-        if (caller := caller_outside()) and is_users(caller):
-            note("queue", "Queue.get", (caller.f_code.co_filename, caller.f_lineno), most=1)
-        return original(*args, **kwargs)
+        note(ReadingKind.ORDER, "imap_unordered", user_line(), most=1)
+        if is_pinned:
+            in_order: Callable[..., object] = pool.imap
+            return in_order(*args, **kwargs)
+        return original(pool, *args, **kwargs)
 
     def hook_futures(module: ModuleType) -> None:
         patches.wrap(module, "as_completed", as_completed)
@@ -47,5 +57,14 @@ def install(patches: Patches, pinned: bool) -> None:
         "multiprocessing.pool", lambda module: patches.wrap(module.Pool, "imap_unordered", imap_unordered)
     )
     for name in ("queue", "multiprocessing.queues"):
-        patches.on_import(name, lambda module: patches.wrap(module.Queue, "get", get))
-    patches.on_import("multiprocessing.queues", lambda module: patches.wrap(module.SimpleQueue, "get", get))
+        patches.on_import(name, lambda module: patches.wrap(module.Queue, "get", _get))
+    patches.on_import("multiprocessing.queues", lambda module: patches.wrap(module.SimpleQueue, "get", _get))
+
+
+def _get(get: Callable[..., _Result], /, *args: object, **kwargs: object) -> _Result:
+    """Take from a queue. A thread that does so gets whatever work comes next, as a pool's worker does."""
+    if current.stream:
+        current.stream.join_pool()
+    if line := users_line(caller_outside()):
+        note(ReadingKind.QUEUE, "Queue.get", line, most=1)
+    return get(*args, **kwargs)

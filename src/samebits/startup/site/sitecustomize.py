@@ -1,10 +1,14 @@
-"""Python imports this as it starts, because samebits put its folder on PYTHONPATH. It runs under any Python 3."""
+"""Boots samebits in a process that inherited a plan.
+
+Python imports this as it starts, because samebits put its folder on PYTHONPATH. It runs under any Python 3.
+"""
 
 import os
 import sys
 
 
 def _start() -> None:
+    """Take this folder off the path, boot samebits, and then run the sitecustomize that this one hides."""
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [path for path in sys.path if os.path.abspath(path) != here]
     sys.path_importer_cache.pop(here, None)

@@ -1,0 +1,19 @@
+"""Finding the user's line that called a hooked function."""
+
+import sys
+from types import FrameType
+
+from samebits.base.user_line import Line, is_users
+
+
+def stand_in_caller() -> FrameType | None:
+    """The frame that called a function which `Patches.stand_in` replaced. Only the wrapper itself may ask."""
+    # Frame 1 is the wrapper, and frame 2 is `StandIn.__call__`. A `functools.partial` between them has no frame.
+    return sys._getframe(2).f_back
+
+
+def users_line(frame: FrameType | None) -> Line | None:
+    """The line that a frame is at, or None if it is not the user's own code. No outer frame is looked at."""
+    if frame is None or not is_users(frame):
+        return None
+    return frame.f_code.co_filename, frame.f_lineno

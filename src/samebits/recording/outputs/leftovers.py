@@ -1,0 +1,43 @@
+"""The arrays that a script leaves in `__main__` when it ends."""
+
+import sys
+
+from samebits.base.user_line import main_file
+from samebits.recording.outputs import durations, source_lines
+from samebits.recording.outputs.found_arrays import is_numpy, observe_all
+from samebits.recording.sources import uninitialized
+from samebits.trace.recorder import Stream
+
+
+def observe_main(stream: Stream, numpy_too: bool) -> None:
+    """Add the arrays that the script's variables hold to the stream, each at the last line that assigned to it."""
+    if "numpy" not in sys.modules:
+        return
+    from samebits.arrays.nested import Search
+
+    file, search, unseen = main_file() or "", Search(), stream.recorder.unseen
+    script = source_lines.parsed(file)
+    lines = source_lines.assignment_lines(script)
+    ignored, timings = source_lines.ignored_names(script), durations.duration_names(script)
+    variables = list(vars(sys.modules["__main__"]).items())
+    # A search finds each array once. The ignored variables go first, so that no other name brings their arrays back.
+    for name, value in sorted(variables, key=lambda variable: variable[0] not in ignored):
+        if name.startswith("__"):
+            continue
+        found = list(search.arrays(value, f"__main__.{name}"))
+        if name in ignored:
+            continue
+        line = (file, lines[name]) if name in lines else None
+        for path, array in found:
+            if is_numpy(array):
+                if not numpy_too:
+                    continue
+                if name in timings:
+                    unseen.add(f"__main__.{name}, which holds how long things took")
+                    continue
+                if (initialized := uninitialized.without_poison(array)) is not array:
+                    unseen.add("the elements of np.empty arrays that were never written")
+                    array = initialized
+            observe_all(stream, [(path, array)], line, is_result=False)
+    if search.gave_up:
+        unseen.add("some of what __main__ holds, which is too deep or too much to search")

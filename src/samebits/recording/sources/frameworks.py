@@ -1,0 +1,39 @@
+"""The sources inside frameworks, such as their seeds and their data loaders. Each framework's tracer hooks its own."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from types import ModuleType
+
+from samebits.base.patches import Patches
+from samebits.frameworks.loader import FRAMEWORKS
+from samebits.frameworks.protocols import Tracer
+from samebits.recording.sources import draws, removable, seeds
+from samebits.recording.sources.replay import Replay
+
+
+def install(patches: Patches, replay: Replay) -> None:
+    def hook(load: Callable[[], Tracer], _: ModuleType) -> None:
+        # A tracer that cannot be loaded is reported by `Tracers`.
+        with suppress(ImportError, AttributeError):
+            load().watch_sources(patches, _Watcher(replay))
+
+    for framework in FRAMEWORKS:
+        if framework.tracer:
+            patches.on_import(framework.name, partial(hook, framework.tracer))
+
+
+class _Watcher:
+    """Fills in `protocols.SourceWatcher`."""
+
+    note_seed = staticmethod(seeds.note_seed)
+
+    def __init__(self, replay: Replay) -> None:
+        self._replay = replay
+
+    def is_pinned(self, source: str) -> bool:
+        return self._replay.is_pinned(source)
+
+    def stop_watching_draws(self) -> None:
+        draws.assume_draws()
+        removable.remove_all()
