@@ -10,11 +10,15 @@ from samebits.kernels.triton.hashing import add_hash
 from samebits.trace import later
 
 _BATCH = 4096
+# It orders launches and readings, to tell whether a reading already holds a launch's hash.
 _clock = itertools.count()
 
 
 class _Batch:
-    """It takes no lock: a launch may compile a kernel, and anything may happen meanwhile, even a reading."""
+    """Room on a device for many hashes.
+
+    It takes no lock: a launch may compile a kernel, and anything may happen meanwhile, even a reading.
+    """
 
     def __init__(self, device: torch.device) -> None:
         self.totals = torch.zeros(_BATCH, dtype=torch.int64, device=device)
@@ -23,6 +27,7 @@ class _Batch:
         self._read_at = -1
 
     def read(self, at: int, launched_at: int) -> int:
+        """The hash at one place. The whole batch is read back, unless that was done since the hash was launched."""
         if self._read_at < launched_at:
             now = next(_clock)
             with internals.without_dispatch_modes(), internals.without_torch_function():
@@ -36,7 +41,7 @@ class _Batch:
 _open: dict[tuple[torch.device, int], _Batch] = {}
 
 
-def hash_later(tensor: Tensor) -> later.Later:
+def hash_later(tensor: Tensor) -> later.Later[int]:
     """The hash of the bytes of a contiguous tensor that is not empty, as they are at this point of its stream."""
     later.settle_if_many()
     key = tensor.device, internals.raw_cuda_stream(tensor.get_device()) if tensor.is_cuda else 0

@@ -1,14 +1,13 @@
 """What the tracer must know about an operator, worked out once from its schema."""
 
-from typing import Any, NamedTuple
+from enum import Enum, auto
+from typing import NamedTuple
 
 import torch
 
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.tracing import collectives
 from samebits.trace.format import OpFlag
-
-COMPUTES, SILENT, ALLOCATES, DISTURBS, COMMUNICATES = range(5)
 
 _ALLOCATING = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 # They compute nothing, and some run in an order that is no part of the result, as a loader's batches arrive.
@@ -21,14 +20,15 @@ _RESIZING = {"resize_", "resize_as_", "set_", "_resize_output_"}
 _FILLING = {"copy_", "fill_", "zero_", "normal_", "uniform_", "bernoulli_", "random_", "exponential_", "cauchy_"}
 _FILLING |= {"geometric_", "log_normal_", "_foreach_copy_", "_foreach_zero_", "new_zeros", "new_ones", "new_full"}
 
-# These move elements without computing on them, so unwritten ones may pass through unharmed.
+# These move elements without computing on them, so uninitialized ones may pass through unharmed.
 _MOVING = {"copy_", "clone", "_to_copy", "cat", "stack", "index", "index_select", "gather", "repeat", "roll", "flip"}
 _MOVING |= {"constant_pad_nd", "where", "masked_fill", "masked_scatter", "index_fill", "slice_scatter", "triu", "tril"}
 _MOVING |= {"select_scatter", "diagonal_scatter", "as_strided_scatter", "lift_fresh_copy", "_foreach_copy", "copy"}
+# These write at indices that may repeat.
 _OVERWRITING = {"index_put", "_index_put_impl", "_unsafe_index_put", "index_copy", "put", "scatter"}
 _OVERWRITING |= {"max_unpool2d", "max_unpool3d"}
 
-# Outputs that are workspace for the backward pass, and partly unwritten.
+# Outputs that are workspace for the backward pass, and partly uninitialized.
 _OPAQUE = {
     "mkldnn_rnn_layer": {3},
     "_cudnn_rnn": {3, 4},
@@ -54,62 +54,91 @@ _OPAQUE = {
 _UNDECLARED_WRITES = {"native_batch_norm": (3, 4), "cudnn_batch_norm": (3, 4), "miopen_batch_norm": (3, 4)}
 
 
+class Role(Enum):
+    """What an operator does, as far as the tracer must tell."""
+
+    # It computes values, and gets a row in the trace.
+    COMPUTES = auto()
+    # It computes nothing, as a view does.
+    SILENT = auto()
+    # It returns uninitialized memory.
+    ALLOCATES = auto()
+    # It changes which memory a tensor has.
+    RESIZES = auto()
+    # It is a collective.
+    COMMUNICATES = auto()
+
+
 class Traits(NamedTuple):
+    """How the tracer treats one operator."""
+
     name: str
-    role: int = COMPUTES
-    flags: int = 0
+    role: Role = Role.COMPUTES
+    flags: OpFlag = OpFlag.NONE
     # The arguments that it writes, each as a position and a name.
     writes: tuple[tuple[int, str], ...] = ()
     # The arguments whose values it does not read, by position or name.
     unread: frozenset[int | str] = frozenset()
+    # Whether it only moves elements, without computing on them.
     moves: bool = False
+    # The positions of the results that are not hashed.
     opaque: frozenset[int] = frozenset()
     # Where to find the argument, if any, that makes an overwrite a reduction.
     accumulate: int | None = None
 
 
-def traits_of(op: Any) -> Traits:
+def traits_of(op: internals.Operator) -> Traits:
+    """Work out an operator's traits. It may also be a higher-order operator, which has no schema."""
     schema = internals.schema_of(op)
     if schema is None:
         return Traits(f"higher_order.{op.name()}")
     namespace, _, short = schema.name.partition("::")
-    name, arguments = f"{namespace}.{short}", list(enumerate(schema.arguments))
-    writes = tuple((i, a.name) for i, a in arguments if a.alias_info is not None and a.alias_info.is_write)
+    name, writes = f"{namespace}.{short}", _declared_writes(schema)
     # The last only wraps a result that is still arriving.
     if namespace in ("profiler", "prim") or short == "_wrap_tensor_autograd":
-        return Traits(name, SILENT)
+        return Traits(name, Role.SILENT)
     if namespace in collectives.NAMESPACES or name in collectives.MARKS:
-        return Traits(name, COMPUTES, OpFlag.RECEIVED) if short == "wait_tensor" else Traits(name, COMMUNICATES)
+        return Traits(name, flags=OpFlag.RECEIVED) if short == "wait_tensor" else Traits(name, Role.COMMUNICATES)
     if name == "fsdp.all_gather_copy_in":
         # Its second argument and result are the buffer that the other ranks have yet to fill.
         return Traits(name, unread=frozenset({1}), opaque=frozenset({1}))
     if namespace == "fsdp":
         return Traits(name, writes=writes, unread=frozenset({"out"}))
-    flags = OpFlag.RANDOM if torch.Tag.nondeterministic_seeded in op.tags else 0
+    flags = OpFlag.RANDOM if torch.Tag.nondeterministic_seeded in op.tags else OpFlag.NONE
     if namespace != "aten":
-        return Traits(name, COMPUTES, flags, writes)
-
-    if short in _ALLOCATING or short in _RESIZING:
-        return Traits(name, ALLOCATES if short in _ALLOCATING else DISTURBS)
+        return Traits(name, flags=flags, writes=writes)
+    if short in _ALLOCATING:
+        return Traits(name, Role.ALLOCATES)
+    if short in _RESIZING:
+        return Traits(name, Role.RESIZES)
     if short in _SILENT or op.is_view or torch.Tag.inplace_view in op.tags:
-        return Traits(name, SILENT)
-    unread: set[int | str] = {a.name for i, a in arguments if a.is_out}
+        return Traits(name, Role.SILENT)
+    return _of_computing_aten_op(schema, flags)
+
+
+def _declared_writes(schema: internals.Schema) -> tuple[tuple[int, str], ...]:
+    arguments = enumerate(schema.arguments)
+    return tuple((i, a.name) for i, a in arguments if a.alias_info is not None and a.alias_info.is_write)
+
+
+def _of_computing_aten_op(schema: internals.Schema, flags: OpFlag) -> Traits:
+    short, writes = schema.name.removeprefix("aten::"), _declared_writes(schema)
+    unread: set[int | str] = {argument.name for argument in schema.arguments if argument.is_out}
     if short.startswith("rrelu_with_noise"):
         # The noise is workspace too.
-        writes = tuple(write for write in writes if write[1] != "noise")
-        unread |= {1 + short.endswith("backward")}
+        writes = tuple((i, name) for i, name in writes if name != "noise")
+        unread.add(2 if short.endswith("backward") else 1)
     if short in _FILLING or short.endswith("_like"):
         unread.add(0)
     base = short.removesuffix("_")
     if base in _OVERWRITING and "reduce" not in schema.overload_name:
         flags |= OpFlag.OVERWRITES
     return Traits(
-        name,
-        COMPUTES,
-        flags,
-        writes + tuple((i, "") for i in _UNDECLARED_WRITES.get(short, ())),
-        frozenset(unread),
-        bool({short, base} & _MOVING) or base in _OVERWRITING,
-        frozenset(_OPAQUE.get(short, ())),
-        next((i for i, a in arguments if a.name == "accumulate"), None),
+        f"aten.{short}",
+        flags=flags,
+        writes=writes + tuple((i, "") for i in _UNDECLARED_WRITES.get(short, ())),
+        unread=frozenset(unread),
+        moves=short in _MOVING or base in _MOVING or base in _OVERWRITING,
+        opaque=frozenset(_OPAQUE.get(short, ())),
+        accumulate=next((i for i, argument in enumerate(schema.arguments) if argument.name == "accumulate"), None),
     )

@@ -1,5 +1,7 @@
 """The trace hash of a tensor of any kind: its type, its shape, and its elements in row-major order."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor
 
@@ -51,6 +53,17 @@ def plain_parts(tensor: Tensor) -> list[Tensor]:
     return [plain for part in parts if isinstance(part, Tensor) for plain in plain_parts(part)]
 
 
+def plain_tensors_in(values: Iterable[object]) -> list[Tensor]:
+    """The plain parts of every tensor among an op's arguments or results, which may be lists."""
+    found: list[Tensor] = []
+    for value in values:
+        if isinstance(value, Tensor):
+            found += plain_parts(value)
+        elif isinstance(value, (list, tuple)):
+            found += plain_tensors_in(value)
+    return found
+
+
 def packed(tensor: Tensor, device: torch.device = _CPU) -> Tensor:
     """A plain tensor's values, contiguous and on a device."""
     if tensor.is_contiguous() and tensor.device == device and not (tensor.is_conj() or tensor.is_neg()):
@@ -59,7 +72,7 @@ def packed(tensor: Tensor, device: torch.device = _CPU) -> Tensor:
 
 
 def is_hashed_on_device(tensor: Tensor) -> bool:
-    """Without the Triton kernels, a device's tensors are copied to the host, which gives the same hashes."""
+    """Whether the Triton kernels hash this tensor where it is. If not, a copy on the host gives the same hash."""
     return (_IS_TRITON_FORCED or not tensor.is_cpu) and backend_for(tensor.device) not in (None, CPU)
 
 
@@ -69,7 +82,8 @@ def is_capturing() -> bool:
 
 
 def hash_plain(tensor: Tensor, threads: int) -> Digest:
-    label = describe(tensor.dtype, tensor.shape)[1]
+    """The hash of a plain tensor. On a device it is only launched, and has its value later."""
+    label = describe(tensor.dtype, tensor.shape).digest
     # FSDP frees the storage under a live tensor.
     if not (tensor.data_ptr() and tensor.numel()):
         return _labelled(hash_memory(0, 0, 1), label)

@@ -13,31 +13,37 @@ from torch import Tensor
 
 from samebits.base.user_line import Line
 from samebits.frameworks.torch.backends.memory import view
+from samebits.frameworks.torch.tracing.storage_notes import UNINITIALIZED, WEIGHT
 from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, is_hashed_on_device, packed
 from samebits.kernels._native import all_finite
 from samebits.trace import hashes, later
-from samebits.trace.recorder import Recorder
+from samebits.trace.recorder import Recorder, Sketch
 
 _FLOAT_CODES = {getattr(torch, name): code for name, code in hashes.FLOAT_CODES.items()}
 _TRUE = hashes.hash_array(np.array(True))
 _numbers = itertools.count()
 
 
-def meet(recorder: Recorder, weight: Tensor, line: Line | None) -> None:
+def register(recorder: Recorder, weight: Tensor, line: Line | None) -> None:
+    """Mark a tensor's storage as a weight's, and check it if it is new."""
     notes = weight.untyped_storage().__dict__
-    if "_samebits_weight" not in notes:
-        notes["_samebits_weight"] = next(_numbers)
-        check(recorder, weight, line, whole=False)
+    if WEIGHT not in notes:
+        notes[WEIGHT] = next(_numbers)
+        check_finite(recorder, weight, line, whole=False)
 
 
-def check(recorder: Recorder, weight: Tensor, line: Line | None, whole: bool) -> None:
-    """Called whenever a weight is first read, and after each write, so no reference to it need be kept."""
+def check_finite(recorder: Recorder, weight: Tensor, line: Line | None, whole: bool) -> None:
+    """Note in the recorder whether a weight is finite. `whole` says that all of it has just been written.
+
+    This is called when a weight is first read, and after each write, so no reference to it need be kept.
+    """
     notes = weight.untyped_storage().__dict__
-    made = getattr(notes.get("_samebits_unwritten"), "line", None)
-    later.after(_note, _is_finite(weight), recorder, notes["_samebits_weight"], whole, line, made)
+    allocation = notes.get(UNINITIALIZED)
+    origin = allocation.line if allocation else None
+    later.after(_note_finite, _is_finite(weight), recorder, notes[WEIGHT], whole, line, origin)
 
 
-def _is_finite(weight: Tensor) -> bool | later.Later:
+def _is_finite(weight: Tensor) -> bool | later.Later[bool]:
     values = torch.view_as_real(weight.resolve_conj()) if weight.is_complex() else weight
     code = _FLOAT_CODES.get(values.dtype)
     if code is None or not values.data_ptr():
@@ -49,14 +55,21 @@ def _is_finite(weight: Tensor) -> bool | later.Later:
     return all_finite(values.data_ptr(), values.numel(), code)
 
 
-def _note(is_finite: bool, recorder: Recorder, number: int, whole: bool, line: Line | None, made: Line | None) -> None:
+def _note_finite(
+    is_finite: bool, recorder: Recorder, number: int, whole: bool, line: Line | None, origin: Line | None
+) -> None:
+    """Keep the first reason why a weight is not finite, until the whole of it is written with finite numbers."""
     if not is_finite:
-        why = f", first at {line[0]}:{line[1]}" if line else ""
-        why = f": one allocated at {made[0]}:{made[1]} was never written" if made else why
+        why = ""
+        if origin:
+            why = f": one allocated at {origin[0]}:{origin[1]} was never written"
+        elif line:
+            why = f", first at {line[0]}:{line[1]}"
         recorder.not_finite.setdefault(number, f"the weights are not finite{why}")
     elif whole:
         recorder.not_finite.pop(number, None)
 
 
-def sketch(weights: Sequence[Tensor]) -> tuple[float, bytes]:
+def sketch(weights: Sequence[Tensor]) -> Sketch:
+    """The sketch of those weights that are floating-point tensors and still have their memory."""
     return hashes.sketch([view(packed(w)) for w in weights if w.dtype in _FLOAT_CODES and w.data_ptr()])

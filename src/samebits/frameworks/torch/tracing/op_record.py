@@ -1,0 +1,160 @@
+"""One op's row in the trace: the hashes of what it reads and writes, and the notes that it leaves on their memory."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from samebits.base.user_line import Line
+from samebits.frameworks.torch.tracing import uninitialized, weights
+from samebits.frameworks.torch.tracing.storage_notes import HASH, RECEIVED, UNINITIALIZED, WEIGHT, is_whole
+from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, plain_parts, plain_tensors_in
+from samebits.trace.format import RECEIPT_OP, OpFlag, ReadingKind
+from samebits.trace.hashes import chained_later, describe
+from samebits.trace.later import Digest, after
+from samebits.trace.recorder import Stream, digest_of, stand_in_seeds
+
+# A small input is hashed each time that it is read. A larger one that only traced ops can write is known by the
+# hash of what was last written to it. Any other is hashed each time, unless it is huge.
+_SMALL_BYTES = 1 << 16
+_HUGE_BYTES = 1 << 24
+_NUMBERS = (bool, int, float, complex)
+_SCALARS = (*_NUMBERS, str, type(None), torch.dtype, torch.memory_format, torch.layout)
+
+
+class OpRecord:
+    """Gathers what is known of one op: `add_inputs` before it runs, and `finish` after."""
+
+    __slots__ = ("_inputs", "_may_read_poison", "_read_poison", "_stream", "_threads", "flags", "line")
+
+    def __init__(self, stream: Stream, line: Line | None, flags: OpFlag) -> None:
+        self._stream, self.line, self.flags = stream, line, flags
+        self._threads = torch.get_num_threads()
+        self._inputs: list[object] = []
+        # The allocation of an input that holds this run's poison.
+        self._read_poison: uninitialized.Allocation | None = None
+        # That of an input which may be partly uninitialized. A real value may equal one run's poison, so only this one
+        # is the same in every run.
+        self._may_read_poison: uninitialized.Allocation | None = None
+
+    def add_inputs(self, values: Iterable[object]) -> None:
+        """Take in the tensors and scalars among some arguments, which may be lists."""
+        for value in values:
+            if isinstance(value, Tensor):
+                for part in plain_parts(value):
+                    self._inputs.append(self._hash_input(part))
+                    if value.requires_grad and value.is_leaf:
+                        weights.register(self._stream.recorder, part, self.line)
+            elif isinstance(value, (list, tuple)):
+                self.add_inputs(value)
+            elif isinstance(value, _SCALARS):
+                self._inputs.append(value)
+
+    def add_generator(self, generator: torch.Generator) -> None:
+        """Take in the seed of the generator that the op draws from, and flag the op if the script gave it none."""
+        seed = generator.initial_seed()
+        self._inputs.append(seed)
+        if seed != torch.default_generator.initial_seed():
+            self._stream.note_reading(ReadingKind.SEED, "torch.Generator", self.line, str(seed), most=1)
+        if ("torch", seed) in stand_in_seeds:
+            self.flags |= OpFlag.UNSEEDED
+
+    def finish(self, name: str, outputs: Iterable[object], moves: bool = False) -> None:
+        """Add the op to the stream, if it has any results. One that only `moves` elements may carry poison along."""
+        digests: list[Digest] = []
+        shape = ""
+        carried = self._may_read_poison if moves else None
+        for output in outputs:
+            if isinstance(output, _NUMBERS):
+                digests.append(digest_of(repr(output)))
+                continue
+            for tensor in plain_tensors_in((output,)):
+                digests.append(self._hash_output(tensor, carried))
+                shape = shape or describe(tensor.dtype, tensor.shape).label
+        if not digests:
+            return
+        flags, origin = self.flags, None
+        if self._read_poison:
+            origin = self._read_poison.line
+            if not moves:
+                flags |= OpFlag.UNINITIALIZED
+        inputs = after(_digest_of, *self._inputs)
+        self._stream.add(name, chained_later(digests), self.line, shape, flags, inputs, origin, self._threads)
+
+    def finish_sending(self, name: str, sent: list[Tensor]) -> None:
+        """Add a collective to the stream, with the hash of what this rank gives it."""
+        for tensor in sent:
+            self.add_receipt(tensor)
+        self._add_values(name, sent, self.flags)
+
+    def add_receipt(self, tensor: Tensor) -> None:
+        """If a tensor holds what came from other ranks, add that to the stream as a row before the op's own."""
+        notes = tensor.untyped_storage().__dict__
+        if RECEIVED in notes and not self._stream.ignoring:
+            self._add_values(RECEIPT_OP, [tensor], OpFlag.RECEIVED | OpFlag.OBSERVED)
+            if is_whole(tensor):
+                del notes[RECEIVED]
+
+    def _add_values(self, name: str, tensors: list[Tensor], flags: OpFlag) -> None:
+        digest = chained_later(hash_plain(uninitialized.initialized_part(tensor), self._threads) for tensor in tensors)
+        shape = describe(tensors[0].dtype, tensors[0].shape).label
+        # A collective computes nothing here, so its input is its result.
+        self._stream.add(name, digest, self.line, shape, flags, inputs=digest)
+
+    def _hash_input(self, tensor: Tensor) -> Digest:
+        """The hash of a plain tensor that the op reads, or for a huge one its size."""
+        storage, size = tensor.untyped_storage(), tensor.nbytes
+        notes = storage.__dict__
+        if RECEIVED in notes:
+            self.add_receipt(tensor)
+        if allocation := notes.get(UNINITIALIZED):
+            self._look_for_poison(tensor, allocation)
+        if size > _SMALL_BYTES:
+            # NumPy and other processes can write only to memory that cannot be resized.
+            if HASH in notes and storage.resizable():
+                return after(_hash_of, notes[HASH], tensor.storage_offset(), tensor.shape, tensor.stride())
+            if size > _HUGE_BYTES:
+                self.flags |= OpFlag.UNVERIFIED
+                return size
+        return hash_plain(tensor, self._threads)
+
+    def _look_for_poison(self, tensor: Tensor, allocation: uninitialized.Allocation) -> None:
+        """Remember an input that may hold poison, or drop its storage's note if all of it has been written."""
+        if uninitialized.holds_poison(allocation.as_allocated(tensor), self._stream.recorder.poison):
+            self._read_poison = allocation
+        if is_whole(tensor) and self._read_poison is not allocation and uninitialized.is_surely_initialized(tensor):
+            del tensor.untyped_storage().__dict__[UNINITIALIZED]
+        else:
+            self._may_read_poison = allocation
+
+    def _hash_output(self, tensor: Tensor, carried: uninitialized.Allocation | None) -> Digest:
+        """Hash a plain tensor that the op wrote, and bring its storage's notes up to date.
+
+        If the op may have `carried` poison into it, the poison is left out of the hash.
+        """
+        notes, whole, hashed = tensor.untyped_storage().__dict__, is_whole(tensor), tensor
+        if carried:
+            hashed = carried.as_allocated(tensor)
+            notes[UNINITIALIZED] = carried._replace(dtype=hashed.dtype)
+            # A bool's poison cannot be told from a value, whatever it is cast to.
+            hashed = torch.zeros_like(hashed) if carried.dtype is torch.bool else uninitialized.without_poison(hashed)
+        digest = hash_plain(hashed, self._threads)
+        if WEIGHT in notes:
+            weights.check_finite(self._stream.recorder, tensor, self.line, whole)
+        if whole and not carried and UNINITIALIZED in notes:
+            del notes[UNINITIALIZED]
+        if whole:
+            notes[HASH] = digest
+            notes.pop(RECEIVED, None)
+        elif HASH in notes or UNINITIALIZED in notes:
+            notes[HASH] = after(_hash_of, notes.get(HASH, 0), digest, tensor.storage_offset())
+        return digest
+
+
+def _hash_of(*parts: object) -> int:
+    """A quick hash of integers and tuples of them, which unlike a string's is the same in every process."""
+    return hash(parts)
+
+
+def _digest_of(*inputs: object) -> int:
+    return digest_of(repr(list(inputs)))
