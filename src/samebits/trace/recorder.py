@@ -124,7 +124,8 @@ class Stream:
                 (ids.get(line) or recorder.site(line)) if line else None,
                 recorder.site(origin) if origin else None,
                 ids.get(shape) or recorder.label(shape),
-                flags,
+                # SQLite takes twice as long over a subclass of `int`.
+                int(flags),
                 threads,
                 now,
             )
