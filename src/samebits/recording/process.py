@@ -51,9 +51,9 @@ def _follow_children(recorder: Recorder, threads: Threads) -> None:
     lineage.on_start.append(partial(_note_unreachable, recorder))
 
 
-def _note_unreachable(recorder: Recorder, kind: str, words: object) -> None:
+def _note_unreachable(recorder: Recorder, kind: lineage.ChildKind, words: object) -> None:
     """Note a command that starts Python with an option which keeps it from running our `sitecustomize`."""
-    if kind == "command" and isinstance(words, list) and words:
+    if kind is lineage.ChildKind.COMMAND and isinstance(words, list) and words:
         program, *rest = map(os.fsdecode, words)
         options = " ".join(itertools.takewhile(lambda word: re.fullmatch("-[^-cm]+", word), rest))
         if os.path.basename(program).startswith("python") and re.search("-[a-zBOP]*[IES]", options):

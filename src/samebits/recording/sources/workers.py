@@ -18,12 +18,12 @@ def install(patches: Patches, replay: Replay) -> None:
     lineage.on_start.append(_note_worker)
 
 
-def _note_worker(kind: str, worker: Any) -> None:
-    if kind == "command":
+def _note_worker(kind: lineage.ChildKind, worker: Any) -> None:
+    if kind is lineage.ChildKind.COMMAND:
         return
     line = users_line(caller_outside("threading", "multiprocessing", "concurrent"))
     if line and not _is_pools_own(worker):
-        note(ReadingKind.WORKER, kind, line, worker._samebits_name, most=64)
+        note(ReadingKind.WORKER, kind.value, line, worker._samebits_name, most=64)
 
 
 def _is_pools_own(worker: object) -> bool:
