@@ -41,7 +41,7 @@ _former_modules.install()
 
 
 def __getattr__(name: str) -> object:
-    # These load NumPy and the compiled core, which read their thread counts from the environment as they load.
+    # These load NumPy and the native kernels, which read their thread counts from the environment as they load.
     if name in ("distributed", "ops", "testing", "tfops"):
         return importlib.import_module(f"samebits.{name}")
     if name == "fingerprint":

@@ -53,8 +53,11 @@ def registrations(op: str, key: str) -> list[str]:
 
 
 def unregister(library: torch.library.Library) -> None:
-    """Take back every kernel that was registered through `library`."""
-    library._destroy()
+    """Take back every kernel that was registered through `library`, which may then be used again."""
+    assert library.m is not None
+    library.m.reset()
+    torch.library._impls.difference_update(library._op_impls)
+    library._op_impls.clear()
 
 
 def without_warning(pattern: str, call: Callable[[], _Result]) -> _Result:
@@ -248,4 +251,5 @@ def ddp_hook_reducer(model: Any, state: object, hook: Callable[..., object]) -> 
 def ddp_record_hook(model: Any, state: object, hook: Callable[..., object]) -> None:
     """Check a hook and add it to the model's own record, without telling the reducer."""
     model._check_comm_hook(hook)
+    model.logger._set_comm_hook_name(hook.__qualname__)
     model._comm_hooks.append((hook, state))

@@ -40,7 +40,7 @@ class _Slot:
         self._first: tuple[Kernel, ...] = ()
         self._after_refusal: tuple[Kernel, ...] = ()
         self._stock = torch.library.get_kernel(f"aten::{overload}", key).call_boxed
-        self._library = torch.library.Library("aten", "IMPL")
+        self._library = _spare_libraries.pop() if _spare_libraries else torch.library.Library("aten", "IMPL")
         self._library.impl(overload, self._dispatch, key, with_keyset=True, allow_override=True)
         self._ours = torch.library.get_kernel(f"aten::{overload}", key)
         self._registrations = internals.registrations(f"aten::{overload}", key)
@@ -59,6 +59,7 @@ class _Slot:
         _recent.append(self._ours)
         del self._ours
         internals.unregister(self._library)
+        _spare_libraries.append(self._library)
 
     @internals.never_compiled
     def _dispatch(self, keys: torch.DispatchKeySet, /, *args: Any, **kwargs: Any) -> Result:
@@ -84,6 +85,8 @@ _lock = threading.RLock()
 _slots: dict[tuple[str, str], _Slot] = {}
 # Slots with no layers left. One stays registered for as long as it is covered, and only calls the kernel below it.
 _empty: list[_Slot] = []
+# PyTorch leaks a little memory for each library that is made, and a block may be entered at every step.
+_spare_libraries: list[torch.library.Library] = []
 # A thread may have looked a kernel up, and be waiting for the GIL, when the kernel is taken back. These keep it alive.
 _recent: deque[object] = deque(maxlen=4096)
 
