@@ -22,7 +22,7 @@ class Adapter(Protocol):
     xp: Any
     dense: "Dense"
     # Whether `index_step` may give -1 for an index out of range, as it must where nothing can be raised.
-    drops_strays: bool = False
+    masks_bad_indices: bool = False
 
     @abstractmethod
     def owns(self, value: object) -> bool:
@@ -40,7 +40,7 @@ class Adapter(Protocol):
         """Whether the array has values now, and is not part of a program that is being built."""
         return True
 
-    def taken(self, array: Array, op: str, argument: str) -> Array:
+    def as_operand(self, array: Array, op: str, argument: str) -> Array:
         """Return a user's array in the form that the ops work on. `op` and `argument` name it in errors."""
         return array
 
@@ -54,7 +54,7 @@ class Adapter(Protocol):
     @abstractmethod
     def from_numpy(self, array: Buffer) -> Array: ...
 
-    def contents(self, array: Array, name: str) -> tuple[str, Buffer] | dict[str, object]:
+    def fingerprint_parts(self, array: Array, name: str) -> tuple[str, Buffer] | dict[str, object]:
         """Return what a fingerprint covers: the type's name and the elements, or a composite array's named parts."""
         return self.type_name(array), self.to_numpy(array)
 
@@ -72,7 +72,7 @@ class Adapter(Protocol):
     @abstractmethod
     def moveaxis(self, array: Array, source: int | tuple[int, ...], destination: int | tuple[int, ...]) -> Array: ...
 
-    def beside(self, array: Array, like: Array) -> Array:
+    def to_device_of(self, array: Array, like: Array) -> Array:
         """Return `array` on the device of `like`."""
         return array
 

@@ -7,8 +7,6 @@ from typing import Any, Protocol
 from samebits.arrays.adapter import Array
 from samebits.kernels.codes import Buffer
 
-__all__ = ["Array", "Dense", "in_blocks"]
-
 
 def in_blocks(
     function: Callable[..., Array], arrays: Sequence[Array], nbytes: int, new: Callable[[Array, tuple[int, ...]], Array]
@@ -51,17 +49,17 @@ class Dense(Protocol):
         return function(x)
 
     @abstractmethod
-    def known(self, x: Array) -> Buffer | None:
+    def static_value(self, x: Array) -> Buffer | None:
         """Return the values, or None if they belong to a program that has yet to run."""
 
-    def listed(self, x: Array) -> object:
+    def to_list(self, x: Array) -> object:
         """Return the values as Python's lists and numbers, or None if they are not known."""
-        known = self.known(x)
+        known = self.static_value(x)
         return None if known is None else known.tolist()
 
-    def may_hold(self, mask: Array) -> bool:
+    def may_be_true(self, mask: Array) -> bool:
         """Whether any element is true, or may be. It lets an op skip the work for rare inputs."""
-        known = self.known(mask)
+        known = self.static_value(mask)
         return known is None or bool(known.any())
 
     def require(self, mask: Array, message: str, x: Array) -> Array:
@@ -69,10 +67,10 @@ class Dense(Protocol):
         return x
 
     def on_host(self, function: Callable[..., Buffer], count: int, *arrays: Array) -> Array:
-        """Return the `count` int64 indices that a NumPy function gives for arrays that are not `known`."""
+        """Return the `count` int64 indices that a NumPy function gives for arrays that are not `static_value`."""
         return function(*arrays)
 
-    def larger(self, size: int, other: int) -> int:
+    def max_size(self, size: int, other: int) -> int:
         """Return the larger of two sizes, either of which may be symbolic."""
         return max(size, other)
 
@@ -80,7 +78,7 @@ class Dense(Protocol):
         """Return `size / other`, as a number, or as a scalar of this type if the size is symbolic."""
         return size / other
 
-    def constant(self, x: Array) -> Array:
+    def stop_gradient(self, x: Array) -> Array:
         """Return `x` with no gradient."""
         return x
 
@@ -103,7 +101,7 @@ class Dense(Protocol):
         """Return `x` with zeros before and after each axis."""
         return self.xp.pad(x, widths)
 
-    def taken(self, x: Array, ids: Array, axis: int) -> Array:
+    def take(self, x: Array, ids: Array, axis: int) -> Array:
         """Return the slices along an axis at a vector of ids, which are in range. The gradient is not exact."""
         return self.xp.take(x, ids, axis, mode="clip")
 

@@ -18,7 +18,7 @@ from collections.abc import Mapping, Sequence, Set, ValuesView
 import numpy as np
 import xxhash
 
-from samebits.arrays.keras_objects import plain, weights_of
+from samebits.arrays.keras_objects import unwrap_variable, weights_of
 from samebits.arrays.lookup import adapter_of
 from samebits.kernels.codes import Buffer
 
@@ -41,13 +41,13 @@ def _digest(value: object, path: str, parents: tuple[int, ...]) -> bytes:
     """Return the digest of any value. `path` names it in errors, and `parents` holds the ids of its containers."""
     if id(value) in parents:
         raise ValueError(f"fingerprint: {path} contains itself")
-    parents, value = (*parents, id(value)), plain(value)
+    parents, value = (*parents, id(value)), unwrap_variable(value)
     if isinstance(value, np.ma.MaskedArray):
         return _tagged("masked", _digest([value.data, np.ma.getmaskarray(value)], path, parents))
     if isinstance(value, (np.ndarray, np.generic, array_module.array, memoryview)):
         return _numpy_digest(np.asarray(value), path, parents)
     if (adapter := adapter_of(value)).owns(value):
-        contents = adapter.contents(value, path)
+        contents = adapter.fingerprint_parts(value, path)
         if isinstance(contents, tuple):
             return _array_digest(*contents)
         return _tagged("parts", _digest(contents, path, parents))

@@ -14,7 +14,7 @@ def _class_names(value: object) -> set[str]:
     return {kind.__name__ for kind in type(value).__mro__ if str(kind.__module__).partition(".")[0] in _PACKAGES}
 
 
-def plain(value: Any) -> Any:
+def unwrap_variable(value: Any) -> Any:
     """Return the back end's own array or variable inside a Keras 3 variable or a JAX `Ref`, or else the value."""
     # This is written so that `torch.compile` can follow it.
     name = type(value).__name__
@@ -50,13 +50,13 @@ def _collect_weights(value: Any, found: dict[int, object], seen: set[int]) -> No
     children: Iterable[object] = ()
     if classes & _MODULES:
         for weight in value.weights if "Layer" in classes else value.variables:
-            found.setdefault(id(plain(weight)), weight)
+            found.setdefault(id(unwrap_variable(weight)), weight)
         # Keras 2's layers are modules too, and list both kinds.
         if not _MODULES.issubset(classes):
             children = [child for _, child in sorted(vars(value).items())]
     elif "Variable" in classes:
         # Keras's own variables that are no weights are the states of generators.
-        if plain(value) is value:
+        if unwrap_variable(value) is value:
             found.setdefault(id(value), value)
     elif isinstance(value, Mapping):
         children = list(value.values())

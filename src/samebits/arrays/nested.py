@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from samebits.arrays.adapter import Array
-from samebits.arrays.keras_objects import plain, weights_of
+from samebits.arrays.keras_objects import unwrap_variable, weights_of
 from samebits.arrays.lookup import adapter_of
 from samebits.arrays.numpy.adapter import NUMPY
 
@@ -28,7 +28,7 @@ _TIMINGS = re.compile(r"(fit|score)_time$")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-class Search:
+class ArraySearch:
     """A search for arrays through one or more values, which visits each object once."""
 
     def __init__(self) -> None:
@@ -87,8 +87,8 @@ def _children(value: Any) -> Iterator[tuple[str, object]]:
         if kind.__name__ in ("DataFrame", "Series"):
             columns = value.items() if value.ndim == 2 else [("", value)]
             yield "", {name: column.to_numpy() for name, column in columns if column.dtype.kind in "biufc"}
-    elif plain(value) is not value:
-        yield "", plain(value)
+    elif unwrap_variable(value) is not value:
+        yield "", unwrap_variable(value)
     elif (weights := weights_of(value)) is not None:
         yield ".weights", weights
     # A loader's iterator holds whichever batches happened to be ready.
@@ -140,9 +140,9 @@ def is_degenerate(value: object, infinite_too: bool) -> bool:
     numbers = [np.asarray(entry) for entry in entries if isinstance(entry, (float, np.inexact))]
     if isinstance(value, (list, tuple)) and all(isinstance(item, (float, np.inexact)) for item in value):
         numbers.append(np.asarray(value))
-    for array in (*numbers, *(array for _, array in Search().arrays(value))):
+    for array in (*numbers, *(array for _, array in ArraySearch().arrays(value))):
         if not isinstance(array, np.ndarray):
-            contents = adapter_of(array).contents(array, "the value")
+            contents = adapter_of(array).fingerprint_parts(array, "the value")
             array = contents[1] if isinstance(contents, tuple) else np.zeros(0)
         is_inexact = "float" in array.dtype.name or array.dtype.kind == "c"
         if not array.size or not is_inexact or np.isfinite(array).any():
@@ -157,4 +157,4 @@ def is_symbolic(value: object) -> bool:
     """Whether the value is or holds an array that JAX or TensorFlow is tracing, and so has no values."""
     if not any(name in sys.modules for name in ("jax", "tensorflow")):
         return False
-    return not all(adapter_of(array).is_concrete(array) for _, array in Search().arrays(value))
+    return not all(adapter_of(array).is_concrete(array) for _, array in ArraySearch().arrays(value))

@@ -38,7 +38,6 @@ class Verdict(_Word):
     INCOMPLETE = "incomplete"
 
 
-FORWARD = Part.FORWARD
 FAILURES = Status.VARIES, Status.WRONG, Status.CRASHED, Status.ERROR
 EXIT_CODES = {Verdict.PASSED: 0, Verdict.FAILED: 1, Verdict.INCOMPLETE: 2}
 

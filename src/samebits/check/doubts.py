@@ -3,7 +3,7 @@
 import signal
 
 from samebits.check.alignment import Alignment
-from samebits.trace.format import STEP_OP, OpFlag
+from samebits.trace.format import STEP_OP, Ending, OpFlag
 from samebits.trace.reader import Trace
 
 _WATCH = "Call samebits.watch(name, value) on its results"
@@ -55,7 +55,7 @@ def _unfinished_process(trace: Trace, label: str) -> str | None:
             return f"the trace of {label} is cut short: the process {process.name} ended abruptly"
         # `--steps` hides the exit code. A rank that takes no steps may have failed only because we stopped it.
         is_awaited = stream.steps > 0 or (process.rank is not None and not stream.daemon and not about["stopped"])
-        if about["limited"] and is_awaited and process.ending != "limit" and process.facts.get("failed"):
+        if about["limited"] and is_awaited and process.ending != Ending.LIMIT and process.facts.get("failed"):
             return f"the process {process.name} failed in {label}, before its last step"
     return None
 

@@ -7,7 +7,6 @@ to one behaviour, and comparing two pinned runs with each other.
 
 import time
 from dataclasses import replace
-from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from samebits.check.result import Divergence
 from samebits.check.set_lines import lines_using_sets
 from samebits.launch.runs import Launcher, Run
 from samebits.trace.format import ReadingKind
+from samebits.trace.pins import Pin
 from samebits.trace.reader import Trace
 
 _MOST_SECONDS = 600
@@ -24,16 +24,6 @@ _MOST_SECONDS = 600
 HASH_SEED = "the hash seed"
 # The names of sources that are flipped together.
 Group = tuple[str, ...]
-
-
-class Pin(Enum):
-    """What a rerun can force to one behaviour. The values are the keys of `Plan.pins`."""
-
-    ADDRESS = "address"
-    COMPLETION = "completion"
-    PIPELINE = "pipeline"
-    KERNELS = "kernels"
-    SYSTEM = "system"
 
 
 class GaveUp(Exception):

@@ -13,6 +13,7 @@ from samebits.base.user_line import Line
 
 if TYPE_CHECKING:
     from samebits.arrays.adapter import Adapter
+    from samebits.trace.pins import Pin
     from samebits.trace.recorder import Stream
 
 _Entry = TypeVar("_Entry")
@@ -69,8 +70,8 @@ class SourceWatcher(Protocol):
     def note_seed(self, what: str, seed: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call `seed`, a function that seeds the global generator `what`, and note the seed."""
 
-    def is_pinned(self, source: str) -> bool:
-        """Whether an experiment forces this source, such as "completion" or "pipeline", to one behaviour."""
+    def is_pinned(self, pin: "Pin") -> bool:
+        """Whether an experiment forces this source of difference to one behaviour."""
 
     def stop_watching_draws(self) -> None:
         """Put back the functions of Python's and NumPy's generators, for a compiler that knows them by identity."""

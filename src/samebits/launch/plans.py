@@ -4,9 +4,7 @@ import secrets
 from dataclasses import dataclass
 
 from samebits.processes.plan import Plan
-
-# A poison is the number that picks what a run's uninitialized memory is filled with.
-_POISONS = 16
+from samebits.trace.format import POISONS
 
 
 @dataclass(frozen=True)
@@ -30,10 +28,10 @@ def new_hash_seed() -> int:
 
 
 def poison_of_run(number: int) -> int:
-    """The poison of a run in a series, counted from 1. No later run has the first one's."""
-    return 0 if number == 1 else 1 + (number - 2) % (_POISONS - 1)
+    """What picks the fill of uninitialized memory in a run of a series, counted from 1. Only the first gets 0."""
+    return 0 if number == 1 else 1 + (number - 2) % (POISONS - 1)
 
 
 def random_poison() -> int:
     """The poison of a run that may be compared with any other."""
-    return secrets.randbelow(_POISONS)
+    return secrets.randbelow(POISONS)

@@ -11,6 +11,7 @@ from samebits.launch.target import Target
 from samebits.launch.variables import environment_for
 from samebits.processes.plan import Plan
 from samebits.trace import format
+from samebits.trace.format import Ending
 from samebits.trace.reader import StreamInfo, Trace, is_trace
 
 
@@ -50,5 +51,5 @@ def conclude(trace: Trace, status: int, stopped: bool) -> None:
 
 def has_reached_last_step(streams: Collection[StreamInfo]) -> bool:
     """Whether `--steps` has ended a process, and every process that takes steps has ended."""
-    is_limited = any(stream.process.ending == "limit" for stream in streams)
+    is_limited = any(stream.process.ending == Ending.LIMIT for stream in streams)
     return is_limited and all(stream.process.ending for stream in streams if stream.steps)

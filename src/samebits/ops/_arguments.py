@@ -34,7 +34,7 @@ class Arguments:
             raise TypeError(f"{self.op}: {name} must hold numbers or bools of a supported type, but its type is {kind}")
         if not owner.is_dense(array):
             raise TypeError(f"{self.op}: {name} is sparse, ragged or nested, but must be a dense array")
-        array = owner.taken(array, self.op, name)
+        array = owner.as_operand(array, self.op, name)
         if owner is not self.adapter:
             try:
                 array = self.adapter.from_numpy(owner.to_numpy(array))
@@ -43,7 +43,7 @@ class Arguments:
         if self._first is None:
             self._first = array
             return array
-        return self.adapter.beside(array, self._first)
+        return self.adapter.to_device_of(array, self._first)
 
     def array_like(self, name: str, value: Any, other: Array, other_name: str = "input") -> Array:
         """Read an array of `other`'s type. Python's numbers and lists are cast to that type, if it can hold them."""

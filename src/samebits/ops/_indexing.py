@@ -29,7 +29,7 @@ def _write(adapter: Adapter, base: Array, rank: int, ids: Array, src: Array, how
 
 def _without_strays(adapter: Adapter, ids: Array, *indices: Array) -> Array:
     """Return `ids`, with -1 for each position that was worked out from an index that was out of range."""
-    if adapter.drops_strays:
+    if adapter.masks_bad_indices:
         for index in indices:
             ids = adapter.xp.where(index < 0, -1, ids)
     return ids

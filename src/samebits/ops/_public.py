@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from samebits.arrays.adapter import Array
-from samebits.arrays.keras_objects import plain
+from samebits.arrays.keras_objects import unwrap_variable
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -18,7 +18,10 @@ def public(op: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]
     @functools.wraps(op)
     def call(*args: Any, **kwargs: Any) -> Array:
         if "keras" in sys.modules or "jax" in sys.modules:
-            args, kwargs = tuple(plain(x) for x in args), {name: plain(x) for name, x in kwargs.items()}
+            args, kwargs = (
+                tuple(unwrap_variable(x) for x in args),
+                {name: unwrap_variable(x) for name, x in kwargs.items()},
+            )
         result = op(*args, **kwargs)
         if isinstance(result, tuple):
             return type(result)(*(_unwrapped(x) for x in result))

@@ -258,7 +258,7 @@ def _bin_places(adapter: Adapter, ids: Array, batch_shape: tuple[int, ...], size
         places = ids + adapter.arange(batch_shape[0], ids)[:, None] * size
     if most is not None:
         places = adapter.xp.where(ids < most, places, -1)
-    if batch_shape and adapter.drops_strays:
+    if batch_shape and adapter.masks_bad_indices:
         places = adapter.xp.where(ids < 0, -1, places)
     return places
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from samebits.arrays.nested import Search
+from samebits.arrays.nested import ArraySearch
 from samebits.base.patches import Patches
 from samebits.check import causes
 from samebits.check.causes import generators
@@ -92,5 +92,5 @@ class _Snapshot(NamedTuple):
 
 def _numpy_arrays_in(arguments: list[object]) -> dict[str, _Snapshot]:
     """The NumPy arrays anywhere inside the arguments, by their paths."""
-    found = Search().arrays(arguments, "args")
+    found = ArraySearch().arrays(arguments, "args")
     return {path: _Snapshot(array, hash(array.tobytes())) for path, array in found if isinstance(array, np.ndarray)}

@@ -167,6 +167,6 @@ class TfArguments(Arguments):
             return value
         # The value may belong to another framework than the op's arrays.
         own = Arguments(self.op, value)
-        if (listed := own.adapter.dense.listed(own.array(name, value))) is None:
+        if (listed := own.adapter.dense.to_list(own.array(name, value))) is None:
             raise TypeError(f"{self.op}: {name} must be known while tracing, but it is {value!r}")
         return listed

@@ -48,7 +48,7 @@ def choice(source: Array, probabilities: Array, n: int, *, seed: int) -> Array:
 def _positions(adapter: Adapter, weights: Array, n: int, seed: int | Array) -> Array:
     """Draw the positions now, or from within the compiled program if an argument has no values until that runs."""
     given = [weights, n, seed]
-    known = [x if isinstance(x, int) else adapter_of(x).dense.known(x) for x in given]
+    known = [x if isinstance(x, int) else adapter_of(x).dense.static_value(x) for x in given]
     pending = [x for x, value in zip(given, known, strict=True) if value is None]
     draw = functools.partial(_draw_later, known)
     if not pending and not adapter.is_compiling():

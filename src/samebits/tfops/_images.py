@@ -129,9 +129,9 @@ def _count_windows(adapter: Adapter, length: int, window: _Window, same: bool) -
     size, stride, rate = window
     reach = (size - 1) * rate + 1
     if not same:
-        return adapter.dense.larger((length - reach) // stride + 1, 0), (0, 0)
+        return adapter.dense.max_size((length - reach) // stride + 1, 0), (0, 0)
     count = (length + stride - 1) // stride
-    missing = adapter.dense.larger((count - 1) * stride + reach - length, 0)
+    missing = adapter.dense.max_size((count - 1) * stride + reach - length, 0)
     return count, (missing // 2, missing - missing // 2)
 
 

@@ -17,12 +17,12 @@ def look_up(
     members, span, width = math.prod(x.shape[:batch]), math.prod(x.shape[start:stop]), math.prod(x.shape[stop:])
     outer, count = math.prod(x.shape[batch:start]), math.prod(positions.shape[batch:])
     shape = *x.shape[:start], *positions.shape[batch:], *x.shape[stop:]
-    strays = may_stray and adapter.drops_strays and not adapter.is_concrete(positions)
+    strays = may_stray and adapter.masks_bad_indices and not adapter.is_concrete(positions)
 
     def quickly(x: Array, positions: Array) -> Array:
         """Read by the framework's own gather, whose gradient is not exact."""
         merged = x.reshape((*x.shape[:start], span, *x.shape[stop:]))
-        return adapter.dense.taken(merged, positions.reshape((count,)), start).reshape(shape)
+        return adapter.dense.take(merged, positions.reshape((count,)), start).reshape(shape)
 
     def exactly(x: Array, positions: Array) -> Array:
         """Read by `take_rows`, whose gradient is an exact sum."""

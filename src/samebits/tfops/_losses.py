@@ -159,7 +159,7 @@ def _loss(
     if reduction in ("none", "sum"):
         return adapter.astype(losses if reduction == "none" else dense.sum(losses), kind)
     if weights is None or reduction == "sum_over_batch_size":
-        return adapter.astype(dense.sum(losses) / dense.larger(count, 1), kind)
+        return adapter.astype(dense.sum(losses) / dense.max_size(count, 1), kind)
     present = weights if reduction == "mean" else adapter.astype(weights != 0, adapter.type_name(weights))
-    divisor = dense.sum(present) * (count // dense.larger(math.prod(weights.shape), 1))
+    divisor = dense.sum(present) * (count // dense.max_size(math.prod(weights.shape), 1))
     return adapter.astype(xp.where(divisor == 0, 0, dense.sum(losses) / xp.where(divisor == 0, 1, divisor)), kind)

@@ -86,11 +86,11 @@ def _log_determinant(x: Array, *, adapter: Adapter) -> tuple[Array, Array]:
     if x.shape[-1] == 0:
         # An empty matrix has determinant 1. These zeros have the batch's shape, and a gradient.
         zeros = dense.sum(dense.sum(x, -1), -1)
-        return adapter.astype(dense.constant(zeros) + 1, kind), adapter.astype(zeros, kind)
+        return adapter.astype(dense.stop_gradient(zeros) + 1, kind), adapter.astype(zeros, kind)
     sign, logarithm = dense.slogdet(x)
     if "complex" not in kind:
-        sign = dense.constant(sign)
-    if dense.may_hold(~xp.isfinite(logarithm)):
+        sign = dense.stop_gradient(sign)
+    if dense.may_be_true(~xp.isfinite(logarithm)):
         # TensorFlow would call such a matrix singular.
         broken = dense.sum(dense.sum(adapter.astype(~xp.isfinite(dense.absolute(x)), "int32"), -1), -1) > 0
         sign, logarithm = xp.where(broken, math.nan, sign), xp.where(broken, math.nan, logarithm)

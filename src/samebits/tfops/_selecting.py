@@ -97,13 +97,13 @@ def _values_at(x: Array, positions: Array, *, adapter: Adapter, shared: bool) ->
     dense, xp = adapter.dense, adapter.xp
     count, length = positions.shape[0], x.shape[-1]
     rows = x.reshape((count, length))
-    values = look_up(dense.constant(rows), positions[:, None], adapter=adapter, start=1, stop=2, batch=1)
+    values = look_up(dense.stop_gradient(rows), positions[:, None], adapter=adapter, start=1, stop=2, batch=1)
     if shared:
         # The greatest of the equal values has the gradient that is wanted. It may be another zero than the one found.
         equal = (rows == values) | ((rows != rows) & (values != values))
         ids = xp.where(equal, adapter.arange(count, x)[:, None], -1).reshape((count * length,))
         greatest = adapter.reduce_rows(None, ids, x.reshape((count * length, 1)), count, Reduce("max", "nth_element"))
-        values = xp.where(values == 0, values - (dense.constant(greatest) - greatest), greatest)
+        values = xp.where(values == 0, values - (dense.stop_gradient(greatest) - greatest), greatest)
     return values.reshape(x.shape[:-1])
 
 
@@ -122,7 +122,7 @@ def broadcast_dynamic_shape(shape_x: Array, shape_y: Array) -> Array:
     # The result has the wider type of the shapes that were given as arrays.
     kinds = [adapter.type_name(shape) for shape, given in ((first, shape_x), (second, shape_y)) if adapter.owns(given)]
     kind = max(kinds, default="int64")
-    x, y = adapter.dense.known(first), adapter.dense.known(second)
+    x, y = adapter.dense.static_value(first), adapter.dense.static_value(second)
     if x is None or y is None:
         found = args.run(_broadcast, adapter.astype(first, kind), adapter.astype(second, kind))
         return adapter.dense.require(found >= 0, f"{args.op}: shape_x and shape_y do not broadcast", found)
@@ -134,7 +134,7 @@ def broadcast_dynamic_shape(shape_x: Array, shape_y: Array) -> Array:
 
 def _broadcast(x: Array, y: Array, *, adapter: Adapter) -> Array:
     """Return the shape to which two shapes broadcast, with -1 for each axis where they clash."""
-    xp, rank = adapter.xp, adapter.dense.larger(x.shape[0], y.shape[0])
+    xp, rank = adapter.xp, adapter.dense.max_size(x.shape[0], y.shape[0])
     # The shorter shape gets ones in front.
     x, y = (s if s.shape[0] == rank else adapter.dense.padded(s - 1, [(rank - s.shape[0], 0)]) + 1 for s in (x, y))
     return xp.where((x == y) | (y == 1), x, xp.where(x == 1, y, -1))

@@ -46,7 +46,7 @@ def _dense(labels: Array, logits: Array, *, adapter: Adapter, axis: int) -> Arra
     labels, logits = (adapter.moveaxis(adapter.astype(x, working_type(kind)), axis, -1) for x in (labels, logits))
     logs = logits if logits.shape[-1] == 0 else dense.log_softmax(logits)
     found = dense.sum(labels * logs, -1)
-    if dense.may_hold(found != found):
+    if dense.may_be_true(found != found):
         # The NaN may be a label of 0 times a logarithm of -inf, which must count as 0.
         found = dense.sum(labels * adapter.xp.where((labels == 0) & (logs == -math.inf), 0, logs), -1)
     return adapter.astype(0 - found, kind)

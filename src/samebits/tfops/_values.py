@@ -20,13 +20,13 @@ def zeta(x: Array, q: Array) -> Array:
     x, q = args.arrays_of_one_type(x=x, q=q, floating=True)
     args.check_broadcastable(x=x, q=q)
     dense = args.adapter.dense
-    is_unusual = dense.may_hold(~((x > 1) & (x < math.inf))) or dense.may_hold(~((q > 0) & (q < math.inf)))
+    is_unusual = dense.may_be_true(~((x > 1) & (x < math.inf))) or dense.may_be_true(~((q > 0) & (q < math.inf)))
     return args.run(_zeta, x, q, is_unusual=is_unusual)
 
 
 def _zeta(x: Array, q: Array, *, adapter: Adapter, is_unusual: bool) -> Array:
     kind = adapter.type_name(x)
-    x, q = adapter.astype(adapter.dense.constant(x), working_type(kind)), adapter.astype(q, working_type(kind))
+    x, q = adapter.astype(adapter.dense.stop_gradient(x), working_type(kind)), adapter.astype(q, working_type(kind))
     return adapter.astype(_zeta_anywhere(x, q, adapter) if is_unusual else adapter.dense.zeta(x, q), kind)
 
 
@@ -36,7 +36,7 @@ def _zeta_anywhere(x: Array, q: Array, adapter: Adapter) -> Array:
     Frameworks disagree at the poles. For a negative q, some add up every term down to it, and some only nine.
     """
     dense, xp = adapter.dense, adapter.xp
-    usable_x, floor = (x > 1) & (x < math.inf), xp.floor(dense.constant(q))
+    usable_x, floor = (x > 1) & (x < math.inf), xp.floor(dense.stop_gradient(q))
     positive = (q > 0) & (q < math.inf)
     # A negative q gives a finite sum between the poles at the integers, if x is whole.
     between = (q < 0) & (q > floor) & (x == xp.floor(x))
@@ -84,7 +84,7 @@ def linspace(start: Array, stop: Array, num: int, axis: int = 0) -> Array:
 
 def _linspace(start: Array, stop: Array, *, adapter: Adapter, num: int, axis: int, kind: str) -> Array:
     dense, xp, wide = adapter.dense, adapter.xp, working_type(kind)
-    start, stop, steps = adapter.astype(start, wide), adapter.astype(stop, wide), dense.larger(num - 1, 1)
+    start, stop, steps = adapter.astype(start, wide), adapter.astype(stop, wide), dense.max_size(num - 1, 1)
     step = (stop - start) / steps
     counts = adapter.astype(adapter.arange(steps, start)[1:], wide).reshape((steps - 1, *[1] * step.ndim))
     first, last = (xp.broadcast_to(end, step.shape)[None] for end in (start, stop))

@@ -12,6 +12,8 @@ from samebits.base.user_line import Line
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"sbit", "big")
 HASH = "splitmix64-sum"
+# Uninitialized memory is filled with one of this many values. A trace's `poison` says which its run used.
+POISONS = 16
 
 
 class OpFlag(IntFlag):

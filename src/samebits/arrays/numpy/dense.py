@@ -27,7 +27,7 @@ class NumPyDense(Dense):
         out: Buffer = in_blocks(function, arrays, _BLOCK_BYTES, lambda like, shape: np.empty(shape, like.dtype))
         return out
 
-    def known(self, x: Buffer) -> Buffer:
+    def static_value(self, x: Buffer) -> Buffer:
         return np.asarray(x)
 
     def copied(self, x: Buffer) -> Buffer:

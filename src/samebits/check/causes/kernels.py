@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from samebits.check.cause_kinds import CauseKind
 from samebits.check.evidence import Evidence
-from samebits.check.experiments import Experiments, Pin
+from samebits.check.experiments import Experiments
 from samebits.check.result import Cause
 from samebits.trace.format import OpFlag, ReadingKind
+from samebits.trace.pins import Pin
 from samebits.trace.reader import Op, Reading
 
 # These are blamed even when an input was too large to hash.

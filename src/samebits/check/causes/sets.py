@@ -3,9 +3,10 @@
 from collections import defaultdict
 
 from samebits.check.cause_kinds import CauseKind
-from samebits.check.experiments import Experiments, Outcome, Pin
+from samebits.check.experiments import Experiments, Outcome
 from samebits.check.result import Cause
 from samebits.trace.format import ReadingKind
+from samebits.trace.pins import Pin
 from samebits.trace.reader import Site, Trace
 
 

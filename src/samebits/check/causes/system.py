@@ -5,9 +5,10 @@ import re
 from samebits.check.cause_kinds import CauseKind
 from samebits.check.causes import files
 from samebits.check.evidence import Evidence
-from samebits.check.experiments import Experiments, Group, Pin
+from samebits.check.experiments import Experiments, Group
 from samebits.check.result import Cause
 from samebits.trace.format import ReadingKind
+from samebits.trace.pins import Pin
 from samebits.trace.reader import Reading
 
 _SECONDS_IN_A_DAY = 86_400

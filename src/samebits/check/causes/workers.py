@@ -2,9 +2,10 @@
 
 from samebits.check.cause_kinds import CauseKind
 from samebits.check.evidence import Evidence
-from samebits.check.experiments import Experiments, Pin
+from samebits.check.experiments import Experiments
 from samebits.check.result import Cause
 from samebits.trace.format import ReadingKind
+from samebits.trace.pins import Pin
 from samebits.trace.reader import Reading
 
 

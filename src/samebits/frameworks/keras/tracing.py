@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from types import ModuleType
 from typing import TYPE_CHECKING, TypeVar
 
-from samebits.arrays.keras_objects import plain
+from samebits.arrays.keras_objects import unwrap_variable
 from samebits.arrays.lookup import adapter_of
 from samebits.base.patches import Patches
 from samebits.base.user_line import Line, user_line
@@ -132,12 +132,12 @@ def _apply_gradients(
 
 def _after_step(optimizer: Optimizer, weights: Iterable[Variable], is_outermost: bool) -> None:
     """Record an eager step now. One that was only added to a TensorFlow graph is counted each time that runs."""
-    stream, counter = current.stream, plain(internals.step_counter(optimizer))
+    stream, counter = current.stream, unwrap_variable(internals.step_counter(optimizer))
     if stream is None or counter is None:
         return
     adapter = adapter_of(counter)
     with ignore():
-        tensors = [plain(weight) for weight in weights]
+        tensors = [unwrap_variable(weight) for weight in weights]
         if not adapter.is_concrete(counter):
             if tensorflow.is_array_type(type(counter)):
                 from samebits.frameworks.tensorflow.tracing.variables import count_steps_by
@@ -147,5 +147,5 @@ def _after_step(optimizer: Optimizer, weights: Iterable[Variable], is_outermost:
             return
         if not is_outermost:
             return
-        found = [adapter.contents(tensor, "a weight") for tensor in tensors]
+        found = [adapter.fingerprint_parts(tensor, "a weight") for tensor in tensors]
     end_step(stream, [contents[1] for contents in found if isinstance(contents, tuple)], user_line())

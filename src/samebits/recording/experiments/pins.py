@@ -17,6 +17,7 @@ from samebits.determinism.entropy import derive
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.recording.call_sites import stand_in_caller, users_line
 from samebits.trace.format import ReadingKind
+from samebits.trace.pins import Pin
 from samebits.trace.recorder import note
 
 # The attribute in which an object keeps its address, its place in the order of hashing, and its hash. They are a plain
@@ -26,9 +27,9 @@ ADDRESS_NOTE = "_samebits_address"
 
 def install(pins: dict[str, int], patches: Patches) -> None:
     """Apply the pins on addresses and on kernels. Any other pin is applied by the source that it names."""
-    if "address" in pins:
-        _pin_addresses(pins["address"], patches)
-    if "kernels" in pins and not switch.is_enabled():
+    if Pin.ADDRESS.value in pins:
+        _pin_addresses(pins[Pin.ADDRESS.value], patches)
+    if Pin.KERNELS.value in pins and not switch.is_enabled():
         switch.enable_determinism(on_nondeterministic="warn")
 
 

@@ -13,9 +13,9 @@ def observe_main(stream: Stream, numpy_too: bool) -> None:
     """Add the arrays that the script's variables hold to the stream, each at the last line that assigned to it."""
     if "numpy" not in sys.modules:
         return
-    from samebits.arrays.nested import Search
+    from samebits.arrays.nested import ArraySearch
 
-    file, search, unseen = main_file() or "", Search(), stream.recorder.unseen
+    file, search, unseen = main_file() or "", ArraySearch(), stream.recorder.unseen
     script = source_lines.parsed(file)
     lines = source_lines.assignment_lines(script)
     ignored, timings = source_lines.ignored_names(script), durations.duration_names(script)

@@ -45,13 +45,13 @@ def _save(name: str, save: Callable[..., None], /, *args: object, **kwargs: obje
     save(*args, **kwargs)
     if not (current.stream and (line := line_outside_imports(caller_outside()))):
         return
-    from samebits.arrays.nested import Search
+    from samebits.arrays.nested import ArraySearch
 
     for value in _saved_values(name, args, kwargs):
         array = sys.modules["numpy"].asanyarray(value)
         # A search leaves text out, but text that holds no path may be a result, such as the names of classes.
         is_names = array.dtype.kind in "UT" and not any(os.sep in text for text in array.flat)
-        found = [("", array)] if is_names else Search().arrays(array)
+        found = [("", array)] if is_names else ArraySearch().arrays(array)
         observe_all(current.stream, ((f"numpy.{name}", a) for _, a in found), source_lines.where_computed(line))
 
 
@@ -67,9 +67,9 @@ def _dump(what: str, numpy_too: bool, dump: Callable[..., _Result], /, *args: ob
     result = dump(*args, **kwargs)
     # What a library pickles is mostly its own cache, which only the first run writes.
     if current.stream and args and (line := users_line(stand_in_caller())) and "numpy" in sys.modules:
-        from samebits.arrays.nested import Search
+        from samebits.arrays.nested import ArraySearch
 
-        found = ((what, array) for _, array in Search().arrays(args[0]) if numpy_too or not is_numpy(array))
+        found = ((what, array) for _, array in ArraySearch().arrays(args[0]) if numpy_too or not is_numpy(array))
         observe_all(current.stream, found, line)
     return result
 

@@ -9,6 +9,7 @@ from samebits.base.user_line import caller_outside, user_line
 from samebits.recording.call_sites import users_line
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
+from samebits.trace.pins import Pin
 from samebits.trace.recorder import current, note
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ _Result = TypeVar("_Result")
 
 
 def install(patches: Patches, replay: Replay) -> None:
-    is_pinned = replay.is_pinned("completion")
+    is_pinned = replay.is_pinned(Pin.COMPLETION)
 
     def as_completed(
         original: Callable[..., Iterable[_Future]], fs: Iterable[_Future], timeout: float | None = None

@@ -10,6 +10,7 @@ from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Tracer
 from samebits.recording.sources import draws, removable, seeds
 from samebits.recording.sources.replay import Replay
+from samebits.trace.pins import Pin
 
 
 def install(patches: Patches, replay: Replay) -> None:
@@ -31,8 +32,8 @@ class _Watcher:
     def __init__(self, replay: Replay) -> None:
         self._replay = replay
 
-    def is_pinned(self, source: str) -> bool:
-        return self._replay.is_pinned(source)
+    def is_pinned(self, pin: Pin) -> bool:
+        return self._replay.is_pinned(pin)
 
     def stop_watching_draws(self) -> None:
         draws.assume_draws()

@@ -14,6 +14,7 @@ from samebits.base.user_line import Line
 from samebits.determinism.entropy import Seeded
 from samebits.processes.plan import Plan
 from samebits.trace.format import ReadingKind, source_name
+from samebits.trace.pins import Pin
 from samebits.trace.reader import Trace
 from samebits.trace.recorder import current
 
@@ -32,9 +33,9 @@ class Replay:
     def is_flipped(self, source: str) -> bool:
         return source in self.plan.flipped
 
-    def is_pinned(self, pin: str) -> bool:
+    def is_pinned(self, pin: Pin) -> bool:
         """Whether the experiment forces something, such as "completion" or "system", to one behaviour."""
-        return pin in self.plan.pins
+        return pin.value in self.plan.pins
 
     def next_value(self, kind: ReadingKind, what: str, line: Line) -> Any:
         """The next value that the calling thread noted here in the run that is replayed, or None if there is none."""

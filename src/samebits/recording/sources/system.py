@@ -15,6 +15,7 @@ from samebits.processes import lineage
 from samebits.recording.call_sites import stand_in_caller, users_line
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind, source_name
+from samebits.trace.pins import Pin
 from samebits.trace.recorder import note
 
 # A pinned id must be no process's, in case the script sends it a signal.
@@ -36,7 +37,7 @@ def _ask(replay: Replay, what: str, read: Callable[..., int | bytes], *args: obj
         return value
     # Random bytes may be a secret, so they stay out of the trace.
     note(ReadingKind.SYSTEM, what, line, value if isinstance(value, int) else None, most=1)
-    if not replay.is_pinned("system"):
+    if not replay.is_pinned(Pin.SYSTEM):
         return value
     source = source_name(ReadingKind.SYSTEM, what, line)
     variant = "flipped" if replay.is_flipped(source) else ""

@@ -13,13 +13,12 @@ from samebits.base.patches import Patches
 from samebits.recording.call_sites import stand_in_caller, users_line
 from samebits.recording.sources import removable
 from samebits.recording.sources.replay import Replay
-from samebits.trace.format import ReadingKind, source_name
+from samebits.trace.format import POISONS, ReadingKind, source_name
 from samebits.trace.recorder import note
 
 if TYPE_CHECKING:
     from samebits.kernels.codes import Buffer
 
-_POISONS = 16
 _MOST_BYTES = 1 << 30
 _poisoned: "weakref.WeakValueDictionary[int, Buffer]" = weakref.WeakValueDictionary()
 
@@ -63,7 +62,7 @@ def without_poison(array: "Buffer") -> "Buffer":
 
     if not array.size or array.dtype.kind not in "iufc" or not (id(array) in _poisoned or id(array.base) in _poisoned):
         return array
-    is_poison = np.isin(array, np.array([_value(array, poison) for poison in range(_POISONS)], array.dtype))
+    is_poison = np.isin(array, np.array([_value(array, poison) for poison in range(POISONS)], array.dtype))
     if array.itemsize < 4:
         # A narrow type's poison is an ordinary number, so only a tail of it counts.
         is_poison = np.logical_and.accumulate(is_poison.reshape(-1)[::-1])[::-1].reshape(array.shape)

@@ -22,7 +22,7 @@ from samebits.kernels.reductions import SELECTIONS, Reduce, check_fits, check_id
 
 class JaxAdapter(JaxGraphOps, Adapter):
     dense = JaxDense()
-    drops_strays = True
+    masks_bad_indices = True
 
     def owns(self, value: object) -> bool:
         return isinstance(value, jax.Array)
@@ -41,7 +41,7 @@ class JaxAdapter(JaxGraphOps, Adapter):
         with jax.ensure_compile_time_eval():
             return jnp.asarray(narrow)
 
-    def contents(self, array: jax.Array, name: str) -> tuple[str, Buffer] | dict[str, object]:
+    def fingerprint_parts(self, array: jax.Array, name: str) -> tuple[str, Buffer] | dict[str, object]:
         if not self.is_concrete(array):
             raise ValueError(f"fingerprint: {name} is inside a JAX transform, where it has no one value")
         if array.is_deleted():

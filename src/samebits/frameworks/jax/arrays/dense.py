@@ -33,7 +33,7 @@ class JaxDense(Dense):
         with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
             return _compiled(function, **settings)(*arrays)
 
-    def known(self, x: jax.Array) -> Buffer | None:
+    def static_value(self, x: jax.Array) -> Buffer | None:
         return None if isinstance(x, jax.core.Tracer) else np.asarray(x)
 
     def on_host(self, function: Callable[..., Buffer], count: int, *arrays: jax.Array) -> jax.Array:
@@ -45,11 +45,11 @@ class JaxDense(Dense):
             vmap_method="sequential",
         )
 
-    def larger(self, size: int, other: int) -> int:
+    def max_size(self, size: int, other: int) -> int:
         larger: int = jax.core.max_dim(size, other)
         return larger
 
-    def constant(self, x: jax.Array) -> jax.Array:
+    def stop_gradient(self, x: jax.Array) -> jax.Array:
         return lax.stop_gradient(x)
 
     def linear(
@@ -63,7 +63,7 @@ class JaxDense(Dense):
         return function(x, ids)
 
     def coordinates(self, mask: jax.Array) -> jax.Array | None:
-        if (known := self.known(mask)) is None:
+        if (known := self.static_value(mask)) is None:
             return None
         # JAX would compile anew for each size of the result.
         return jnp.asarray(np.argwhere(known))

@@ -33,7 +33,7 @@ _COMPOSITES = {
 
 class TensorFlowAdapter(TensorFlowGraphOps, Adapter):
     dense = TensorFlowDense()
-    drops_strays = True
+    masks_bad_indices = True
 
     def owns(self, value: object) -> bool:
         return isinstance(value, (Operand, tf.Tensor, tf.Variable, *_COMPOSITES))
@@ -44,7 +44,7 @@ class TensorFlowAdapter(TensorFlowGraphOps, Adapter):
     def is_concrete(self, array: object) -> bool:
         return tf.executing_eagerly() or internals.is_eager_tensor(bare(array))
 
-    def taken(self, array: Operand | tf.Tensor | tf.Variable, op: str, argument: str) -> Operand:
+    def as_operand(self, array: Operand | tf.Tensor | tf.Variable, op: str, argument: str) -> Operand:
         if isinstance(array, Operand):
             return array
         tensor = array if isinstance(array, tf.Tensor) else tf.convert_to_tensor(array)
@@ -56,7 +56,11 @@ class TensorFlowAdapter(TensorFlowGraphOps, Adapter):
         if not tf.is_tensor(value) or not value.dtype.is_integer or value.shape.rank not in (0, None):
             return value
         value = tf.convert_to_tensor(value)
-        return Size(tf.cast(tf.reshape(value, []), tf.int64)) if (known := self.dense.known(value)) is None else known
+        return (
+            Size(tf.cast(tf.reshape(value, []), tf.int64))
+            if (known := self.dense.static_value(value)) is None
+            else known
+        )
 
     def to_numpy(self, array: Operand | tf.Tensor) -> Buffer:
         return values(bare(array))
@@ -65,7 +69,7 @@ class TensorFlowAdapter(TensorFlowGraphOps, Adapter):
         # Before version 2.13, TensorFlow has a bfloat16 of its own.
         return Operand(tf.constant(array.view(tf.bfloat16.as_numpy_dtype) if str(array.dtype) == "bfloat16" else array))
 
-    def contents(self, array: tf.Tensor | tf.Variable, name: str) -> tuple[str, Buffer] | dict[str, object]:
+    def fingerprint_parts(self, array: tf.Tensor | tf.Variable, name: str) -> tuple[str, Buffer] | dict[str, object]:
         for kind, parts in _COMPOSITES.items():
             if isinstance(array, kind):
                 return {part: getattr(array, part) for part in parts}
@@ -86,7 +90,11 @@ class TensorFlowAdapter(TensorFlowGraphOps, Adapter):
         return array if order == sorted(order) else Operand(tf.transpose(array.tensor, order))
 
     def size_for(self, ids: Operand, least: Any, most: Any, op: str, argument: str) -> Any:
-        if (known := self.dense.known(ids)) is not None and not isinstance(least, Size) and not isinstance(most, Size):
+        if (
+            (known := self.dense.static_value(ids)) is not None
+            and not isinstance(least, Size)
+            and not isinstance(most, Size)
+        ):
             return super().size_for(known, least, most, op, argument)
         if least == most:
             return least
@@ -134,7 +142,7 @@ class TensorFlowAdapter(TensorFlowGraphOps, Adapter):
         return differentiable(compute, pull, src, fixed=[ids, segments] if isinstance(segments, Size) else [ids])
 
     def index_step(self, step: str, x: Operand, numbers: Sequence[int], op: str, argument: str = "") -> Operand:
-        if (known := self.dense.known(x)) is not None and all(isinstance(number, int) for number in numbers):
+        if (known := self.dense.static_value(x)) is not None and all(isinstance(number, int) for number in numbers):
             return self.from_numpy(index_step(step, np.asarray(known), numbers, op, argument, 0))
         if step in SELECTIONS:
             positions: Operand = graph_primitives.select(self, Operand(tf.stop_gradient(x.tensor)), step, numbers[0])

@@ -50,7 +50,7 @@ class TensorFlowDense(Dense):
 
         return differentiable(lambda tensor: _KERNELS[op](tensor, **settings), pull, x)
 
-    def known(self, x: Operand | tf.Tensor) -> Buffer | None:
+    def static_value(self, x: Operand | tf.Tensor) -> Buffer | None:
         tensor = bare(x)
         return values(tensor) if internals.is_eager_tensor(tensor) else tf.get_static_value(tensor)
 
@@ -64,7 +64,7 @@ class TensorFlowDense(Dense):
         found = tf.numpy_function(function, [tf.stop_gradient(x.tensor) for x in arrays], tf.int64, stateful=False)
         return Operand(found).reshape((count,))
 
-    def larger(self, size: int | Size, other: int | Size) -> Any:
+    def max_size(self, size: int | Size, other: int | Size) -> Any:
         if type(size) is int and type(other) is int:
             return max(size, other)
         return Size(bare(maximum(size, other)))
@@ -72,7 +72,7 @@ class TensorFlowDense(Dense):
     def quotient(self, size: int | Size, other: int, type_name: str) -> float | Operand:
         return Operand(tf.cast(size.tensor, type_name)) / other if isinstance(size, Size) else size / other
 
-    def constant(self, x: Operand) -> Operand:
+    def stop_gradient(self, x: Operand) -> Operand:
         return Operand(tf.stop_gradient(x.tensor))
 
     def permuted(self, x: Operand, order: Sequence[int]) -> Operand:
@@ -85,7 +85,7 @@ class TensorFlowDense(Dense):
         flat = bare_shape([width for pair in widths for width in pair])
         return Operand(tf.pad(x.tensor, tf.reshape(flat, [-1, 2]) if tf.is_tensor(flat) else flat.reshape(-1, 2)))
 
-    def taken(self, x: Operand, ids: Operand, axis: int) -> Operand:
+    def take(self, x: Operand, ids: Operand, axis: int) -> Operand:
         return Operand(tf.gather(x.tensor, ids.tensor, axis=axis))
 
     def coordinates(self, mask: Operand) -> Operand:

@@ -18,6 +18,7 @@ from samebits.frameworks.tensorflow.tracing import eager_ops, pipelines, variabl
 from samebits.trace.format import OpFlag
 from samebits.trace.hashes import chained, hash_array
 from samebits.trace.marks import ignore, ignoring
+from samebits.trace.pins import Pin
 from samebits.trace.recorder import Stream, current
 
 internals.check_for_tracing()
@@ -64,7 +65,7 @@ def settings() -> dict[str, object]:
 def watch_sources(patches: Patches, watcher: SourceWatcher) -> None:
     with suppress(AttributeError):
         patches.wrap(tf.random, "set_seed", functools.partial(watcher.note_seed, "tensorflow"))
-        pipelines.install(patches, pinned=watcher.is_pinned("pipeline"))
+        pipelines.install(patches, pinned=watcher.is_pinned(Pin.PIPELINE))
 
 
 def observe(stream: Stream, what: str, value: object, line: Line | None) -> bool:

@@ -61,7 +61,7 @@ class TorchAdapter(Adapter):
             return torch.from_numpy(array.view("int16").copy()).view(torch.bfloat16)
         return torch.from_numpy(array.copy())
 
-    def contents(self, array: Tensor, name: str) -> tuple[str, Buffer] | dict[str, object]:
+    def fingerprint_parts(self, array: Tensor, name: str) -> tuple[str, Buffer] | dict[str, object]:
         if internals.is_func_wrapper(array):
             raise ValueError(f"fingerprint: {name} is inside a torch.func transform, where it has no one value")
         if hasattr(array, "full_tensor"):
@@ -101,7 +101,7 @@ class TorchAdapter(Adapter):
     def moveaxis(self, array: Tensor, source: Any, destination: Any) -> Tensor:
         return array.movedim(source, destination)
 
-    def beside(self, array: Tensor, like: Tensor) -> Tensor:
+    def to_device_of(self, array: Tensor, like: Tensor) -> Tensor:
         return array if array.device == like.device else array.to(like.device)
 
     def contiguous(self, array: Tensor) -> Tensor:

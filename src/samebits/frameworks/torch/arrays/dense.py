@@ -38,20 +38,20 @@ class TorchDense(Dense):
         result: Tensor = in_blocks(function, arrays, _BLOCK_BYTES, Tensor.new_empty)
         return result
 
-    def known(self, x: Tensor) -> Buffer | None:
+    def static_value(self, x: Tensor) -> Buffer | None:
         return None if _is_in_a_transform() or x.is_meta else memory.values(x)
 
-    def listed(self, x: Tensor) -> Any:
+    def to_list(self, x: Tensor) -> Any:
         return x.tolist()
 
-    def may_hold(self, mask: Tensor) -> bool:
+    def may_be_true(self, mask: Tensor) -> bool:
         # Asking a GPU would wait for it.
         return _is_in_a_transform() or not mask.is_cpu or bool(mask.any())
 
     def on_host(self, function: Callable[..., Buffer], count: int, *arrays: Tensor) -> Tensor:
         return _on_host(function, *arrays)
 
-    def constant(self, x: Tensor) -> Tensor:
+    def stop_gradient(self, x: Tensor) -> Tensor:
         return x.detach()
 
     def copied(self, x: Tensor) -> Tensor:
@@ -78,7 +78,7 @@ class TorchDense(Dense):
     def padded(self, x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
         return torch.constant_pad_nd(x, [width for pair in reversed(widths) for width in pair])
 
-    def taken(self, x: Tensor, ids: Tensor, axis: int) -> Tensor:
+    def take(self, x: Tensor, ids: Tensor, axis: int) -> Tensor:
         return x.index_select(axis, ids)
 
     def coordinates(self, mask: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from samebits.frameworks.torch.tracing.tracer import Tracer, active_tracer, untr
 from samebits.frameworks.torch.tracing.uninitialized import initialized_part
 from samebits.trace.format import ReadingKind
 from samebits.trace.hashes import chained_later, describe
+from samebits.trace.pins import Pin
 from samebits.trace.recorder import Stream, lenders, note
 
 is_per_thread = True
@@ -50,7 +51,7 @@ def watch_sources(patches: Patches, watcher: SourceWatcher) -> None:
     def make_loader(original: Callable[..., None], loader: object, /, *args: object, **kwargs: object) -> None:
         if not kwargs.get("in_order", True):
             note(ReadingKind.ORDER, "DataLoader(in_order=False)", user_line(), most=1)
-            kwargs["in_order"] = watcher.is_pinned("completion")
+            kwargs["in_order"] = watcher.is_pinned(Pin.COMPLETION)
         original(loader, *args, **kwargs)
 
     patches.wrap(torch, "manual_seed", partial(watcher.note_seed, "torch"))

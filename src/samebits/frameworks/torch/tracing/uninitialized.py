@@ -12,8 +12,8 @@ from torch import Tensor
 from samebits.base.user_line import Line
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.tracing.storage_notes import UNINITIALIZED
+from samebits.trace.format import POISONS
 
-POISONS = 16
 _MOST_BYTES = 1 << 30
 
 # Each is exact in every floating or integer type, and so survives a cast.
