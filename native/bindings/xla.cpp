@@ -64,7 +64,7 @@ struct Call {
 
 constexpr int metadata_extension = 1, execute_stage = 3, resource_exhausted = 8, internal_error = 13;
 
-// The first argument, as samebits/arrays/jax_kernels.py fills it.
+// The first argument, as frameworks/jax/arrays/kernels.py fills it.
 struct Request {
     std::int32_t type, reduction, start, threads, id_bytes, has_empty;
     char empty[8];

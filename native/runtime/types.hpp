@@ -20,7 +20,7 @@ enum class Type { f16, bf16, f32, f64, c64, c128, boolean, i8, i16, i32, i64, u8
 enum class Reduction { sum, prod, min, max, overwrite };
 
 enum class Start {
-    fresh,  // the destination is unwritten and contiguous: every row is written
+    fresh,  // the destination is uninitialized and contiguous: every row is written
     keep,   // the old value is a contribution
     reset,  // rows that are hit start from the identity, and the others keep their bits
 };

@@ -94,7 +94,7 @@ class Op:
 
 
 def _public_module_with(function: str) -> ModuleType | None:
-    # These load the compiled core, which a worker must not do before it has turned determinism on.
+    # These load the native kernels, which a worker must not do before it has turned determinism on.
     from samebits import ops, tfops
 
     return next((module for module in (ops, tfops) if function in module.__all__), None)
