@@ -69,6 +69,20 @@ def test_pickled_results_open_whole():
     assert [float(part) for part in load("determinant")] == [1, 0]
 
 
+def test_a_checkpoint_that_holds_a_record_is_allowed_by_its_class():
+    with torch.serialization.safe_globals([type(samebits.enable_determinism())]):
+        assert str(torch.load(RELEASE / "record.pt")["record"]).startswith("Set:")
+
+
+def test_searching_every_module_for_a_name_imports_nothing(project):
+    project.write("""
+        import importlib.util, sys, samebits
+        found = [m.__name__ for m in sys.modules.values() for name in ("patch", "Record") if hasattr(m, name)]
+        print("torch" in sys.modules, importlib.util.find_spec("samebits.control").name)
+    """)
+    assert project.call("python", "train.py").out == "False samebits.control\n"
+
+
 def test_pickled_errors_keep_their_types():
     assert type(load("refusal")) is samebits.NondeterministicError
     with samebits.deterministic(), pytest.raises(IndexError) as raised:

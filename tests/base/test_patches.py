@@ -90,6 +90,21 @@ def test_only_our_flags_are_taken_out_of_a_variable(before, added, after, monkey
     assert os.environ.get("SAMEBITS_TEST") == after
 
 
+def test_a_function_imported_in_one_block_is_deterministic_in_the_next(tmp_path):
+    names = [f"{number * 7919 % 101}" for number in range(30)]
+    for name in names:
+        (tmp_path / name).touch()
+    with samebits.deterministic(0):
+        listdir, seed = os.listdir, random.seed
+        seed()
+        first = random.random()
+    with samebits.deterministic(0):
+        seed()
+        assert (listdir(tmp_path), random.random()) == (sorted(names), first)
+    seed()
+    assert random.random() != first
+
+
 def test_an_inherited_method_is_inherited_again():
     class Base:
         def call(self):

@@ -2,6 +2,9 @@
 
 Other libraries patch the same things, and may do so on top of ours. Undoing therefore puts back only what is still as
 we left it. A wrapper that has been covered stays where it is, and from then on only calls what it wraps.
+
+One that was not covered keeps working for whoever has imported it by name meanwhile, as `from os import listdir` does,
+since determinism may be turned on again. So a wrapper must itself ask whether it is still wanted.
 """
 
 import functools
@@ -42,8 +45,9 @@ class Patches:
 
         def put_back() -> None:
             if getattr(owner, name, _MISSING) is not value:
-                return
-            if before is _MISSING:
+                if route := _route_of(value):
+                    route.wrapper = _pass_on
+            elif before is _MISSING:
                 delattr(owner, name)
             else:
                 setattr(owner, name, _without_undone_wrappers(before))
@@ -52,7 +56,7 @@ class Patches:
 
     def wrap(self, owner: object, name: str, wrapper: Wrapper) -> None:
         """Send each call of a function or method to `wrapper`."""
-        route = self._route(getattr(owner, name), wrapper)
+        route = _Route(getattr(owner, name), wrapper)
 
         @functools.wraps(route.original)
         def replacement(*args: Any, **kwargs: Any) -> Any:
@@ -64,7 +68,7 @@ class Patches:
 
     def stand_in(self, owner: ModuleType, name: str, wrapper: Wrapper) -> None:
         """Like `wrap`, for a built-in function or a bound method."""
-        route = self._route(getattr(owner, name), wrapper)
+        route = _Route(getattr(owner, name), wrapper)
         route.replacement = StandIn(route, owner.__name__, name)
         self.attribute(owner, name, route.replacement)
 
@@ -75,7 +79,7 @@ class Patches:
         code, keywords = function.__code__, function.__kwdefaults__
         original = FunctionType(code, function.__globals__, None, function.__defaults__)
         original.__kwdefaults__ = keywords
-        route = self._route(original, wrapper)
+        route = _Route(original, wrapper)
         self.attribute(function, "__signature__", inspect.signature(function))
         function.__kwdefaults__ = ours = {**(keywords or {}), "_route": route}
         function.__code__ = _redirected.__code__
@@ -83,6 +87,8 @@ class Patches:
         def put_back() -> None:
             if function.__code__ is _redirected.__code__ and function.__kwdefaults__ is ours:
                 function.__code__, function.__kwdefaults__ = code, keywords
+            else:
+                route.wrapper = _pass_on
 
         self.on_undo(put_back)
 
@@ -125,11 +131,6 @@ class Patches:
         self.on_undo(lambda: WATCHER.remove(name, action))
         return False
 
-    def _route(self, original: Callable[..., Any], wrapper: Wrapper) -> "_Route":
-        route = _Route(original, wrapper)
-        self.on_undo(lambda: setattr(route, "wrapper", _pass_on))
-        return route
-
 
 class _Route:
     """Where the calls of one replaced function go."""
@@ -145,12 +146,15 @@ def _pass_on(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return original(*args, **kwargs)
 
 
+def _route_of(value: object) -> _Route | None:
+    """The route of one of our wrappers, or None for any other value."""
+    route = vars(value).get("_samebits_route") if type(value) in (FunctionType, StandIn) else None
+    # `functools.wraps` copies the attribute to another library's wrapper.
+    return route if route is not None and route.replacement is value else None
+
+
 def _without_undone_wrappers(value: object) -> object:
-    while type(value) in (FunctionType, StandIn):
-        # `functools.wraps` copies the attribute to another library's wrapper.
-        route = vars(value).get("_samebits_route")
-        if route is None or route.replacement is not value or route.wrapper is not _pass_on:
-            break
+    while (route := _route_of(value)) and route.wrapper is _pass_on:
         value = route.original
     return value
 

@@ -17,19 +17,22 @@ _FLAGS = {"cudnn_deterministic": True, "cudnn_benchmark": False, "mkldnn_determi
 
 def install(patches: Patches, environment: Mapping[str, str]) -> list[str]:
     """Register the kernels, and arrange for the flags to be put back. Returns what this version cannot be given."""
+    unavailable = []
+    if hasattr(torch.library, "get_kernel"):
+        refusals.leave_alerts_to_kernels(patches)
+        for overrides in (alerts.ALERTS, fallbacks.FALLBACKS, exact.EXACT):
+            registry.install(patches, overrides)
+        ddp_models.install(patches)
+    else:
+        unavailable = [f"torch {torch.__version__} keeps its own deterministic kernels and alerts, since ours need 2.9"]
+    # These are undone before the kernels are, or another thread's op could meet PyTorch's switch without them.
     switch = torch.are_deterministic_algorithms_enabled()
     warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
-    internals.make_inductor_deterministic(patches)
     patches.on_undo(partial(internals.set_deterministic_switch, switch, warn_only))
     for flag in _FLAGS:
         patches.on_undo(partial(internals.set_flag, flag, internals.get_flag(flag)))
-    if not hasattr(torch.library, "get_kernel"):
-        return [f"torch {torch.__version__} keeps its own deterministic kernels and alerts, since ours need 2.9"]
-    refusals.leave_alerts_to_kernels(patches)
-    for overrides in (alerts.ALERTS, fallbacks.FALLBACKS, exact.EXACT):
-        registry.install(patches, overrides)
-    ddp_models.install(patches)
-    return []
+    internals.make_inductor_deterministic(patches)
+    return unavailable
 
 
 def apply(settings: Settings) -> None:
