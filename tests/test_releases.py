@@ -2,8 +2,10 @@
 
 import json
 import pickle
+import re
 import runpy
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -48,7 +50,11 @@ def test_every_command_has_the_options_that_it_had():
 )
 def test_a_script_draws_the_numbers_that_it_drew(project, part, seed):
     finished = project.samebits("run", "--seed", seed, RELEASE / "draws.py", part)
-    assert finished.out == (RELEASE / f"draws-{part}-{seed}.txt").read_text(), finished.err
+    drawn, released = finished.out, (RELEASE / f"draws-{part}-{seed}.txt").read_text()
+    if sys.version_info < (3, 11):
+        # Python hashed strings in another way then.
+        drawn, released = (re.sub(r"hash \d+", "hash", text) for text in (drawn, released))
+    assert drawn == released, finished.err
 
 
 def test_a_pickled_function_is_todays():
