@@ -237,6 +237,21 @@ class Recorder:
         self.failed = False
         self._broken = self._flushing = self._has_written = False
 
+    def note_weights(self, key: object, are_finite: bool, line: Line | None, allocated_at: Line | None = None) -> None:
+        """Keep the first reason why the weights under `key` are not finite, until they are finite again.
+
+        `allocated_at` is where they were allocated, if they may never have been written.
+        """
+        if are_finite:
+            self.not_finite.pop(key, None)
+            return
+        why = ""
+        if allocated_at:
+            why = f": one allocated at {allocated_at[0]}:{allocated_at[1]} was never written"
+        elif line:
+            why = f", first at {line[0]}:{line[1]}"
+        self.not_finite.setdefault(key, f"the weights are not finite{why}")
+
     def label(self, text: str) -> int:
         """Queue the row of an op's name or a shape, and return its id, which is the same in every run."""
         if len(self.ids) > _MOST_LABELS:

@@ -179,11 +179,7 @@ def _read_traits(executable: internals.Executable) -> _Traits:
 
 def _check_finite(stream: Stream, what: str, weights: Sequence[Buffer], line: Line | None) -> None:
     """Tell the recorder whether the weights that come from `what` are finite now."""
-    if all(map(is_finite, weights)):
-        stream.recorder.not_finite.pop(what, None)
-    else:
-        where = f", first at {line[0]}:{line[1]}" if line else ""
-        stream.recorder.not_finite.setdefault(what, f"the weights are not finite{where}")
+    stream.recorder.note_weights(what, all(map(is_finite, weights)), line)
 
 
 def _check_last_result(stream: Stream, result: Buffer) -> None:

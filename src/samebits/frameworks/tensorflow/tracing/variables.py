@@ -50,11 +50,7 @@ def note_write(recorder: Recorder, handle: tf.Tensor, value: Buffer, line: Line 
     notes["_samebits_hash"] = digest
     if "_samebits_weight" in notes and digest != before:
         recorder.trains |= before is not None
-        if is_finite(value):
-            recorder.not_finite.pop(internals.tensor_id(handle), None)
-        else:
-            where = f", first at {line[0]}:{line[1]}" if line else ""
-            recorder.not_finite.setdefault(internals.tensor_id(handle), f"the weights are not finite{where}")
+        recorder.note_weights(internals.tensor_id(handle), is_finite(value), line)
     return digest
 
 

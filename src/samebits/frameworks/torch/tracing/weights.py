@@ -58,16 +58,9 @@ def _is_finite(weight: Tensor) -> bool | later.Later[bool]:
 def _note_finite(
     is_finite: bool, recorder: Recorder, number: int, whole: bool, line: Line | None, origin: Line | None
 ) -> None:
-    """Keep the first reason why a weight is not finite, until the whole of it is written with finite numbers."""
-    if not is_finite:
-        why = ""
-        if origin:
-            why = f": one allocated at {origin[0]}:{origin[1]} was never written"
-        elif line:
-            why = f", first at {line[0]}:{line[1]}"
-        recorder.not_finite.setdefault(number, f"the weights are not finite{why}")
-    elif whole:
-        recorder.not_finite.pop(number, None)
+    """Tell the recorder of a write. A weight counts as finite again only once the whole of it has been written."""
+    if whole or not is_finite:
+        recorder.note_weights(number, is_finite, line, origin)
 
 
 def sketch(weights: Sequence[Tensor]) -> Sketch:
