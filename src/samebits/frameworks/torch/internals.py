@@ -82,11 +82,22 @@ def without_warning(pattern: str, call: Callable[[], _Result]) -> _Result:
 
 # --- Dispatch modes
 
-DispatchMode = _python_dispatch.TorchDispatchMode
 dispatch_modes = _python_dispatch._get_current_dispatch_mode_stack
 count_dispatch_modes = torch._C._len_torch_dispatch_stack
 without_dispatch_modes = _python_dispatch._disable_current_modes
 _COMPILER_MODES = tuple(torch._C._TorchDispatchModeKey.__members__.values())
+
+
+class DispatchModeAroundCompiledCode(_python_dispatch.TorchDispatchMode):
+    """A dispatch mode under which `torch.compile` still compiles. Under any other it silently runs eagerly."""
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
 
 
 def is_compiler_mode_active() -> bool:

@@ -28,7 +28,7 @@ _TRAITS = Memo(traits_of)
 _WITH_BACKWARD = Memo[OpFlag, OpFlag](lambda flags: flags | OpFlag.BACKWARD)
 
 
-class Tracer(internals.DispatchMode):
+class Tracer(internals.DispatchModeAroundCompiledCode):
     """Adds each op that reaches the dispatcher to a stream. PyTorch hands the mode on to its backward threads."""
 
     supports_higher_order_operators = True
@@ -40,15 +40,6 @@ class Tracer(internals.DispatchMode):
         self._forward_lines: list[Line | None] = [None] * _FORWARD_LINES
         # How many nodes had been made when an op was last begun.
         self._nodes = count_autograd_nodes()
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        # Otherwise `torch.compile` silently runs eagerly, with other bits.
-        return True
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False
 
     @never_compiled
     def __torch_dispatch__(
