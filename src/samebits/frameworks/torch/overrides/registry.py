@@ -1,7 +1,8 @@
 """Puts sets of overrides into PyTorch's dispatcher, below autograd, so that gradients reach them too.
 
-Each overload and dispatch key gets one registration, however many sets override it. The set that was installed last is
-tried first, and sets may be undone in any order.
+Each overload and dispatch key gets one registration, however many sets override it. The overrides that go before
+PyTorch's kernel are tried from the set that was installed last, and so are those that wait for it to refuse. Sets may
+be undone in any order.
 """
 
 import threading

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.backends.backend import Backend, View
+from samebits.frameworks.torch.backends.backend import Backend
 from samebits.frameworks.torch.backends.memory import is_expanded
 from samebits.frameworks.torch.overrides.arguments import INDEX_TYPES, TYPES, axis_of, checked_scalar
-from samebits.frameworks.torch.overrides.exact.writes import Write, carry_out, refuses_duplicates
+from samebits.frameworks.torch.overrides.exact.writes import Write, carry_out, refuses_duplicates, view_with_an_axis
 
 _REDUCTIONS = {"sum": "sum", "prod": "prod", "mean": "mean", "amin": "min", "amax": "max", "min": "min", "max": "max"}
 # What the `reduce` argument of `scatter_` itself means.
@@ -96,7 +96,7 @@ def _by_slices(
     axis = axis_of(dim, dst.ndim)
     if axis is None or dst.dtype not in TYPES or source.dtype != dst.dtype or index.dtype not in INDEX_TYPES:
         return None
-    src, shape = _view_with_an_axis(backend, source), list(dst.shape or [1])
+    src, shape = view_with_an_axis(backend, source), list(dst.shape or [1])
     shape[axis] = index.numel()
     if index.ndim > 1 or list(src.shape) != shape or not source.numel() or not dst.numel():
         return None
@@ -112,7 +112,7 @@ def _by_elements(
     axis = axis_of(dim, dst.ndim)
     if axis is None or dst.dtype not in TYPES or src.dtype != dst.dtype or index.dtype not in INDEX_TYPES:
         return None
-    places, values, shape = _view_with_an_axis(backend, index), _view_with_an_axis(backend, src), dst.shape or (1,)
+    places, values, shape = view_with_an_axis(backend, index), view_with_an_axis(backend, src), dst.shape or (1,)
     if not (reduction and places.ndim == values.ndim == len(shape) and index.numel() and dst.numel()):
         return None
     if places.shape != values.shape:
@@ -123,7 +123,3 @@ def _by_elements(
         return None
     follows = [None if i == axis else i for i in range(places.ndim)]
     return Write(op, RuntimeError, reduction, values, follows, [(axis, places)], slice(None), (index, src))
-
-
-def _view_with_an_axis(backend: Backend, tensor: Tensor) -> View:
-    return backend.view(tensor) if tensor.ndim else backend.view(tensor).reshape(1)

@@ -41,7 +41,7 @@ class Write(NamedTuple):
 def carry_out(backend: Backend, dst: Tensor, write: Write) -> Tensor:
     """Write into `dst`, and return it. If this raises, `dst` is unchanged."""
     write = _apart_from(backend, dst, write)
-    view = backend.view(dst) if dst.ndim else backend.view(dst).reshape(1)
+    view = view_with_an_axis(backend, dst)
     if write.reduction in ("min", "max") and dst.is_complex():
         kind = NUMPY_TYPES[dst.dtype]
         raise NotImplementedError(f"{write.op}: a{write.reduction} is not implemented for {kind}, which has no order")
@@ -56,6 +56,11 @@ def carry_out(backend: Backend, dst: Tensor, write: Write) -> Tensor:
     except BadIndex:
         raise _range_error(backend, view.shape, write) from None
     return dst
+
+
+def view_with_an_axis(backend: Backend, tensor: Tensor) -> View:
+    """A tensor's memory, where a scalar has one axis."""
+    return backend.view(tensor) if tensor.ndim else backend.view(tensor).reshape(1)
 
 
 def were_indices_checked() -> bool:
