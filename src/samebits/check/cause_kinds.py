@@ -60,6 +60,23 @@ class CauseKind(Enum):
         "thread-count",
         "Use one thread count everywhere, with `samebits run --threads N` or torch.set_num_threads(N).",
     )
+    INSTRUCTION_SET = (
+        "instruction-set",
+        "Use one kind of CPU, or name the same kernels on each, as ATEN_CPU_CAPABILITY, ONEDNN_MAX_CPU_ISA, MKL_CBWR "
+        "and OPENBLAS_CORETYPE do.",
+    )
+    NATIVE_ORDER = (
+        "native-order",
+        "Sort what the call returns, or ask the library to keep the order.",
+    )
+    LEFTOVER_FILE = (
+        "leftover-file",
+        "Start each run from the same files, or make the result the same whether or not the file is there.",
+    )
+    LIBRARY_CALL = (
+        "library-call",
+        "Look for a seed, a thread count or a deterministic mode among the call's options.",
+    )
     UNKNOWN = (
         "unknown",
         "Call samebits.watch(name, value) on what leads to this line, and check again.",

@@ -36,6 +36,8 @@ class Cause:
     origin: Site | None = None
     # What was seen, in a sentence.
     evidence: str = ""
+    # What to do, where the advice that goes with the kind is not true for the library at fault.
+    advice: str | None = None
 
 
 @dataclass(frozen=True)

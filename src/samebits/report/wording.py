@@ -2,7 +2,6 @@
 
 import os
 
-from samebits.check.cause_kinds import RUN_DETERMINISTICALLY
 from samebits.check.result import Divergence, Factor, Result
 from samebits.trace.format import OpFlag
 from samebits.trace.reader import Site
@@ -54,8 +53,8 @@ def advice(result: Result) -> str:
     """What the user should do about a divergence. For most, it is the advice that goes with the kind of cause."""
     if result.divergence and result.divergence.was_received:
         return "Put each run's traces from all machines in a folder, and diff the two folders."
-    if "Dataset." in result.cause.evidence:
-        return f"Use stateless random ops in parallel stages, and keep their order. Or use {RUN_DETERMINISTICALLY}"
+    if result.cause.advice:
+        return result.cause.advice
     return result.cause.kind.advice_when_fixed if result.fixed else result.cause.kind.advice
 
 

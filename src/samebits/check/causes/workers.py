@@ -1,6 +1,6 @@
 """The causes in the timing of threads and processes: `completion-order` and `thread-race`."""
 
-from samebits.check.cause_kinds import CauseKind
+from samebits.check.cause_kinds import RUN_DETERMINISTICALLY, CauseKind
 from samebits.check.evidence import Evidence
 from samebits.check.experiments import Experiments
 from samebits.check.result import Cause
@@ -65,7 +65,9 @@ def blame_arrival(evidence: Evidence, arrival: Reading) -> Cause:
 
 def blame_stage(evidence: Evidence, stage: Reading) -> Cause:
     """Blame a parallel stage of `tf.data`. Its reading's value says whether it gives up its order."""
+    advice = f"Use stateless random ops in parallel stages, and keep their order. Or use {RUN_DETERMINISTICALLY}"
     if stage.value:
-        return Cause(CauseKind.COMPLETION_ORDER, stage.site, f"{stage.what} hands over elements as they finish.")
+        sentence = f"{stage.what} hands over elements as they finish."
+        return Cause(CauseKind.COMPLETION_ORDER, stage.site, sentence, advice)
     sentence = f"The parallel calls of {stage.what} share a generator or other state."
-    return Cause(CauseKind.THREAD_RACE, stage.site, sentence)
+    return Cause(CauseKind.THREAD_RACE, stage.site, sentence, advice)

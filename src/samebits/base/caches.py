@@ -1,0 +1,51 @@
+"""Tells the files that Python, a compiler or a library keeps for itself from those that a script means to keep."""
+
+import os
+import re
+from collections.abc import Iterator
+
+# The variables by which libraries let their caches be moved, such as HF_DATASETS_CACHE and TRITON_CACHE_DIR.
+_VARIABLE = re.compile(r".*_CACHE.*|(HF|TORCH|KERAS)_HOME|TORCH_EXTENSIONS_DIR|MPLCONFIGDIR|PYTHONPYCACHEPREFIX")
+# How the names begin of what compilers keep in the temporary folder.
+_COMPILED = ("torchinductor_", "__autograph_generated_file")
+
+
+def is_cache(path: str) -> bool:
+    """Whether a file or a folder is part of a library's own cache.
+
+    Inside the working folder, only `__pycache__`, `~/.cache` and a folder that a variable names can be one.
+    """
+    path = os.path.abspath(path)
+    parts, home = path.split(os.sep), os.path.expanduser("~")
+    if "__pycache__" in parts:
+        return True
+    working = _working_folder()
+    # A project may itself lie in such a folder, and its files are no cache.
+    if any(_is_inside(path, folder) and not _is_inside(working, folder) for folder in _named_folders(home)):
+        return True
+    if _is_inside(path, working):
+        return False
+    if _is_inside(path, home):
+        top = os.path.relpath(path, home).split(os.sep)[0]
+        if top.startswith(".") and top != os.curdir and not _is_inside(working, os.path.join(home, top)):
+            return True
+    return any(part.startswith(_COMPILED) for part in parts)
+
+
+def _named_folders(home: str) -> Iterator[str]:
+    yield os.path.join(home, ".cache")
+    for name in list(os.environ):
+        if _VARIABLE.fullmatch(name) and (value := os.environ.get(name)):
+            yield os.path.abspath(os.path.expanduser(value))
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        # It was removed, so nothing is inside it.
+        return os.devnull
+
+
+def _is_inside(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
