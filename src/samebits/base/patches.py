@@ -8,6 +8,7 @@ since determinism may be turned on again. So a wrapper must itself ask whether i
 """
 
 import functools
+import gc
 import inspect
 import os
 import sys
@@ -71,6 +72,21 @@ class Patches:
         route = _Route(getattr(owner, name), wrapper)
         route.replacement = StandIn(route, owner.__name__, name)
         self.attribute(owner, name, route.replacement)
+
+    def class_method(self, owner: type, name: str, wrapper: Wrapper) -> None:
+        """Like `stand_in`, for a class method of a built-in class, which refuses `setattr`. The class stays itself."""
+        import ctypes
+
+        (members,) = gc.get_referents(vars(owner))
+        before = members[name]
+
+        def put(member: object) -> None:
+            members[name] = member
+            # Python caches what it has looked up in a class.
+            ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+
+        put(ours := _ClassMethod(before, wrapper))
+        self.on_undo(lambda: put(before) if members[name] is ours else None)
 
     def redirect(self, function: Any, wrapper: Wrapper) -> None:
         """Like `wrap`, for a Python function with many aliases: it stays the same object, with other code."""
@@ -199,3 +215,21 @@ class StandIn:
 
     def __reduce__(self) -> str:
         return self._name
+
+
+class _BoundStandIn(StandIn):
+    """Passes for a built-in method that is bound to its class, and pickles as that does."""
+
+    def __reduce__(self) -> Any:
+        return self.__wrapped__.__reduce__()
+
+
+class _ClassMethod:
+    """Takes the place of a built-in class method in its class."""
+
+    def __init__(self, original: Any, wrapper: Wrapper) -> None:
+        self._original, self._wrapper = original, wrapper
+
+    def __get__(self, instance: object, owner: type | None = None) -> StandIn:
+        bound = self._original.__get__(instance, owner)
+        return _BoundStandIn(_Route(bound, self._wrapper), bound.__module__, bound.__name__)

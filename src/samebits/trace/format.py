@@ -73,6 +73,8 @@ class ReadingKind(str, Enum):
     KERNEL = "kernel"
     # A file was read that an earlier run of this check wrote.
     FILE = "file"
+    # This folder was made.
+    FOLDER = "folder"
     # In an experiment, the user's code hashed an object that hashes by its address.
     ADDRESS = "address"
     # In an experiment, a chosen line changed the script's variables in this way.

@@ -51,12 +51,11 @@ def decisive_clock(experiments: Experiments, clocks: Group) -> str:
     seed_sites = [seed.site for seed, _ in experiments.differing(ReadingKind.SEED)]
     if at_a_seed := [name for name in clocks if readings[name].site in seed_sites]:
         return at_a_seed[0]
-    latest = [reading for reading in experiments.of_kind(ReadingKind.CLOCK) if reading.source in clocks][-1]
-    if latest.site is not None and latest.site.text.startswith(("if ", "elif ", "while ")):
-        return latest.source
-    alone = experiments.bisect([(name,) for name in clocks], experiments.replayed, must_match_second=True)
-    # Where only differences of times matter, no reading alone gives the second run's result.
-    return alone.group[0] if alone else latest.source
+    # Both ends of a timer matter, and the later one is where the elapsed time is taken.
+    read_last = {reading.source: reading.time for reading in experiments.of_kind(ReadingKind.CLOCK)}
+    latest_first = sorted(clocks, key=read_last.__getitem__, reverse=True)
+    alone = experiments.bisect([(name,) for name in latest_first], experiments.replayed)
+    return alone.group[0] if alone else latest_first[0]
 
 
 def blame_value(evidence: Evidence, reading: Reading) -> Cause:

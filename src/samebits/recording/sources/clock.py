@@ -1,33 +1,112 @@
-"""The clocks of `time`: notes each reading by the user's own code, and replays it in an experiment."""
+"""The clocks of `time` and `datetime`: notes each reading by the user's own code, and replays it in an experiment."""
 
 import time
 from collections.abc import Callable
+from datetime import date, datetime, timezone
 from functools import partial
+from types import FrameType
+from typing import Any, NamedTuple
 
-from samebits.base.patches import Patches
+from samebits.base.patches import Patches, unpatched
+from samebits.base.user_line import Line
 from samebits.recording.call_sites import stand_in_caller, users_line
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
 from samebits.trace.recorder import note
 
-_CLOCKS = ("time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns", "process_time")
+_WALL = "time"
+# Each also has a form in nanoseconds.
+_COUNTERS = (_WALL, "monotonic", "perf_counter", "process_time", "thread_time", "clock_gettime")
+# These take a moment as their last argument, and read the clock without it. The number counts the arguments before it.
+_CALENDARS = {"localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
+# A reading by one of these packages is their caller's.
+_THIN_PACKAGES = ("arrow", "pendulum")
+
+_true_time, _localtime = unpatched(time.time), unpatched(time.localtime)
+
+
+class Clock(NamedTuple):
+    """A clock, and the unit in which one function reads it. Functions that read the same clock share its name."""
+
+    name: str
+    ticks_a_second: int = 1
+
+
+class Clocks:
+    """Decides what time the user's code is shown."""
+
+    def __init__(self, replay: Replay) -> None:
+        self._replay = replay
+        # How many seconds each clock's last replayed reading was ahead. It runs on from there once a replay runs out.
+        self._offsets: dict[str, float] = {}
+
+    def shown(self, what: str, clock: Clock, now: float, line: Line) -> float:
+        """Note and return the time that the function `what` gives at a line, when its clock truly reads `now`.
+
+        Every reading passes through here, in its function's own unit. A date is in seconds since the epoch.
+        """
+        value: float | None = self._replay.next_value(ReadingKind.CLOCK, what, line)
+        if value is None:
+            value = now + type(now)(self._offsets.get(clock.name, 0) * clock.ticks_a_second)
+        else:
+            self._offsets[clock.name] = (value - now) / clock.ticks_a_second
+        note(ReadingKind.CLOCK, what, line, value)
+        return value
 
 
 def install(patches: Patches, replay: Replay) -> None:
-    # How far each clock's last replayed reading was from the true time. It runs on from there once a replay runs out.
-    offsets: dict[str, float] = {}
+    clocks = Clocks(replay)
+    for name in _COUNTERS:
+        patches.stand_in(time, name, partial(_count, clocks, f"time.{name}", Clock(name)))
+        patches.stand_in(time, f"{name}_ns", partial(_count, clocks, f"time.{name}_ns", Clock(name, 10**9)))
+    for name in _CALENDARS:
+        patches.stand_in(time, name, partial(_calendar, clocks, name))
+    for owner, name in ((datetime, "now"), (datetime, "utcnow"), (date, "today")):
+        patches.class_method(owner, name, partial(_date, clocks, f"{owner.__name__}.{name}"))
 
-    def read_clock(what: str, read: Callable[[], float]) -> float:
-        now, line = read(), users_line(stand_in_caller())
-        if line is None:
-            return now
-        if (recorded := replay.next_value(ReadingKind.CLOCK, what, line)) is not None:
-            offsets[what] = recorded - now
-            now = recorded
-        else:
-            now += offsets.get(what, 0)
-        note(ReadingKind.CLOCK, what, line, now)
+
+def _count(clocks: Clocks, what: str, clock: Clock, read: Callable[..., float], /, *args: Any, **kwargs: Any) -> float:
+    """Stand in for a function that gives a number, such as `time.monotonic`."""
+    now, line = read(*args, **kwargs), _reading_line(stand_in_caller())
+    if line is None:
         return now
+    # The argument of `clock_gettime` picks one of several clocks.
+    return clocks.shown(what, clock._replace(name=f"{clock.name} {args[0]}") if args else clock, now, line)
 
-    for name in _CLOCKS:
-        patches.stand_in(time, name, partial(read_clock, f"time.{name}"))
+
+def _calendar(clocks: Clocks, name: str, convert: Callable[..., object], /, *args: Any, **kwargs: Any) -> object:
+    """Stand in for a function that converts a moment, or else the present, such as `time.strftime`."""
+    count, takes_seconds = _CALENDARS[name], name not in ("asctime", "strftime")
+    reads_clock = not kwargs and (len(args) == count or (takes_seconds and len(args) == 1 and args[0] is None))
+    if not reads_clock or (line := _reading_line(stand_in_caller())) is None:
+        return convert(*args, **kwargs)
+    seconds = clocks.shown(f"time.{name}", Clock(_WALL), _true_time(), line)
+    return convert(*args[:count], seconds if takes_seconds else _localtime(seconds))
+
+
+def _date(clocks: Clocks, what: str, read: Any, /, *args: Any, **kwargs: Any) -> date:
+    """Stand in for `datetime.now`, `datetime.utcnow` or `date.today`, on their own class or any subclass."""
+    # The true call checks the arguments, and raises or warns as it would.
+    present: date = read(*args, **kwargs)
+    if (line := _reading_line(stand_in_caller())) is None:
+        return present
+    seconds = clocks.shown(what, Clock(_WALL), _true_time(), line)
+    if not isinstance(present, datetime):
+        return type(present).fromtimestamp(seconds)
+    moment = datetime.fromtimestamp(seconds, timezone.utc if what.endswith("utcnow") else present.tzinfo)
+    fields = ("year", "month", "day", "hour", "minute", "second", "microsecond", "fold")
+    return present.replace(**{field: getattr(moment, field) for field in fields})
+
+
+def _reading_line(frame: FrameType | None) -> Line | None:
+    """The user's line that reads a clock from this frame, or None if a library reads it for itself."""
+    while frame is not None and _reads_for_its_caller(frame):
+        frame = frame.f_back
+    return users_line(frame)
+
+
+def _reads_for_its_caller(frame: FrameType) -> bool:
+    """Whether a frame is in a package for dates, or in the generated code that calls a dataclass's factories."""
+    code = frame.f_code
+    is_generated = code.co_filename == "<string>" and code.co_name == "__init__"
+    return is_generated or str(frame.f_globals.get("__package__")).partition(".")[0] in _THIN_PACKAGES

@@ -15,6 +15,7 @@ from samebits.recording.sources import (
     completion,
     draws,
     files,
+    folders,
     frameworks,
     listings,
     seeds,
@@ -35,6 +36,7 @@ _SOURCES: tuple[Callable[[Patches, Replay], None], ...] = (
     workers.install,
     completion.install,
     files.install,
+    folders.install,
 )
 
 

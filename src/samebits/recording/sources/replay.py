@@ -49,6 +49,14 @@ class Replay:
                 self._values[key] = iter([r.value for r in trace.readings(kind) if (r.stream, r.source) == key])
         return next(self._values[key], None)
 
+    def values_in_either_run(self, kind: ReadingKind) -> list[Any]:
+        """What any thread noted under one kind, in the run that is replayed or in the other."""
+        values = []
+        for path in filter(None, (self.plan.replay, self.plan.other)):
+            with closing(Trace(path)) as trace:
+                values += [reading.value for reading in trace.readings(kind)]
+        return values
+
     def seeds_for(self, source: str) -> Seeded:
         """What gives a source its seeds. Seeds are derived again from a run's key, and so need not be recorded."""
         if self.plan.other and self.is_flipped(source):
