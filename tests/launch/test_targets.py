@@ -73,8 +73,8 @@ def test_scripts_as_people_save_them(project, start, encoding):
         ("import numpy as np, samebits\nsamebits.watch('log', {'loss': np.float32('nan')})", "no finite number"),
         ("import numpy as np\nnp.save('w', np.full(3, np.inf))", "no finite number"),
         # As on a full disk, the trace cannot grow.
-        (WATCH + "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (50_000,) * 2)\n"
-         "for i in range(9000): samebits.watch('i', i)", "could not be written"),
+        (WATCH + "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (150,) * 2)\n"
+         "samebits.watch('y', 2)", "could not be written"),
     ],
 )  # fmt: skip
 def test_doubt_is_never_identical(project, script, reason):

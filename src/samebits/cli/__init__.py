@@ -1,5 +1,6 @@
 """The `samebits` command. Each subcommand is one thin module, and its function's docstring is its help."""
 
+import os
 import signal
 import sys
 from typing import Annotated
@@ -34,12 +35,20 @@ def _about(
 
 
 def _interrupt(number: int, frame: object) -> None:
-    """Treat a signal as Ctrl-C. The exception carries its number, for `record` to pass on."""
-    raise KeyboardInterrupt(number)
+    """Treat a signal as Ctrl-C."""
+    raise KeyboardInterrupt
+
+
+def _reserve_closed_streams() -> None:
+    """Keep our own files off the number of a standard stream that was closed. The target finds it closed too."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
 
 
 def main() -> None:
     """Run the command line. Bad usage gives a message, and the exit code 2."""
+    _reserve_closed_streams()
     for name in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(name) == signal.SIG_DFL:
             signal.signal(name, _interrupt)

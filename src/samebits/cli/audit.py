@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from samebits.cli.files import check_writable, write_whole
+from samebits.cli.files import check_reports, write_whole
 from samebits.cli.options import Html, Json
 from samebits.cli.output import show, wants_colour
 from samebits.cli.progress import progress_line
@@ -30,7 +30,7 @@ def audit(
     frameworks = names.frameworks_named(framework or ())
     ops = names.ops_named(op or ())
     place = names.device_named(device)
-    check_writable(json, html)
+    check_reports(json, html)
     found = Audit(device, fix)
     try:
         with progress_line(every=10) as progress:

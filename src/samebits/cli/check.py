@@ -7,7 +7,7 @@ import typer
 from samebits.base.errors import UsageError
 from samebits.check import commands
 from samebits.check.result import Factor, Result, Verdict
-from samebits.cli.files import check_writable
+from samebits.cli.files import check_reports
 from samebits.cli.options import Fix, Html, Json, Seed, Steps, Threads, seed_to_fix_with
 from samebits.cli.output import deliver
 from samebits.cli.progress import progress_line
@@ -36,7 +36,7 @@ def check(
     options = Options(seed_to_fix_with(fix, seed), threads, steps)
     factors = _factors_named(vary)
     target = Target.parse(context.obj)
-    check_writable(json, html, inputs=target.argv[:2])
+    check_reports(json, html, inputs=target.argv)
     try:
         with progress_line() as progress, Launcher(target, progress) as launcher:
             result = commands.check(launcher, options, runs, factors, full)

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
+from samebits.base.errors import UsageError
 from samebits.check import commands
-from samebits.cli.files import check_writable
+from samebits.cli.files import check_reports
 from samebits.cli.options import Html, Json
 from samebits.cli.output import deliver
 
@@ -22,5 +23,10 @@ def diff(
     html: Html = None,
 ) -> None:
     """Compare two saved traces. Exits with 0 (identical), 1 (diverged) or 2 (inconclusive)."""
-    check_writable(json, html, inputs=(first, second))
-    deliver(commands.diff(first, second), json, html)
+    check_reports(json, html, inputs=(first, second))
+    try:
+        result = commands.diff(first, second)
+    # What a reading holds depends on its kind, and a trace without checksums does not show that it has changed.
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise UsageError(f"cannot compare {first} with {second}: one of them seems damaged ({error!r})") from None
+    deliver(result, json, html)

@@ -1,21 +1,74 @@
 """Checks and writes the files that the user asked a command for."""
 
+import json
 import os
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from samebits.base.errors import UsageError
 
+_LARGEST_REPORT = 1 << 26
 
-def check_writable(*paths: Path | None, inputs: tuple[str, ...] = ()) -> None:
-    """Raise UsageError for a path that cannot be written, or that is one of the command's inputs.
+
+def check_reports(*paths: Path | None, inputs: Sequence[str] = ()) -> None:
+    """Raise UsageError unless a report can be written to each path, in place of nothing but an earlier report."""
+    check_writable(*paths, inputs=inputs)
+    for path in filter(None, paths):
+        _check_replaceable(path)
+
+
+def check_writable(*paths: Path | None, inputs: Sequence[str] = ()) -> None:
+    """Raise UsageError for a path that cannot be written, is given twice, or is named in the words `inputs`.
 
     This comes before the runs, which may be long.
     """
-    for path in filter(None, paths):
+    given = list(filter(None, paths))
+    for at, path in enumerate(given):
         if obstacle := _obstacle(path):
             raise UsageError(f"cannot write {path}: {obstacle}")
-        if path.is_file() and any(os.path.isfile(other) and path.samefile(other) for other in inputs):
-            raise UsageError(f"will not overwrite {path}, which is an input")
+        if _is_stream(path):
+            continue
+        if any(_is_same(path, str(other)) for other in given[:at]):
+            raise UsageError(f"cannot write two reports to {path}")
+        # A bare word that names no file yet is more likely a name or a mode.
+        if any(_is_same(path, name) for name in _names_in(inputs) if path.exists() or re.search("[./]", name)):
+            raise UsageError(f"will not overwrite {path}, which is one of the command's other arguments")
+
+
+def _names_in(words: Sequence[str]) -> Iterator[str]:
+    """What may be a file's name in these words: each, what follows its `=`, and the parts of a shell's command."""
+    for word in words:
+        yield from filter(None, (word, word.partition("=")[2], *re.split(r"""[\s=,;&|<>()'"]""", word)))
+
+
+def _is_same(path: Path, other: str) -> bool:
+    try:
+        return path.samefile(other)
+    except OSError:
+        return os.path.realpath(path) == os.path.realpath(other)
+
+
+def _is_stream(path: Path) -> bool:
+    """Whether this is a device, a pipe, or a descriptor of ours, whatever file that leads to."""
+    is_descriptor = re.fullmatch(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+", str(path))
+    return bool(is_descriptor) or (path.exists() and not path.is_file())
+
+
+def _check_replaceable(path: Path) -> None:
+    if not _is_stream(path) and path.exists() and not _is_empty_or_report(path):
+        raise UsageError(f"will not overwrite {path}, which is not a samebits report")
+
+
+def _is_empty_or_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(1024)
+        if not start.lstrip().startswith(b"{"):
+            return not start or re.match(rb"(?s)<!doctype html>.*<title>samebits( audit)?: ", start) is not None
+        try:
+            return {"format", "verdict", "warnings"} <= json.loads(start + file.read(_LARGEST_REPORT)).keys()
+        except (ValueError, RecursionError):
+            return False
 
 
 def _obstacle(path: Path) -> str | None:
@@ -27,12 +80,15 @@ def _obstacle(path: Path) -> str | None:
 
 
 def write_whole(path: Path, text: str) -> None:
-    """Write a file through a draft beside it, so that a failure leaves the old one as it was."""
+    """Write a report through a draft beside it, so that a failure leaves the old one as it was."""
+    # The target may have made a file of this name meanwhile.
+    _check_replaceable(path)
     # A device, a pipe or a link is written through, not replaced.
     direct = path.is_symlink() or (path.exists() and not path.is_file())
     draft = path if direct else path.with_name(f".samebits-{os.getpid()}.part")
     try:
-        draft.write_text(text, "utf-8", "backslashreplace")
+        with draft.open("a" if _is_stream(path) else "w", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)
         if not direct:
             draft.replace(path)
     except OSError as error:

@@ -22,5 +22,5 @@ def record(
 ) -> None:
     """Run the target once and save its trace, for `samebits diff`. Its output and exit code are its own."""
     options, target = Options(seed_to_fix_with(fix, seed), threads, steps), Target.parse(context.obj)
-    check_writable(output)
+    check_writable(output, inputs=target.argv)
     raise typer.Exit(foreground.record(target, options, str(output)))

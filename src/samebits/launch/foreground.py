@@ -2,21 +2,29 @@
 
 import os
 import signal
+import sqlite3
 import subprocess
-from contextlib import closing, suppress
+import sys
+import time
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from typing import NoReturn
 
 from samebits.base.errors import UsageError
 from samebits.launch import trace_file
 from samebits.launch.plans import Options, new_hash_seed, new_plan, random_poison
-from samebits.launch.supervisor import supervising, wait
+from samebits.launch.saved_trace import SavedTrace
+from samebits.launch.signals import Relay
+from samebits.launch.supervisor import Supervisor, cannot_start, supervising, wait
 from samebits.launch.target import Target
 from samebits.launch.variables import environment_for
 from samebits.processes.plan import Plan
+from samebits.trace import soundness
 from samebits.trace.reader import Trace
 
 _SECONDS_TO_SAVE = 300
+# After one of these, a job that exits with 0 may still have stopped early.
+_ASKING_TO_STOP = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
 def become(target: Target, seed: int, threads: int | None) -> NoReturn:
@@ -24,50 +32,68 @@ def become(target: Target, seed: int, threads: int | None) -> NoReturn:
     # Python ignores these, and a program that replaced it would inherit that.
     for name in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(name, signal.SIG_DFL)
-    os.execvpe(target.argv[0], target.argv, environment_for(Plan(seed=seed), threads))
+    try:
+        os.execvpe(target.argv[0], target.argv, environment_for(Plan(seed=seed), threads))
+    except OSError as error:
+        raise cannot_start(target, error) from None
 
 
 def record(target: Target, options: Options, path: str) -> int:
     """Run the target once with its trace saved at `path`, and return its exit code as a shell would."""
-    with supervising() as supervisor:
-        trace_file.make_room(path)
-        plan = replace(new_plan(options, random_poison()), trace=os.path.abspath(path), sketches=True)
-        shares_terminal = _has_terminal()
+    with ExitStack() as exits:
+        relay = exits.enter_context(Relay(target.argv[1:]))
+        saved = SavedTrace.beside(path)
+        exits.callback(saved.remove_folder)
+        supervisor = exits.enter_context(supervising(if_killed=saved.rescue_command()))
+        plan = replace(new_plan(options, random_poison()), trace=saved.growing, sketches=True)
         trace_file.begin(target, plan, options.threads)
-        environment = environment_for(plan, options.threads, new_hash_seed())
-        process = supervisor.start(target, environment, new_session=not shares_terminal)
-        with closing(Trace(path)) as trace:
-            stopped = True
-            try:
-                stopped = wait(process, trace)
-            except KeyboardInterrupt as interrupt:
-                _pass_on(interrupt, process, shares_terminal)
-            finally:
-                supervisor.end(process, None)
-            trace_file.conclude(trace, process.returncode, stopped)
-            if trace.is_incomplete():
-                raise UsageError(f"the trace {path} is cut short, since it could not be written")
-            if trace.about["limited"]:
-                return 0
-    return process.returncode if process.returncode >= 0 else 128 - process.returncode
+        trace = exits.enter_context(closing(Trace(saved.growing)))
+        process = supervisor.start(target, environment_for(plan, options.threads, new_hash_seed()), new_session=False)
+        relay.begin(process)
+        stopped = _wait_out(process, trace, saved)
+        if process.returncode and -process.returncode in relay.received:
+            _let_others_save(supervisor, {-process.returncode} & relay.passed_on)
+        if stopped or process.returncode < 0:
+            supervisor.end(process, None)
+        else:
+            supervisor.release()
+        stopped |= bool(_ASKING_TO_STOP & (relay.received - relay.ignored))
+        return _conclude(trace, saved, process.returncode, stopped)
 
 
-def _pass_on(interrupt: KeyboardInterrupt, process: subprocess.Popen[bytes], shares_terminal: bool) -> None:
-    """Give the target the signal that we got, and time to save its work.
-
-    The interrupt's argument is the signal's number. Ctrl-C has none.
-    """
-    with suppress(subprocess.TimeoutExpired, KeyboardInterrupt, ProcessLookupError):
-        # The target is to get each signal once: Ctrl-C from the terminal that we share, and any other from us.
-        if interrupt.args or not shares_terminal:
-            number = interrupt.args[0] if interrupt.args else signal.SIGINT
-            os.kill(process.pid if shares_terminal else -process.pid, number)
-        process.wait(_SECONDS_TO_SAVE)
-
-
-def _has_terminal() -> bool:
+def _wait_out(process: subprocess.Popen[bytes], trace: Trace, saved: SavedTrace) -> bool:
+    """Wait for the run whatever becomes of its trace, and return whether `--steps` needs it stopped."""
     try:
-        os.close(os.open("/dev/tty", os.O_RDONLY))
-    except OSError:
+        return wait(process, trace, lambda _: saved.copy_if_due(trace))
+    except (UsageError, OSError) as error:
+        trace_file.give_up(trace, error)
+        process.wait()
         return False
-    return True
+
+
+def _let_others_save(supervisor: Supervisor, signals: set[int]) -> None:
+    """Give the job's other processes the signal that ended the target, such as a shell, and time to act on it."""
+    for number in signals:
+        for pid in supervisor.left_in_our_group():
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+    deadline = time.monotonic() + _SECONDS_TO_SAVE
+    while supervisor.left_in_our_group() and time.monotonic() < deadline:
+        time.sleep(0.1)
+
+
+def _conclude(trace: Trace, saved: SavedTrace, status: int, stopped: bool) -> int:
+    """Finish and save the trace, and return the command's exit code."""
+    code = status if status >= 0 else 128 - status
+    trace_file.conclude(trace, status, stopped)
+    about = trace.about
+    is_incomplete, is_limited = about.get("incomplete", True), about.get("limited")
+    if status and saved.keeps_earlier(trace):
+        print(f"samebits: the target did not start, so {saved.path} is as it was", file=sys.stderr)
+        return code
+    with suppress(sqlite3.Error):
+        soundness.seal(saved.growing)
+    saved.save()
+    if is_incomplete:
+        raise UsageError(f"the trace {saved.path} is cut short, since it could not be written")
+    return 0 if is_limited else code

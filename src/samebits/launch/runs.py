@@ -7,9 +7,8 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 
-from samebits.base.errors import UsageError
 from samebits.launch import trace_file
-from samebits.launch.stdin import SharedInput
+from samebits.launch.inputs import Inputs, refuse_named_pipes
 from samebits.launch.supervisor import supervising, wait
 from samebits.launch.target import Target
 from samebits.launch.variables import environment_for
@@ -46,8 +45,9 @@ class Launcher:
         self._open = ExitStack()
 
     def __enter__(self) -> "Launcher":
+        refuse_named_pipes(self.target.argv)
         self._supervisor = self._open.enter_context(supervising())
-        self._input = SharedInput(os.path.join(self._supervisor.folder, "stdin"))
+        self._inputs = Inputs(self._supervisor.folder)
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -62,19 +62,15 @@ class Launcher:
         plan, log, started = replace(plan, trace=path), f"{path}.log", time.monotonic()
         trace_file.begin(self.target, plan, threads)
         environment = environment_for(plan, threads, hash_seed)
-        trace, stdin = self._open.enter_context(closing(Trace(path))), self._input.open()
-        try:
-            with open(log, "wb") as output:
-                process = self._supervisor.start(self.target, environment, new_session=True, stdin=stdin, output=output)
-        finally:
-            os.close(stdin)
+        trace = self._open.enter_context(closing(Trace(path)))
+        with open(log, "wb") as output, self._inputs.from_the_beginning():
+            process = self._supervisor.start(self.target, environment, new_session=True, output=output)
         self._supervisor.guard(process.pid)
         try:
             stopped = wait(process, trace, partial(self._show_progress, title), stop)
         finally:
             self._supervisor.end(process, process.pid)
-        if self._input.error:
-            raise UsageError(f"cannot keep the standard input for the other runs: {self._input.error}")
+        self._inputs.check()
         trace_file.conclude(trace, process.returncode, stopped)
         return Run(trace, plan, threads, hash_seed, time.monotonic() - started, log)
 

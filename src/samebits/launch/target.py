@@ -25,7 +25,8 @@ class Target:
             raise UsageError("nothing to run: give a script, -m and a module, or -- and a command")
         if words[0] == "--":
             if not shutil.which(words[1]):
-                raise UsageError(f"cannot run {words[1]}: no such command")
+                why = "it is not executable" if os.sep in words[1] and os.path.exists(words[1]) else "no such command"
+                raise UsageError(f"cannot run {words[1]}: {why}")
             return cls(tuple(words[1:]), shlex.join(words))
         if words[0] == "-m":
             _check_module(words[1])

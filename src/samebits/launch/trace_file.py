@@ -1,7 +1,8 @@
-"""Writes the launcher's part of a trace: how the run is set up before it starts, and how it ended afterwards."""
+"""Writes the launcher's part of a trace: how the run is set up, what its processes send, and how it ended."""
 
 import os
 import sqlite3
+import sys
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -10,18 +11,12 @@ from samebits.launch.environment import describe_machine
 from samebits.launch.target import Target
 from samebits.launch.variables import environment_for
 from samebits.processes.plan import Plan
-from samebits.trace import format
+from samebits.trace import batches, format
 from samebits.trace.format import Ending
-from samebits.trace.reader import StreamInfo, Trace, is_trace
+from samebits.trace.reader import StreamInfo, Trace
 
-
-def make_room(path: str) -> None:
-    """Remove an earlier trace with the files beside it, and raise UsageError if anything else is at this path."""
-    if os.path.exists(path) and (not os.path.isfile(path) or (os.path.getsize(path) and not is_trace(path))):
-        raise UsageError(f"will not overwrite {path}, which is not a samebits trace")
-    for old in (path, f"{path}-journal", format.failure_marker(path)):
-        with suppress(FileNotFoundError):
-            os.remove(old)
+# The traces that could not be written.
+_given_up: set[str] = set()
 
 
 def begin(target: Target, plan: Plan, threads: int | None) -> None:
@@ -29,24 +24,45 @@ def begin(target: Target, plan: Plan, threads: int | None) -> None:
     assert plan.trace is not None
     machine = describe_machine(environment_for(plan, threads)) | {"--fix seed": plan.seed}
     try:
+        batches.begin(plan.trace)
         format.create(
             plan.trace, command=target.text, folder=os.getcwd(), environment=machine, key=plan.key, poison=plan.poison
         )
-    except sqlite3.Error as error:
+    except (sqlite3.Error, OSError) as error:
         raise UsageError(f"cannot write the trace {plan.trace}: {error}") from None
+
+
+def update(trace: Trace) -> None:
+    """Add what the run's processes have sent. If that fails, the trace is marked as incomplete, and the run goes on."""
+    if trace.path in _given_up:
+        batches.discard(trace.path)
+        return
+    try:
+        batches.collect(trace.path)
+    except (sqlite3.Error, OSError, ValueError, OverflowError) as error:
+        give_up(trace, error)
+
+
+def give_up(trace: Trace, error: Exception) -> None:
+    """Add no more rows to the trace, and say so."""
+    _given_up.add(trace.path)
+    with suppress(OSError):
+        print(f"samebits: the trace is cut short, since it cannot be written: {error}", file=sys.stderr)
+
+
+def has_lost_rows(trace: Trace) -> bool:
+    return trace.path in _given_up or batches.has_loss(trace.path)
 
 
 def conclude(trace: Trace, status: int, stopped: bool) -> None:
     """Write how the run ended. Until this is written, a trace counts as cut short."""
+    update(trace)
     streams = trace.streams().values()
     limited = has_reached_last_step(streams)
     with suppress(sqlite3.Error):
         ops = sum(stream.length for stream in streams)
-        format.describe(
-            trace.path, status=status, stopped=stopped, limited=limited, incomplete=trace.is_incomplete(), ops=ops
-        )
-        with suppress(FileNotFoundError):
-            os.remove(format.failure_marker(trace.path))
+        incomplete = has_lost_rows(trace)
+        format.describe(trace.path, status=status, stopped=stopped, limited=limited, incomplete=incomplete, ops=ops)
 
 
 def has_reached_last_step(streams: Collection[StreamInfo]) -> bool:

@@ -1,8 +1,10 @@
 """The trace file's format. Users keep these files: docs/traces.md describes it, and tests/data holds a sample."""
 
 import json
+import os
 import sqlite3
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from enum import Enum, IntFlag
 from typing import TypedDict
@@ -120,7 +122,7 @@ RECEIPT_OP = "data from other ranks"
 STEP_OP = "optimizer.step"
 TASK_OP = "the end of a task"
 
-_TABLES = """
+TABLES = """
 CREATE TABLE run (key TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE processes (id INTEGER PRIMARY KEY, name TEXT, rank INTEGER, started INTEGER, ending TEXT, facts TEXT);
 CREATE TABLE streams (id INTEGER PRIMARY KEY, process INTEGER, name TEXT, daemon INTEGER, pooled INTEGER);
@@ -142,17 +144,33 @@ def source_name(kind: ReadingKind, what: str, line: Line | None) -> str:
     return f"{kind} {what} {line[0]}:{line[1]}" if line else f"{kind} {what}"
 
 
-def connect(path: str) -> sqlite3.Connection:
-    """Open a trace for writing. Every process of a run writes to the one file, and waits its turn."""
-    connection = sqlite3.connect(path, timeout=120)
+def address(path: str, mode: str = "rw") -> str:
+    """The URI by which SQLite opens a trace without locks, which fail or hang on some file systems.
+
+    None is needed: one process writes a trace, and no other opens that file until it has finished.
+    """
+    escaped = "".join(f"%{byte:02x}" for byte in os.fsencode(os.path.abspath(path)))
+    return f"file:{escaped}?nolock=1&mode={mode}"
+
+
+def connect(path: str, mode: str = "rw") -> sqlite3.Connection:
+    """Open a trace. The `mode` is SQLite's, in which a file that cannot be written is opened for reading."""
+    connection = sqlite3.connect(address(path, mode), uri=True)
     connection.execute("PRAGMA synchronous = OFF")
     return connection
 
 
+def insert(connection: sqlite3.Connection, rows: Mapping[str, Sequence[Sequence[object]]]) -> None:
+    """Add rows to each table, in place of any that have the same keys."""
+    for table, batch in rows.items():
+        if batch:
+            connection.executemany(f"REPLACE INTO {table} VALUES ({','.join('?' * len(batch[0]))})", batch)
+
+
 def create(path: str, **about: object) -> None:
     """Make an empty trace, with these facts about its run."""
-    with closing(connect(path)) as connection:
-        connection.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {_TABLES}")
+    with closing(connect(path, "rwc")) as connection:
+        connection.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {TABLES}")
     describe(path, hash=HASH, began=time.time(), **about)
 
 

@@ -1,4 +1,4 @@
-"""Reads a trace, even while its run is still writing it."""
+"""Reads a trace, also one that this process is still adding to."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from samebits.base.errors import UsageError
 from samebits.base.memo import Memo
-from samebits.trace import format
+from samebits.trace import format, soundness
 from samebits.trace.format import Ending, Facts, OpFlag, ReadingKind
 
 _ROWS_A_QUERY = 4096
@@ -114,10 +114,7 @@ def _ending(stored: str | None) -> Ending | None:
 
 
 class Trace:
-    """An open trace file. Any fault in it is raised as a `UsageError`.
-
-    Each query is short, since a reader keeps the run's processes from writing.
-    """
+    """An open trace file. Any fault in it is raised as a `UsageError`."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -126,7 +123,10 @@ class Trace:
                 raise UsageError(f"{path} is not a samebits trace")
         except OSError as error:
             raise UsageError(f"cannot read the trace {path}: {error.strerror}") from None
-        self._connection = sqlite3.connect(path, timeout=120)
+        try:
+            self._connection = format.connect(path)
+        except (sqlite3.Error, UnicodeError) as error:
+            raise self.damaged(error) from None
         if (version := self.query("PRAGMA user_version")[0][0]) > format.FORMAT:
             raise UsageError(
                 f"{path} has trace format {version}, from a newer samebits; this one reads up to {format.FORMAT}. "
@@ -143,18 +143,19 @@ class Trace:
         return UsageError(f"the trace {self.path} is damaged: {why}")
 
     def verify(self) -> None:
-        """Check that the file's pages are sound and that no op is missing, as after it has been stored or sent."""
-        if (finding := self.query("PRAGMA quick_check(1)")[0][0]) != "ok":
-            raise self.damaged(finding)
-        count = self.query("SELECT count(*) FROM ops")[0][0]
-        if count != sum(stream.length for stream in self.streams().values()) or count != self.about.get("ops", count):
-            raise self.damaged("some of its ops are missing")
+        """Check that nothing in the file is missing or has changed, as after it has been stored or sent."""
+        try:
+            fault = next(soundness.faults(self._connection), None)
+        except (sqlite3.Error, ValueError, RecursionError) as error:
+            raise self.damaged(error) from None
+        if fault:
+            raise self.damaged(fault)
 
     def query(self, sql: str, *arguments: object) -> list[Any]:
         """Run one SQL statement, and return all its rows."""
         try:
             return self._connection.execute(sql, arguments).fetchall()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeError) as error:
             if "full" in str(error) or "I/O" in str(error):
                 raise UsageError(f"cannot read the trace {self.path}: {error}") from None
             raise self.damaged(error) from None
@@ -250,7 +251,7 @@ class Trace:
         self, streams: list[int], other: "Trace", other_streams: list[int]
     ) -> tuple[int, int] | None:
         """The stream and position of the earliest op in `streams` that none of the other's has, with its result."""
-        self.query("ATTACH DATABASE ? AS other", other.path)
+        self.query("ATTACH DATABASE ? AS other", format.address(other.path))
         try:
             ours, theirs = (",".join(map(str, ids)) for ids in (streams, other_streams))
             rows = self.query(
@@ -261,6 +262,9 @@ class Trace:
         finally:
             self.query("DETACH DATABASE other")
         return rows[0] if rows else None
+
+    def has_ops(self) -> bool:
+        return bool(self.query("SELECT 1 FROM ops LIMIT 1"))
 
     def has_flag(self, flag: OpFlag) -> bool:
         """Whether any op has this flag."""
@@ -277,5 +281,5 @@ class Trace:
     def _decode(self, text: str) -> Any:
         try:
             return json.loads(text)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, RecursionError) as error:
             raise self.damaged(error) from None

@@ -10,13 +10,14 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from os import getpid
 from typing import Any, NamedTuple, cast
 
 from xxhash import xxh3_64_intdigest
 
 from samebits.base.user_line import Line
-from samebits.trace import later, marks
-from samebits.trace.format import STEP_OP, TASK_OP, Ending, Facts, OpFlag, ReadingKind, connect, failure_marker
+from samebits.trace import batches, format, later, marks
+from samebits.trace.format import STEP_OP, TASK_OP, Ending, Facts, OpFlag, ReadingKind, failure_marker
 from samebits.trace.later import Digest
 
 _BATCH_ROWS = 4096
@@ -60,14 +61,14 @@ def _storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _settled(batches: _Batches) -> _Batches:
+def _settled(rows: _Batches) -> _Batches:
     """The same rows, with each hash as the integer that is stored. This waits for any device."""
     later.settle()
     value_of = later.value_of
     # The hashes are the columns `outputs` and `inputs` of an op, and `weights` of a step.
-    ops = [(*row[:3], value_of(row[3]) & MASK, value_of(row[4]) & MASK, *row[5:]) for row in batches["ops"]]
-    steps = [(*row[:2], value_of(row[2]) & MASK, *row[3:]) for row in batches["steps"]]
-    return batches | {"ops": ops, "steps": steps}
+    ops = [(*row[:3], value_of(row[3]) & MASK, value_of(row[4]) & MASK, *row[5:]) for row in rows["ops"]]
+    steps = [(*row[:2], value_of(row[2]) & MASK, *row[3:]) for row in rows["steps"]]
+    return rows | {"ops": ops, "steps": steps}
 
 
 def _task_digest(op_count: int, last_result: int) -> int:
@@ -199,10 +200,14 @@ class Stream:
 
 
 class Recorder:
-    """One process's writer. It gathers the rows of all its streams, and what is known of the process itself."""
+    """One process's writer. It gathers the rows of all its streams, and what is known of the process itself.
 
-    def __init__(self, path: str, name: str, poison: int = 0, sketches: bool = False) -> None:
+    In a run that was `launched`, it sends them to the launcher. Otherwise this process alone writes the trace.
+    """
+
+    def __init__(self, path: str, name: str, poison: int = 0, sketches: bool = False, launched: bool = False) -> None:
         self.path = path
+        self._writer = None if launched else getpid()
         # The number that picks what uninitialized memory holds in this run.
         self.poison = poison
         # Whether each step keeps a sketch of the weights.
@@ -284,16 +289,16 @@ class Recorder:
                 return
             self._flushing = True
             # Other threads may append meanwhile. What a row refers to is appended before it, and so is taken after.
-            batches = {table: rows[:] for table, rows in reversed(self.pending.items())}
+            taken = {table: rows[:] for table, rows in reversed(self.pending.items())}
             try:
                 if not self._broken:
-                    self._write(_settled(batches))
+                    self._write(_settled(taken))
             # A device that has failed gives no more hashes.
-            except (sqlite3.Error, RuntimeError) as error:
+            except (sqlite3.Error, OSError, RuntimeError) as error:
                 self._give_up(error)
             finally:
                 self._flushing = False
-            for table, batch in batches.items():
+            for table, batch in taken.items():
                 del self.pending[table][: len(batch)]
             self.flush_at = time.monotonic_ns() + _BATCH_NANOSECONDS
 
@@ -306,9 +311,13 @@ class Recorder:
     def _give_up(self, error: Exception) -> None:
         """Stop writing, and mark the trace as incomplete. The script goes on."""
         self._broken = True
-        with suppress(OSError):
-            open(failure_marker(self.path), "w").close()
-        with suppress(OSError):
+        if self._writer is not None:
+            with suppress(OSError):
+                open(failure_marker(self.path), "w").close()
+        elif not batches.note_loss(self.path):
+            # Another process has said it, or the recording is over and this process has outlived it.
+            return
+        with suppress(OSError, ValueError):
             print(f"samebits: the trace is cut short, since it cannot be written: {error}", file=sys.stderr)
 
     def _facts(self) -> Facts:
@@ -325,16 +334,18 @@ class Recorder:
             facts["environment"] = environment
         return facts
 
-    def _write(self, batches: _Batches) -> None:
+    def _write(self, rows: _Batches) -> None:
         """Write the rows and this process's own row, in one transaction."""
         facts = self._facts()
         rank, facts["ranks"] = self.rank or (_number_in("RANK"), _number_in("WORLD_SIZE"))
         process = self.id, _storable(self.name), rank, self.started, self.ending, json.dumps(facts)
-        # A connection must not cross a fork, so none is kept.
-        with closing(connect(self.path)) as connection, connection:
-            for table, batch in {**batches, "processes": [process]}.items():
-                if batch:
-                    connection.executemany(f"REPLACE INTO {table} VALUES ({','.join('?' * len(batch[0]))})", batch)
+        rows = {**rows, "processes": [process]}
+        if self._writer is None:
+            batches.send(self.path, self.id, rows)
+        elif self._writer == getpid():
+            # A connection must not cross a fork, so none is kept.
+            with closing(format.connect(self.path)) as connection, connection:
+                format.insert(connection, rows)
         self._has_written = True
 
 
