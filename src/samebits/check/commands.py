@@ -30,7 +30,7 @@ def check(launcher: Launcher, options: Options, runs: int, vary: Sequence[Factor
     Plain reruns come first, so that a difference in a varied run is known to come from what was varied.
     """
     began = time.time_ns()
-    plan = replace(new_plan(options, poison_of_run(1)), sketches=full)
+    plan = replace(new_plan(options, poison_of_run(1)), schedule=1, sketches=full)
     first = launcher.run("run 1", plan, options.threads, new_hash_seed())
     if not any(stream.length for stream in first.trace.streams().values()) or first.trace.is_incomplete():
         reason, output = doubts.about_run(first.trace, "run 1"), _output_if_failed(first)
@@ -43,6 +43,7 @@ def check(launcher: Launcher, options: Options, runs: int, vary: Sequence[Factor
     for number, factor in enumerate([*plain_reruns, *vary], 2):
         plan = replace(
             new_plan(options, poison_of_run(number)),
+            schedule=number,
             sketches=full,
             reorder_listings=factor is Factor.FILE_ORDER,
             earlier_runs=(began - _FILE_CLOCK_TICK, time.time_ns()),

@@ -25,6 +25,8 @@ class Plan:
     key: int = 0
     # Picks what uninitialized memory is filled with, so that two runs that read it differ.
     poison: int = 0
+    # Picks the order in which a racy kernel's threads write, so that two runs differ. 0 leaves that to the machine.
+    schedule: int = 0
     reorder_listings: bool = False
     # When the check's first run began and this one did, in nanoseconds, to tell files that earlier runs wrote.
     earlier_runs: tuple[int, int] | None = None

@@ -21,6 +21,7 @@ from samebits.trace.recorder import Recorder, current
 def record(plan: Plan, path: str, patches: Patches) -> None:
     """Write everything that this process and its forked children do from now on to the trace at `path`."""
     recorder = Recorder(path, lineage.process_name(), plan.poison, plan.sketches, launched=True)
+    recorder.schedule = plan.schedule
     recorder.describers.append(python_facts.describe)
     threads = Threads(recorder, patches)
     threads.install()

@@ -41,6 +41,7 @@ class Repeats(ExitStack):
         path, poison = os.path.join(self._folder, f"{number}.trace"), poison_of_run(number)
         format.create(path, command=self._name, folder=os.getcwd(), poison=poison)
         stream, patches = Stream(Recorder(path, "main", poison), "main", daemon=False), Patches()
+        stream.recorder.schedule = number
         with ThreadTracing(stream) as exits:
             exits.callback(patches.undo)
             patches.attribute(current, "stream", stream)

@@ -210,6 +210,8 @@ class Recorder:
         self._writer = None if launched else getpid()
         # The number that picks what uninitialized memory holds in this run.
         self.poison = poison
+        # The number that picks the order of a racy kernel's threads in this run, or 0 to leave that alone.
+        self.schedule = 0
         # Whether each step keeps a sketch of the weights.
         self.sketches = sketches
         # Each adds to the process's facts, such as versions and flags, whenever those are written.

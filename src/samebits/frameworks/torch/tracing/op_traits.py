@@ -7,6 +7,7 @@ import torch
 
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.tracing import collectives
+from samebits.frameworks.torch.tracing.racy_kernels import RACY_KERNELS, RacyKernel
 from samebits.trace.format import OpFlag
 
 _ALLOCATING = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
@@ -85,6 +86,8 @@ class Traits(NamedTuple):
     opaque: frozenset[int] = frozenset()
     # Where to find the argument, if any, that makes an overwrite a reduction.
     accumulate: int | None = None
+    # Its CPU kernel, if that may race.
+    racy_kernel: RacyKernel | None = None
 
 
 def traits_of(op: internals.Operator) -> Traits:
@@ -141,4 +144,5 @@ def _of_computing_aten_op(schema: internals.Schema, flags: OpFlag) -> Traits:
         moves=short in _MOVING or base in _MOVING or base in _OVERWRITING,
         opaque=frozenset(_OPAQUE.get(short, ())),
         accumulate=next((i for i, argument in enumerate(schema.arguments) if argument.name == "accumulate"), None),
+        racy_kernel=RACY_KERNELS.get(base),
     )

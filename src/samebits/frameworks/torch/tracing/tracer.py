@@ -11,7 +11,7 @@ from samebits.base.memo import Memo
 from samebits.base.user_line import Line, user_line
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.internals import Operator, count_autograd_nodes, never_compiled
-from samebits.frameworks.torch.tracing import collectives, uninitialized
+from samebits.frameworks.torch.tracing import collectives, races, uninitialized
 from samebits.frameworks.torch.tracing.op_record import OpRecord
 from samebits.frameworks.torch.tracing.op_traits import Role, Traits, traits_of
 from samebits.frameworks.torch.tracing.storage_notes import RECEIVED, forget_hashes
@@ -97,7 +97,10 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
         if traits.flags:
             _refine_flags(record, traits, args, kwargs)
 
-        result = op(*args, **kwargs)
+        if traits.racy_kernel and (schedule := self.stream.recorder.schedule):
+            result = races.run_on_schedule(traits.racy_kernel, schedule, op, args, kwargs)
+        else:
+            result = op(*args, **kwargs)
 
         if traits.moves:
             _finish_copy_to_host(result, args)
