@@ -8,7 +8,6 @@ since determinism may be turned on again. So a wrapper must itself ask whether i
 """
 
 import functools
-import gc
 import inspect
 import os
 import sys
@@ -73,20 +72,15 @@ class Patches:
         route.replacement = StandIn(route, owner.__name__, name)
         self.attribute(owner, name, route.replacement)
 
+    def builtin_attribute(self, owner: type, name: str, value: object) -> None:
+        """Replace a member of a built-in class, which refuses `setattr`. The class stays itself."""
+        from samebits.base.builtin_classes import replace_member
+
+        self.on_undo(replace_member(owner, name, value))
+
     def class_method(self, owner: type, name: str, wrapper: Wrapper) -> None:
-        """Like `stand_in`, for a class method of a built-in class, which refuses `setattr`. The class stays itself."""
-        import ctypes
-
-        (members,) = gc.get_referents(vars(owner))
-        before = members[name]
-
-        def put(member: object) -> None:
-            members[name] = member
-            # Python caches what it has looked up in a class.
-            ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
-
-        put(ours := _ClassMethod(before, wrapper))
-        self.on_undo(lambda: put(before) if members[name] is ours else None)
+        """Like `stand_in`, for a class method of a built-in class."""
+        self.builtin_attribute(owner, name, _ClassMethod(vars(owner)[name], wrapper))
 
     def redirect(self, function: Any, wrapper: Wrapper) -> None:
         """Like `wrap`, for a Python function with many aliases: it stays the same object, with other code."""

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from samebits.base.threads import usable_cores
-from samebits.check import causes, doubts, machines
+from samebits.check import causes, doubts, hash_seeds, later_clock, machines
 from samebits.check.causes import kernels
 from samebits.check.early_stop import EarlyStop
 from samebits.check.evidence import Evidence
@@ -30,7 +30,7 @@ def check(launcher: Launcher, options: Options, runs: int, vary: Sequence[Factor
     Plain reruns come first, so that a difference in a varied run is known to come from what was varied.
     """
     began = time.time_ns()
-    plan = replace(new_plan(options, poison_of_run(1)), schedule=1, sketches=full)
+    plan = replace(new_plan(options, poison_of_run(1)), schedule=1, sketches=full, notes_sets=options.seed is None)
     first = launcher.run("run 1", plan, options.threads, new_hash_seed())
     if not any(stream.length for stream in first.trace.streams().values()) or first.trace.is_incomplete():
         reason, output = doubts.about_run(first.trace, "run 1"), _output_if_failed(first)
@@ -38,6 +38,7 @@ def check(launcher: Launcher, options: Options, runs: int, vary: Sequence[Factor
             Verdict.INCONCLUSIVE, launcher.target.text, runs=1, varied=list(vary), reason=reason, output=output
         )
 
+    later_clock.outwait_seeds(first.trace)
     doubtful = None
     plain_reruns: list[Factor | None] = [None for _ in range(runs - 1)]
     for number, factor in enumerate([*plain_reruns, *vary], 2):
@@ -46,10 +47,12 @@ def check(launcher: Launcher, options: Options, runs: int, vary: Sequence[Factor
             schedule=number,
             sketches=full,
             reorder_listings=factor is Factor.FILE_ORDER,
+            later_clocks=later_clock.first_times(first.trace) if number == 2 else {},
             earlier_runs=(began - _FILE_CLOCK_TICK, time.time_ns()),
         )
         threads = _other_thread_count(first) if factor is Factor.THREADS else options.threads
-        later = launcher.run(f"run {number}", plan, threads, new_hash_seed(), None if full else EarlyStop(first.trace))
+        hash_seed = hash_seeds.reordering_seed(first) if number == 2 else new_hash_seed()
+        later = launcher.run(f"run {number}", plan, threads, hash_seed, None if full else EarlyStop(first.trace))
         result = judge(first.trace, later.trace, ("run 1", f"run {number}"))
         result.runs, result.varied = number, list(vary)
         result.output = _output_if_failed(first) or _output_if_failed(later)

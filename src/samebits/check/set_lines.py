@@ -3,16 +3,29 @@
 import ast
 import tokenize
 
+from samebits.trace.reader import Trace
+
 _MAKERS = {"set", "frozenset", "hash", "union", "intersection", "difference", "symmetric_difference"}
 _SIMPLE_STATEMENTS = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return)
 
 
-def lines_using_sets(file: str) -> list[int]:
-    """The numbers of the lines that may use a set. A file that cannot be read has none."""
+def users_files(trace: Trace) -> set[str]:
+    """The user's own Python files that a run loaded."""
+    return {file for process in trace.processes().values() for file in process.facts.get("files", ())}
+
+
+def parsed(file: str) -> ast.Module | None:
+    """The syntax tree of a Python file, or None if it cannot be read."""
     try:
         with tokenize.open(file) as source:
-            tree = ast.parse(source.read())
+            return ast.parse(source.read())
     except (OSError, SyntaxError, ValueError):
+        return None
+
+
+def lines_using_sets(file: str) -> list[int]:
+    """The numbers of the lines that may use a set. A file that cannot be read has none."""
+    if (tree := parsed(file)) is None:
         return []
     names = _names_of_sets(tree)
     lines: set[int] = set()

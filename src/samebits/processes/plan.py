@@ -28,6 +28,10 @@ class Plan:
     # Picks the order in which a racy kernel's threads write, so that two runs differ. 0 leaves that to the machine.
     schedule: int = 0
     reorder_listings: bool = False
+    # Whether to note the order of sets, from which the next run's hash seed is chosen.
+    notes_sets: bool = False
+    # The sources that are shown a later clock, each with the time that it is to give first.
+    later_clocks: dict[str, float] = field(default_factory=dict)
     # When the check's first run began and this one did, in nanoseconds, to tell files that earlier runs wrote.
     earlier_runs: tuple[int, int] | None = None
 

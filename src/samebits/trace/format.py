@@ -77,6 +77,8 @@ class ReadingKind(str, Enum):
     FILE = "file"
     # This folder was made.
     FOLDER = "folder"
+    # The first run of a check went through a set of strings, whose first items came in this order.
+    SET = "set"
     # In an experiment, the user's code hashed an object that hashes by its address.
     ADDRESS = "address"
     # In an experiment, a chosen line changed the script's variables in this way.

@@ -11,9 +11,10 @@ from samebits.base.patches import Patches, unpatched
 from samebits.base.user_line import Line
 from samebits.recording.call_sites import stand_in_caller, users_line
 from samebits.recording.sources.replay import Replay
-from samebits.trace.format import ReadingKind
+from samebits.trace.format import ReadingKind, source_name
 from samebits.trace.recorder import note
 
+_SECONDS_IN_A_DAY = 86_400
 _WALL = "time"
 # Each also has a form in nanoseconds.
 _COUNTERS = (_WALL, "monotonic", "perf_counter", "process_time", "thread_time", "clock_gettime")
@@ -39,6 +40,9 @@ class Clocks:
         self._replay = replay
         # How many seconds each clock's last replayed reading was ahead. It runs on from there once a replay runs out.
         self._offsets: dict[str, float] = {}
+        # The sources that are shown a later clock, and how far ahead that is. No other reading follows them there.
+        self._later = dict(replay.plan.later_clocks)
+        self._leaps: dict[str, float] = {}
 
     def shown(self, what: str, clock: Clock, now: float, line: Line) -> float:
         """Note and return the time that the function `what` gives at a line, when its clock truly reads `now`.
@@ -46,10 +50,17 @@ class Clocks:
         Every reading passes through here, in its function's own unit. A date is in seconds since the epoch.
         """
         value: float | None = self._replay.next_value(ReadingKind.CLOCK, what, line)
+        source = source_name(ReadingKind.CLOCK, what, line)
+        if value is None and clock.name not in self._leaps:
+            value = self._later.get(source)
         if value is None:
-            value = now + type(now)(self._offsets.get(clock.name, 0) * clock.ticks_a_second)
+            offsets = self._leaps if source in self._later else self._offsets
+            value = now + type(now)(offsets.get(clock.name, 0) * clock.ticks_a_second)
+        elif (offset := (value - now) / clock.ticks_a_second) > _SECONDS_IN_A_DAY:
+            self._leaps[clock.name] = offset
+            self._later.setdefault(source, value)
         else:
-            self._offsets[clock.name] = (value - now) / clock.ticks_a_second
+            self._offsets[clock.name] = offset
         note(ReadingKind.CLOCK, what, line, value)
         return value
 

@@ -24,7 +24,7 @@ def install(patches: Patches, replay: Replay) -> None:
         return set(replay.values_in_either_run(ReadingKind.FOLDER))
 
     def make(mkdir: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
-        path = args[0] if args else kwargs.get("path")
+        path: Any = args[0] if args else kwargs.get("path")
         try:
             mkdir(*args, **kwargs)
         except FileExistsError:

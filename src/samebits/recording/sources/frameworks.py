@@ -8,7 +8,7 @@ from types import ModuleType
 from samebits.base.patches import Patches
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Tracer
-from samebits.recording.sources import draws, removable, seeds
+from samebits.recording.sources import draws, removable, seeds, set_orders
 from samebits.recording.sources.replay import Replay
 from samebits.trace.pins import Pin
 
@@ -38,3 +38,4 @@ class _Watcher:
     def stop_watching_draws(self) -> None:
         draws.assume_draws()
         removable.remove_all()
+        set_orders.stop()

@@ -19,6 +19,7 @@ from samebits.recording.sources import (
     frameworks,
     listings,
     seeds,
+    set_orders,
     system,
     uninitialized,
     workers,
@@ -37,6 +38,7 @@ _SOURCES: tuple[Callable[[Patches, Replay], None], ...] = (
     completion.install,
     files.install,
     folders.install,
+    set_orders.install,
 )
 
 
