@@ -7,14 +7,15 @@ One that was not covered keeps working for whoever has imported it by name meanw
 since determinism may be turned on again. So a wrapper must itself ask whether it is still wanted.
 """
 
+import copy
 import functools
 import inspect
 import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from types import FunctionType, ModuleType
-from typing import Any, TypeVar
+from types import FunctionType, MethodType, ModuleType, NoneType
+from typing import Any, SupportsIndex, TypeVar
 
 from samebits.base.imports import WATCHER
 
@@ -56,15 +57,17 @@ class Patches:
 
     def wrap(self, owner: object, name: str, wrapper: Wrapper) -> None:
         """Send each call of a function or method to `wrapper`."""
-        route = _Route(getattr(owner, name), wrapper)
-
-        @functools.wraps(route.original)
-        def replacement(*args: Any, **kwargs: Any) -> Any:
-            return route.wrapper(route.original, *args, **kwargs)
-
-        route.replacement = replacement
-        replacement._samebits_route = route  # type: ignore[attr-defined]
+        replacement = _routed_function(_Route(getattr(owner, name), wrapper))
+        # A function is pickled by name, and the original's name may be that of a place which still holds the original.
+        if isinstance(owner, ModuleType):
+            replacement.__module__, replacement.__qualname__ = owner.__name__, name
+        elif isinstance(owner, type):
+            replacement.__module__, replacement.__qualname__ = owner.__module__, f"{owner.__qualname__}.{name}"
         self.attribute(owner, name, replacement)
+
+    def wrap_compiled_method(self, owner: type, name: str, wrapper: Wrapper) -> None:
+        """Like `wrap`, for a method of an extension's class."""
+        self.builtin_attribute(owner, name, _routed_function(_Route(vars(owner)[name], wrapper)))
 
     def stand_in(self, owner: ModuleType, name: str, wrapper: Wrapper) -> None:
         """Like `wrap`, for a built-in function or a bound method."""
@@ -152,6 +155,16 @@ class _Route:
         self.replacement: object = None
 
 
+def _routed_function(route: _Route) -> Callable[..., Any]:
+    @functools.wraps(route.original)
+    def replacement(*args: Any, **kwargs: Any) -> Any:
+        return route.wrapper(route.original, *args, **kwargs)
+
+    route.replacement = replacement
+    replacement._samebits_route = route  # type: ignore[attr-defined]
+    return replacement
+
+
 def _pass_on(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return original(*args, **kwargs)
 
@@ -178,7 +191,7 @@ def _set_variable(name: str, value: str | None) -> None:
 
 def unpatched(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function inside any wrappers, such as those by which a traced run notes the user's own calls."""
-    return inspect.unwrap(function, stop=inspect.ismethod)  # type: ignore[no-any-return]
+    return inspect.unwrap(function, stop=lambda inner: type(inner) is MethodType)  # type: ignore[no-any-return]
 
 
 def _redirected(*args: Any, _route: _Route, **kwargs: Any) -> Any:
@@ -186,7 +199,7 @@ def _redirected(*args: Any, _route: _Route, **kwargs: Any) -> Any:
 
 
 class StandIn:
-    """Passes for a built-in function: it does not bind as a method, equals the original, and pickles by name."""
+    """Passes for a built-in function or a bound method: it compares, copies and pickles as the original does."""
 
     def __init__(self, route: _Route, module: str, name: str) -> None:
         self.__wrapped__, self._samebits_route, self._name = route.original, route, name
@@ -198,6 +211,11 @@ class StandIn:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__wrapped__, name)
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What `isinstance` sees. Picklers would take a Python function apart, and find our own attributes."""
+        return StandIn if isinstance(self.__wrapped__, FunctionType) else self.__wrapped__.__class__
+
     def __eq__(self, other: object) -> bool:
         return other is self or bool(other == self.__wrapped__)
 
@@ -207,15 +225,25 @@ class StandIn:
     def __repr__(self) -> str:
         return repr(self.__wrapped__)
 
-    def __reduce__(self) -> str:
-        return self._name
+    def __copy__(self) -> object:
+        return copy.copy(self.__wrapped__) if self._is_bound() else self
 
+    def __deepcopy__(self, memo: dict[int, object]) -> object:
+        copied = copy.deepcopy(self.__wrapped__, memo) if self._is_bound() else self.__wrapped__
+        return self if copied is self.__wrapped__ else copied
 
-class _BoundStandIn(StandIn):
-    """Passes for a built-in method that is bound to its class, and pickles as that does."""
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if self._is_bound():
+            # A method takes its object along, such as a generator with its state.
+            return self.__wrapped__.__reduce_ex__(protocol)
+        if getattr(sys.modules.get(self.__module__), self._name, None) is self:
+            return self._name
+        import pkgutil
 
-    def __reduce__(self) -> Any:
-        return self.__wrapped__.__reduce__()
+        return pkgutil.resolve_name, (f"{self.__module__}:{self._name}",)
+
+    def _is_bound(self) -> bool:
+        return not isinstance(getattr(self.__wrapped__, "__self__", sys), (ModuleType, NoneType))
 
 
 class _ClassMethod:
@@ -226,4 +254,4 @@ class _ClassMethod:
 
     def __get__(self, instance: object, owner: type | None = None) -> StandIn:
         bound = self._original.__get__(instance, owner)
-        return _BoundStandIn(_Route(bound, self._wrapper), bound.__module__, bound.__name__)
+        return StandIn(_Route(bound, self._wrapper), bound.__module__, bound.__name__)

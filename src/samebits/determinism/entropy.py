@@ -7,20 +7,22 @@ import hashlib
 import random
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import FrameType, ModuleType
 from typing import Any, Protocol, TypeVar
 
 from samebits.base.patches import Patches
 from samebits.base.user_line import caller_outside, is_standard_library
-from samebits.determinism import listings, seeding
+from samebits.determinism import listings, worker_seeds
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Seeding
 from samebits.processes import children, lineage
 
 _Entry = TypeVar("_Entry")
+
+# The modules whose generators make up names for cache files. With a seed, a run would load what another had left.
+_NAME_MAKERS = ("datasets.fingerprint",)
 
 
 def derive(*keys: object) -> int:
@@ -103,8 +105,7 @@ def install(patches: Patches) -> None:
         return
     patches.attribute(sys.modules[__name__], "_installed", True)
     children.install(patches)
-    patches.append(lineage.on_new_process, _reseed_random)
-    patches.append(lineage.around_task, _reseed_for_task)
+    worker_seeds.install(patches, worker_seeds.Seeds(_next_global_seed, lambda: fixed is not None))
     patches.wrap(random.Random, "seed", _seed_random)
     patches.attribute(random, "seed", random._inst.seed)
     patches.on_import("numpy.random", lambda module: patches.stand_in(module.bit_generator, "randbits", _numpy_entropy))
@@ -117,23 +118,14 @@ def install(patches: Patches) -> None:
 def _fresh_seed(what: str) -> int | None:
     """A seed for a generator that is being made without one, or None if it is to ask the system."""
     now, caller = source(), caller_outside("random", "numpy")
-    return None if now is None or caller is None or is_standard_library(caller) else now.fresh_seed(what, caller)
+    if now is None or caller is None or is_standard_library(caller) or caller.f_globals.get("__name__") in _NAME_MAKERS:
+        return None
+    return now.fresh_seed(what, caller)
 
 
-def _reseed_random() -> None:
-    """Seed `random` in a new process. After a fork Python seeds it from the system, whatever the parent's seed was."""
-    seeding.forget_seeds()
-    if now := source():
-        seeding.seed_generator("random", now.fresh_seed("random", None))
-
-
-@contextmanager
-def _reseed_for_task() -> Iterator[None]:
-    """Seed anew, for a task, the global generators that only we have seeded: which worker gets a task is chance."""
-    if (now := source()) and lineage.is_process_thread():
-        for what in seeding.left_to_us():
-            seeding.seed_generator(what, now.fresh_seed(what, None))
-    yield
+def _next_global_seed(what: str) -> int | None:
+    now = source()
+    return None if now is None else now.fresh_seed(what, None)
 
 
 def _seed_random(seed: Callable[..., None], generator: random.Random, a: object = None, version: int = 2) -> None:

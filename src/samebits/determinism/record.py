@@ -5,7 +5,8 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from samebits.determinism import seeding, variables
+from samebits.determinism import libraries, seeding, variables
+from samebits.determinism.global_generators import describe
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Determinism
 
@@ -51,8 +52,12 @@ def record_settings(new_variables: set[str], started: Mapping[Determinism, list[
 
 def with_seed(record: Record, seed: int, is_seeded: Mapping[str, bool]) -> Record:
     """Add what a seed did to a record. `is_seeded` is False for each global generator that waits for its import."""
-    seeded = [seeding.describe(what, seed) for what in is_seeded if is_seeded[what]]
-    waiting = [seeding.describe(what, seed) for what in is_seeded if not is_seeded[what]]
+    seeded = [describe(what, seed) for what in is_seeded if is_seeded[what] and seeding.is_reached(what)]
+    absent = [what for what in is_seeded if not is_seeded[what]]
+    waiting = [describe(what, seed) for what in absent if what not in libraries.BY_MODULE]
+    if others := [what for what in absent if what in libraries.BY_MODULE]:
+        waiting.append(f"the own generators of {', '.join(others)}")
+    failed = [what for what in is_seeded if is_seeded[what] and not seeding.is_reached(what)]
     too_late = ["generators that were made, and children that were started, before this call"]
     if not variables.is_hash_seed_fixed():
         too_late.append(_HASH_ORDER)
@@ -60,5 +65,5 @@ def with_seed(record: Record, seed: int, is_seeded: Mapping[str, bool]) -> Recor
         applied=(*record.applied, *seeded, *_WITH_A_SEED),
         on_import=(*record.on_import, *waiting),
         too_late=(*record.too_late, *too_late),
-        unavailable=record.unavailable,
+        unavailable=(*record.unavailable, *(f"a seed for this version of {what}" for what in failed)),
     )

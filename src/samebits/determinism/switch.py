@@ -19,7 +19,7 @@ def enable_determinism(
     Call it before or after importing a framework. A second call replaces the first one's settings.
 
     Args:
-        seed: Seeds Python, NumPy, PyTorch, TensorFlow and Keras. Without one, no generator is touched.
+        seed: Seeds Python, NumPy, the frameworks, and libraries such as numba. Without one, no generator is touched.
         on_nondeterministic: "error" or "warn", for an op that has no deterministic implementation.
         allow: Names of such ops to let through.
         duplicates: "last" or "error", for an overwrite whose indices repeat.

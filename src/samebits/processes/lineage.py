@@ -8,8 +8,8 @@ such its parent had started before. Seeds are derived from these names, and trac
 import os
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from enum import Enum
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -41,21 +41,36 @@ class Identity(NamedTuple):
     is_daemon: bool = False
 
 
+class Turn(Enum):
+    """Where a task stands in its pool. That decides how its worker's global generators are seeded for it."""
+
+    # The pool has one worker, so nothing is left to chance.
+    ONLY_WORKER = "only worker"
+    # There is a worker for it that has run no other task.
+    FIRST_ROUND = "first round"
+    ANY = "any"
+
+
 class Task(Generic[_Result]):
     """A call that any worker of a pool may get. What it starts and seeds is named after it, not after the worker."""
 
-    def __init__(self, name: str, function: Callable[..., _Result]) -> None:
-        self.name, self._function = name, function
+    def __init__(self, name: str, function: Callable[..., _Result], turn: Turn = Turn.ANY) -> None:
+        self.name, self._function, self.turn = name, function, turn
         # How many children and seeds of each kind it has had.
         self.counts: Counter[object] = Counter()
 
     def __call__(self, /, *args: object, **kwargs: object) -> _Result:
+        with self.as_current(), ExitStack() as exits:
+            for context in around_task:
+                exits.enter_context(context())
+            return self._function(*args, **kwargs)
+
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        """A block in which whatever the calling thread starts or seeds is named after this task."""
         outer, _thread.task = _thread.task, self
         try:
-            with ExitStack() as exits:
-                for context in around_task:
-                    exits.enter_context(context())
-                return self._function(*args, **kwargs)
+            yield
         finally:
             _thread.task = outer
 

@@ -3,13 +3,20 @@
 import sys
 from types import FrameType
 
+from samebits.base.patches import StandIn
 from samebits.base.user_line import Line, is_users
 
 
 def stand_in_caller() -> FrameType | None:
     """The frame that called a function which `Patches.stand_in` replaced. Only the wrapper itself may ask."""
     # Frame 1 is the wrapper, and frame 2 is `StandIn.__call__`. A `functools.partial` between them has no frame.
-    return sys._getframe(2).f_back
+    call = sys._getframe(2)
+    # Another stand-in of ours may lie over this one, and have passed the call on.
+    while (caller := call.f_back) and (outer := caller.f_back) and outer.f_code is StandIn.__call__.__code__:
+        if outer.f_locals["self"].__wrapped__ is not call.f_locals["self"]:
+            break
+        call = outer
+    return call.f_back
 
 
 def users_line(frame: FrameType | None) -> Line | None:

@@ -47,12 +47,16 @@ class ReadingKind(str, Enum):
 
     # A generator got no seed.
     RNG = "rng"
+    # A library's own global generator began with no seed, or compiled code at this line may draw from it.
+    GLOBAL = "global"
     # A generator got this seed.
     SEED = "seed"
     # A thread first drew from a global generator.
     DRAW = "draw"
     # That draw was Keras's, for a seed of its own.
     KERAS = "keras"
+    # That draw was for an object of this class, whose `random_state` is None.
+    ESTIMATOR = "estimator"
     # The user's code read this time.
     CLOCK = "clock"
     # A directory's entries came in this order.

@@ -1,13 +1,21 @@
 """The cause `unseeded-rng`: a random generator got no seed, or a different one in each run."""
 
 from samebits.check.alignment import family_of
-from samebits.check.cause_kinds import CauseKind
+from samebits.check.cause_kinds import RUN_DETERMINISTICALLY, CauseKind
 from samebits.check.causes import system
+from samebits.check.estimator_lines import made_without_seed
 from samebits.check.evidence import Evidence, global_generator_source
-from samebits.check.experiments import Experiments
+from samebits.check.experiments import Experiments, Group
 from samebits.check.result import Cause
+from samebits.determinism.libraries import BY_MODULE
 from samebits.trace.format import OpFlag, ReadingKind
-from samebits.trace.reader import Reading
+from samebits.trace.reader import Reading, Site
+
+_IN_WORKERS = " A seed in the parent does not reach workers that start afresh, as joblib's do."
+_RESEEDING_ADVICE = {
+    name: f"Call {name.removesuffix('seed')}manual_seed with a fixed number instead. Or use {RUN_DETERMINISTICALLY}"
+    for name in ("torch.seed", "torch.Generator.seed")
+}
 
 
 def unseeded_op(evidence: Evidence) -> Cause | None:
@@ -35,14 +43,25 @@ def differing_seed(evidence: Evidence) -> Cause | None:
 
 
 def unseeded_in_library(experiments: Experiments) -> Cause | None:
-    """No draw from NumPy's global generator was seen, and yet flipping it changes the run."""
-    # SciPy holds that generator itself, so its draws leave no reading.
-    source = global_generator_source("numpy.random")
-    if source in experiments.replayable_sources() or experiments.is_fixed:
+    """No draw from a global generator was seen, and yet flipping it changes the run."""
+    # SciPy holds NumPy's generator itself, and other libraries draw in compiled code, so their draws leave no reading.
+    readings = experiments.of_kind(ReadingKind.GLOBAL)
+    likeliest = sorted(readings, key=lambda reading: reading.site is None)
+    names = {global_generator_source(what): what for what in (*(r.what for r in likeliest), "numpy.random")}
+    groups: list[Group] = [(source,) for source in names if source not in experiments.replayable_sources()]
+    if experiments.is_fixed or not (flip := experiments.bisect(groups, experiments.replayed)):
         return None
-    if not experiments.bisect([(source,)], experiments.replayed):
-        return None
-    return Cause(CauseKind.UNSEEDED_RNG, None, "A library draws from NumPy's global generator, which was never seeded.")
+    what = names[flip.group[0]]
+    if what not in BY_MODULE:
+        sentence = "A library draws from NumPy's global generator, which was never seeded."
+        return Cause(CauseKind.UNSEEDED_RNG, None, sentence)
+    site = next(reading.site for reading in likeliest if reading.what == what)
+    return _blame_library(what, site)
+
+
+def _blame_library(what: str, site: Site | None) -> Cause:
+    sentence = f"{'This line' if site else 'The script'} draws from {what}'s own generator, which has no seed."
+    return Cause(CauseKind.UNSEEDED_RNG, site, sentence, f"{BY_MODULE[what].advice} Or use {RUN_DETERMINISTICALLY}")
 
 
 def unseeded_in_pool(evidence: Evidence) -> Cause | None:
@@ -56,11 +75,14 @@ def unseeded_in_pool(evidence: Evidence) -> Cause | None:
 
 
 def blame_generator(evidence: Evidence, made: Reading) -> Cause:
-    return Cause(CauseKind.UNSEEDED_RNG, made.site, f"A {made.what} is made or reseeded here without a seed.")
+    advice = _RESEEDING_ADVICE.get(made.what)
+    return Cause(CauseKind.UNSEEDED_RNG, made.site, f"A {made.what} is made or reseeded here without a seed.", advice)
 
 
 def blame_draw(evidence: Evidence, draw: Reading) -> Cause:
     """Blame a draw from a global generator that has no seed, at the line that the user would edit."""
+    if draw.what in BY_MODULE:
+        return _blame_library(draw.what, draw.site)
     if load := _resumed_at(evidence, draw):
         sentence = f"This process resumes here, but never restores or seeds {draw.what}'s global generator."
         return Cause(CauseKind.UNSEEDED_RNG, load.site, sentence)
@@ -70,7 +92,33 @@ def blame_draw(evidence: Evidence, draw: Reading) -> Cause:
         return Cause(CauseKind.UNSEEDED_RNG, seeds[0].site if seeds else draw.site, sentence)
     is_forked = "/" in draw.stream and draw.what == "random"
     why = "Python reseeds it in every new process" if is_forked else "it was never seeded in this process"
-    return Cause(CauseKind.UNSEEDED_RNG, draw.site, f"This line draws from {draw.what}'s global generator, and {why}.")
+    streams = evidence.first.streams()
+    stream = streams.get(draw.stream)
+    is_in_worker = stream is not None and stream.pooled and stream.process.name == stream.name and "/" in stream.name
+    if estimator := _estimator_behind(evidence, draw):
+        class_name, site = estimator
+        where = "a worker process" if is_in_worker else "this process"
+        sentence = f"This {class_name} has no random_state, so it draws from {draw.what}'s global generator, "
+        sentence += f"which was never seeded in {where}."
+        advice = f"Pass random_state= to {class_name}.{_IN_WORKERS if is_in_worker else ''}"
+        return Cause(CauseKind.UNSEEDED_RNG, site, sentence, f"{advice} Or use {RUN_DETERMINISTICALLY}")
+    sentence = f"This line draws from {draw.what}'s global generator, and {why}."
+    if is_in_worker:
+        advice = f"Give each task a seed of its own.{_IN_WORKERS} Or use {RUN_DETERMINISTICALLY}"
+        return Cause(CauseKind.UNSEEDED_RNG, draw.site, sentence, advice)
+    return Cause(CauseKind.UNSEEDED_RNG, draw.site, sentence)
+
+
+def _estimator_behind(evidence: Evidence, draw: Reading) -> tuple[str, Site] | None:
+    """The class of an object that drew for want of a `random_state`, and the user's line that makes it."""
+    files = sorted({file for process in evidence.first.processes().values() for file in process.facts.get("files", ())})
+    # A worker may run none of the user's code.
+    used_at = draw.site if draw.site and draw.site.file in files else evidence.divergence.op.site
+    for reading in evidence.of_kind(ReadingKind.ESTIMATOR):
+        is_same_draw = (reading.stream, reading.site) == (draw.stream, draw.site)
+        if is_same_draw and (site := made_without_seed(reading.what, files, used_at)):
+            return reading.what, site
+    return None
 
 
 def _resumed_at(evidence: Evidence, draw: Reading) -> Reading | None:

@@ -24,8 +24,16 @@ def redirect_entropy(patches: Patches, entropy: Entropy) -> None:
         number = entropy.fresh_seed("torch.seed")
         return original() if number is None else torch.manual_seed(number % 2**64).initial_seed()
 
-    patches.wrap(torch, "seed", reseed)
-    patches.attribute(torch.random, "seed", torch.seed)
+    def reseed_generator(original: Callable[[torch.Generator], int], generator: torch.Generator) -> int:
+        number = entropy.fresh_seed("torch.Generator.seed")
+        if number is None:
+            return original(generator)
+        # PyTorch keeps a device's seed to what a float holds.
+        return generator.manual_seed(number % 2 ** (64 if generator.device.type == "cpu" else 53)).initial_seed()
+
+    patches.wrap(torch.random, "seed", reseed)
+    patches.attribute(torch, "seed", torch.random.seed)
+    patches.wrap_compiled_method(torch.Generator, "seed", reseed_generator)
 
 
 def get_state() -> dict[str, Any]:

@@ -1,14 +1,15 @@
 """Draws from Python's and NumPy's global generators: notes where each thread first draws, and if there was a seed."""
 
+import importlib
 import random
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import TypeVar
 
 from samebits.base.patches import Patches
-from samebits.base.user_line import caller_outside, line_outside_imports
+from samebits.base.user_line import caller_outside, is_users, line_outside_imports
 from samebits.recording.sources import removable
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
@@ -66,17 +67,38 @@ def _hook_numpy(patches: Patches, module: ModuleType) -> None:
             lambda inner, value: vars(inner).update(_rand=value),
         )
 
+        def __reduce__(self) -> tuple[object, ...]:
+            # Picklers that can save a module know it by its exact type.
+            return importlib.import_module, (self.__name__,)
+
     patches.attribute(module.mtrand, "__class__", Watched)
 
 
 def _draw(what: str, draw: Callable[..., _Result], /, *args: object, **kwargs: object) -> _Result:
-    """Call `draw`, and note that unless this thread was also the last to draw from the generator."""
-    thread = threading.get_ident()
-    if _last_drawer.get(what) != thread:
-        caller = caller_outside()
-        if caller and (line := line_outside_imports(caller)):
-            _last_drawer[what] = thread
-            note(ReadingKind.DRAW, what, line, what in _unseeded, most=1)
-            if "keras" in caller.f_globals.get("__name__", "").partition(".")[0]:
-                note(ReadingKind.KERAS, what, line, most=1)
+    if _last_drawer.get(what) != threading.get_ident():
+        note_draw(what)
     return draw(*args, **kwargs)
+
+
+def note_draw(what: str) -> None:
+    """Note a draw, unless this thread was also the last to draw from the generator."""
+    thread, caller = threading.get_ident(), caller_outside()
+    if _last_drawer.get(what) == thread or not caller or not (line := line_outside_imports(caller)):
+        return
+    _last_drawer[what] = thread
+    note(ReadingKind.DRAW, what, line, what in _unseeded, most=1)
+    if "keras" in caller.f_globals.get("__name__", "").partition(".")[0]:
+        note(ReadingKind.KERAS, what, line, most=1)
+    if what in _unseeded:
+        for class_name in _lacking_random_state(caller):
+            note(ReadingKind.ESTIMATOR, class_name, line, most=1)
+
+
+def _lacking_random_state(frame: FrameType | None) -> Iterator[str]:
+    """The classes of the libraries' objects that are at work with a `random_state` of None, from the innermost."""
+    while frame and not is_users(frame):
+        if frame.f_code.co_varnames[:1] == ("self",):
+            instance = frame.f_locals.get("self")
+            if getattr(instance, "__dict__", {}).get("random_state", 0) is None:
+                yield type(instance).__name__
+        frame = frame.f_back

@@ -17,6 +17,7 @@ from samebits.recording.sources import (
     files,
     folders,
     frameworks,
+    library_draws,
     listings,
     seeds,
     set_orders,
@@ -30,6 +31,7 @@ from samebits.recording.sources.replay import Replay
 _SOURCES: tuple[Callable[[Patches, Replay], None], ...] = (
     seeds.install,
     draws.install,
+    library_draws.install,
     uninitialized.install,
     frameworks.install,
     clock.install,

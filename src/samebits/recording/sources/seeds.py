@@ -11,7 +11,8 @@ from typing import TypeVar
 
 from samebits.base.patches import Patches
 from samebits.base.user_line import is_users, line_outside_imports, user_line
-from samebits.determinism import entropy, seeding
+from samebits.determinism import entropy, libraries, seeding
+from samebits.determinism.global_generators import SELF_SEEDING
 from samebits.recording.sources import draws
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind, source_name
@@ -31,7 +32,10 @@ def install(patches: Patches, replay: Replay) -> None:
         patches.stand_in(module, "default_rng", partial(note_seed, "numpy generator"))
 
     if not entropy.fixed:
-        seeding.seed_global_generators(lambda what: fresh_seed(replay, what, None), patches, seeding.SELF_SEEDING)
+        seeding.seed_global_generators(
+            lambda what: fresh_seed(replay, what, None), patches, SELF_SEEDING, as_entropy=True
+        )
+    seeding.watch_library_seeds(patches, lambda what: partial(note_seed, what))
     hook_global_generator("random", random)
     patches.on_import("numpy.random", hook_numpy)
 
@@ -41,6 +45,9 @@ def fresh_seed(replay: Replay, what: str, caller: FrameType | None) -> int:
     line, is_global = line_outside_imports(_whoever_gave_no_seed(caller)), caller is None
     if is_global:
         draws.mark_unseeded(what)
+        if what in libraries.BY_MODULE:
+            # Not all of its draws can be seen, so this is what tells an experiment to flip it.
+            note(ReadingKind.GLOBAL, what, None, most=1)
     elif line:
         note(ReadingKind.RNG, what, line, most=1)
     source = source_name(ReadingKind.RNG, what, line)
@@ -54,6 +61,8 @@ def fresh_seed(replay: Replay, what: str, caller: FrameType | None) -> int:
 def note_seed(what: str, seed: Callable[..., _Result], /, *args: object, **kwargs: object) -> _Result:
     """Call `seed`, a function that seeds the generator `what`, and note its first argument if that is plain data."""
     draws.mark_seeded(what)
+    if not entropy.fixed:
+        seeding.leave_to_script(what)
     value = next(iter((*args, *kwargs.values())), None)
     if isinstance(value, (int, float, str, bytes, list)) or hasattr(value, "__index__"):
         shown = _as_text(value)

@@ -54,8 +54,8 @@ def watch_sources(patches: Patches, watcher: SourceWatcher) -> None:
             kwargs["in_order"] = watcher.is_pinned(Pin.COMPLETION)
         original(loader, *args, **kwargs)
 
-    patches.wrap(torch, "manual_seed", partial(watcher.note_seed, "torch"))
-    patches.attribute(torch.random, "manual_seed", torch.manual_seed)
+    patches.wrap(torch.random, "manual_seed", partial(watcher.note_seed, "torch"))
+    patches.attribute(torch, "manual_seed", torch.random.manual_seed)
     patches.wrap(torch.utils.data.DataLoader, "__init__", make_loader)
     internals.before_each_compile(patches, watcher.stop_watching_draws)
 
