@@ -47,3 +47,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION samebits/kernels)
+# Python reads this only at the top of site-packages.
+install(FILES src/samebits/startup/samebits.pth DESTINATION .)

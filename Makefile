@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(shell find native -name '*.[ch]pp')
-NATIVE := CMakeLists.txt pyproject.toml $(SOURCES)
+NATIVE := CMakeLists.txt pyproject.toml src/samebits/startup/samebits.pth $(SOURCES)
 
 .PHONY: install demo test test-all test-old lint bench gpu status
 

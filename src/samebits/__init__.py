@@ -1,15 +1,19 @@
 """Make deep-learning runs give the same bits every time. Importing this package imports no framework."""
 
-import importlib
-from typing import TYPE_CHECKING
+from samebits.base import shadows as _shadows
 
-from samebits import _former_modules, arrays
-from samebits.base.errors import NondeterministicError
-from samebits.determinism.derived_seeds import derive_seed
-from samebits.determinism.generator_states import get_rng_state, set_rng_state
-from samebits.determinism.switch import deterministic, disable_determinism, enable_determinism, is_enabled, patch
-from samebits.frameworks import loader as _loader
-from samebits.trace.marks import ignore, watch
+_shadows.look_on_path()
+with _shadows.ASIDE:
+    import importlib
+    from typing import TYPE_CHECKING
+
+    from samebits import _former_modules, arrays
+    from samebits.base.errors import NondeterministicError
+    from samebits.determinism.derived_seeds import derive_seed
+    from samebits.determinism.generator_states import get_rng_state, set_rng_state
+    from samebits.determinism.switch import deterministic, disable_determinism, enable_determinism, is_enabled, patch
+    from samebits.frameworks import loader as _loader
+    from samebits.trace.marks import ignore, watch
 
 if TYPE_CHECKING:
     from samebits import distributed, ops, testing, tfops

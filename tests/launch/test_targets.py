@@ -205,11 +205,11 @@ def test_a_file_on_standard_input_is_read_only_as_far_as_the_script_reads(projec
 def test_children_that_failed_or_could_not_be_reached_are_named(project):
     project.write(
         WATCH
-        + "import subprocess\nfor options in ([], ['-I']): subprocess.run([sys.executable, *options, '-c', '1/0'])"
+        + "import subprocess\nfor options in ([], ['-S']): subprocess.run([sys.executable, *options, '-c', '1/0'])"
     )
     finished = project.check()
     assert "main/python#0 failed" in finished.report["warnings"][0]
-    assert "started with -I" in finished.out
+    assert "started with -S" in finished.out
 
 
 def test_odd_calls_work_as_under_python(project):

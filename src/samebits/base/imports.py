@@ -7,6 +7,19 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from samebits.base import shadows
+from samebits.base.user_line import is_users_file
+
+
+def act_on(module: ModuleType, action: Callable[[ModuleType], object]) -> None:
+    """Run an action that is meant for a library. It may fail on a user's own module of that name, as a `joblib.py`."""
+    try:
+        action(module)
+    except (AttributeError, ImportError):
+        top = sys.modules.get(module.__name__.partition(".")[0])
+        if hasattr(top, "__version__") or not is_users_file(getattr(top, "__file__", None) or "<none>"):
+            raise
+
 
 class _ImportWatcher:
     """A finder that lets the others find a module, and runs the waiting actions after the module's own code."""
@@ -27,7 +40,7 @@ class _ImportWatcher:
             sys.meta_path.remove(self)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if not self._actions.get(name) or name in self._finding:
+        if not self._actions.get(name) or name in self._finding or shadows.is_users(name):
             return None
         self._finding.add(name)
         try:
@@ -41,7 +54,7 @@ class _ImportWatcher:
     def _run(self, name: str, module: ModuleType) -> None:
         waiting = self._actions.get(name, [])
         while waiting:
-            waiting.pop(0)(module)
+            act_on(module, waiting.pop(0))
 
 
 class _LoadThen:

@@ -17,7 +17,8 @@ from contextlib import suppress
 from types import FunctionType, MethodType, ModuleType, NoneType
 from typing import Any, SupportsIndex, TypeVar
 
-from samebits.base.imports import WATCHER
+from samebits.base import shadows
+from samebits.base.imports import WATCHER, act_on
 
 _Item = TypeVar("_Item")
 _MISSING = object()
@@ -137,8 +138,8 @@ class Patches:
 
     def on_import(self, name: str, action: Callable[[ModuleType], object]) -> bool:
         """Call `action` on a module now if it is imported, else as soon as it is. Returns whether that was now."""
-        if sys.modules.get(name) is not None:
-            action(sys.modules[name])
+        if (module := shadows.loaded(name)) is not None:
+            act_on(module, action)
             return True
         WATCHER.add(name, action)
         self.on_undo(lambda: WATCHER.remove(name, action))

@@ -39,6 +39,7 @@ def unseen(trace: Trace, alignment: Alignment) -> list[str]:
         found.append("the inside of compiled calls")
     found += sorted({f"the ops of {name}" for process in processes for name in process.facts.get("untraced", ())})
     found += sorted({text for process in processes for text in process.facts.get("unseen", ())})
+    found += [text for text in trace.about.get("unseen", ()) if text not in found]
     held, total = machines.ranks_in(trace)
     if len(held) < total:
         found.append(machines.OTHER_RANKS)

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from samebits import __version__
+from samebits.base import shadows
 from samebits.base.errors import UsageError
 from samebits.cli import audit, check, diff, record, run
 from samebits.cli.options import split_off_target
@@ -54,7 +55,8 @@ def main() -> None:
             signal.signal(name, _interrupt)
     ours, target = split_off_target(sys.argv[1:])
     try:
-        app(ours, prog_name="samebits", obj=target)
+        with shadows.ASIDE:
+            app(ours, prog_name="samebits", obj=target)
     except (UsageError, OSError) as error:
         print(f"samebits: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)

@@ -66,7 +66,7 @@ def _is_empty_or_report(path: Path) -> bool:
         if not start.lstrip().startswith(b"{"):
             return not start or re.match(rb"(?s)<!doctype html>.*<title>samebits( audit)?: ", start) is not None
         try:
-            return {"format", "verdict", "warnings"} <= json.loads(start + file.read(_LARGEST_REPORT)).keys()
+            return {"format", "verdict", "warnings"}.issubset(json.loads(start + file.read(_LARGEST_REPORT)))
         except (ValueError, RecursionError):
             return False
 

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from samebits.base import shadows
 from samebits.determinism import entropy
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Generators
@@ -76,7 +77,7 @@ def get_rng_state() -> dict[str, Any]:
     """
     importlib.import_module("numpy.random")
     with ignore():
-        loaded = {name: part.get() for name, part in _PARTS.items() if sys.modules.get(part.module) is not None}
+        loaded = {name: part.get() for name, part in _PARTS.items() if shadows.loaded(part.module) is not None}
     return {"format": FORMAT, **loaded}
 
 

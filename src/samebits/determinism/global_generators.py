@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from samebits.base import shadows
 from samebits.base.patches import unpatched
 from samebits.determinism.libraries import LIBRARIES, Library
 from samebits.frameworks.loader import FRAMEWORKS
@@ -56,7 +57,8 @@ def _restore_numpy(state: bytes) -> None:
 
 
 def _seed_module(name: str, seed: _Seed) -> None:
-    unpatched(sys.modules[name].seed)(seed)
+    module: Any = shadows.loaded(name)
+    unpatched(module.seed)(seed)
 
 
 def _of_framework(seeding: Seeding) -> Generator:

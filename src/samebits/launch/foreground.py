@@ -18,6 +18,7 @@ from samebits.launch.signals import Relay
 from samebits.launch.supervisor import Supervisor, cannot_start, supervising, wait
 from samebits.launch.target import Target
 from samebits.launch.variables import environment_for
+from samebits.processes import unreached
 from samebits.processes.plan import Plan
 from samebits.trace import soundness
 from samebits.trace.reader import Trace
@@ -29,6 +30,7 @@ _ASKING_TO_STOP = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 def become(target: Target, seed: int, threads: int | None) -> NoReturn:
     """Replace this process with the target, made deterministic."""
+    unreached.warn(unreached.in_command(target.argv))
     # Python ignores these, and a program that replaced it would inherit that.
     for name in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(name, signal.SIG_DFL)
@@ -48,6 +50,7 @@ def record(target: Target, options: Options, path: str) -> int:
         plan = replace(new_plan(options, random_poison()), trace=saved.growing, sketches=True)
         trace_file.begin(target, plan, options.threads)
         trace = exits.enter_context(closing(Trace(saved.growing)))
+        unreached.warn(foreseen := trace.about["unseen"])
         process = supervisor.start(target, environment_for(plan, options.threads, new_hash_seed()), new_session=False)
         relay.begin(process)
         stopped = _wait_out(process, trace, saved)
@@ -58,7 +61,9 @@ def record(target: Target, options: Options, path: str) -> int:
         else:
             supervisor.release()
         stopped |= bool(_ASKING_TO_STOP & (relay.received - relay.ignored))
-        return _conclude(trace, saved, process.returncode, stopped)
+        trace_file.conclude(trace, process.returncode, stopped)
+        unreached.warn([] if foreseen else trace.about["unseen"])
+        return _save(trace, saved, process.returncode)
 
 
 def _wait_out(process: subprocess.Popen[bytes], trace: Trace, saved: SavedTrace) -> bool:
@@ -82,10 +87,9 @@ def _let_others_save(supervisor: Supervisor, signals: set[int]) -> None:
         time.sleep(0.1)
 
 
-def _conclude(trace: Trace, saved: SavedTrace, status: int, stopped: bool) -> int:
-    """Finish and save the trace, and return the command's exit code."""
+def _save(trace: Trace, saved: SavedTrace, status: int) -> int:
+    """Save the finished trace, and return the command's exit code."""
     code = status if status >= 0 else 128 - status
-    trace_file.conclude(trace, status, stopped)
     about = trace.about
     is_incomplete, is_limited = about.get("incomplete", True), about.get("limited")
     if status and saved.keeps_earlier(trace):

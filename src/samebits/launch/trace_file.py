@@ -10,6 +10,7 @@ from samebits.base.errors import UsageError
 from samebits.launch.environment import describe_machine
 from samebits.launch.target import Target
 from samebits.launch.variables import environment_for
+from samebits.processes import unreached
 from samebits.processes.plan import Plan
 from samebits.trace import batches, format
 from samebits.trace.format import Ending
@@ -28,6 +29,7 @@ def begin(target: Target, plan: Plan, threads: int | None) -> None:
         format.create(
             plan.trace, command=target.text, folder=os.getcwd(), environment=machine, key=plan.key, poison=plan.poison
         )
+        format.describe(plan.trace, unseen=unreached.in_command(target.argv))
     except (sqlite3.Error, OSError) as error:
         raise UsageError(f"cannot write the trace {plan.trace}: {error}") from None
 
@@ -62,6 +64,8 @@ def conclude(trace: Trace, status: int, stopped: bool) -> None:
     with suppress(sqlite3.Error):
         ops = sum(stream.length for stream in streams)
         incomplete = has_lost_rows(trace)
+        if not (status or incomplete or trace.processes() or trace.about["unseen"]):
+            format.describe(trace.path, unseen=["any Python process of the target"])
         format.describe(trace.path, status=status, stopped=stopped, limited=limited, incomplete=incomplete, ops=ops)
 
 

@@ -1,11 +1,13 @@
 """Hooks that pass a name and the plan to each program that `subprocess` or `os.system` runs."""
 
 import os
+import shlex
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from samebits.base.patches import Patches
-from samebits.processes import lineage
+from samebits.base.user_line import caller_outside, is_users
+from samebits.processes import lineage, plan, ranks, unreached
 from samebits.processes.lineage import ChildKind, Identity
 
 _Word = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -20,11 +22,11 @@ def install(patches: Patches) -> None:
 
 
 def _system(system: Callable[[str], int], command: str) -> int:
-    import shlex
-
-    variables = lineage.variables_for(Identity(lineage.next_name("shell")), os.environ)
+    command = os.fsdecode(command)
+    variables = lineage.variables_for(Identity(lineage.next_name("shell")), os.environ, command)
     exports = "".join(f"export {name}={shlex.quote(value)}; " for name, value in variables.items())
-    return system(exports + os.fsdecode(command))
+    _announce(["sh", "-c", command])
+    return system(exports + command)
 
 
 def _popen(
@@ -36,9 +38,19 @@ def _popen(
         environment = dict(os.environ if options.get("env") is None else options["env"])
         program = os.path.basename(os.fsdecode(args[0])) if isinstance(args, list) and args else "shell"
         child = Identity(_name_program(program, environment.get("RANK")))
-        options["env"] = environment | lineage.variables_for(child, environment)
-        lineage.announce_start(ChildKind.COMMAND, args)
+        words = list(map(os.fsdecode, args if isinstance(args, list) else [args]))
+        options["env"] = environment | lineage.variables_for(child, environment, " ".join(words))
+        _announce(["sh", "-c", *words] if options.get("shell") else words)
     initialize(popen, args, *rest, **options)
+
+
+def _announce(words: list[str]) -> None:
+    """Tell `on_start` of a command, and the user of one of theirs that would not be seeded."""
+    lineage.announce_start(ChildKind.COMMAND, words)
+    if plan.for_children and plan.for_children.seed is not None:
+        caller = caller_outside("subprocess", "os")
+        if caller and is_users(caller):
+            unreached.warn(unreached.in_command(words))
 
 
 def _name_program(program: str, rank: str | None) -> str:
@@ -46,4 +58,4 @@ def _name_program(program: str, rank: str | None) -> str:
     if rank in (None, os.environ.get("RANK")):
         return name
     # A launcher's first child is another rank on each machine, and must get other seeds.
-    return f"{name.rpartition('/')[0]}/rank#{rank}"
+    return f"{ranks.name_without_rank(name.rpartition('/')[0])}/rank#{rank}"

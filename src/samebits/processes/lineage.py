@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from enum import Enum
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from samebits.processes import plan
+from samebits.processes import plan, ranks
 
 _Result = TypeVar("_Result")
 
@@ -141,18 +141,19 @@ def announce_start(kind: ChildKind, child: object) -> None:
         action(kind, child)
 
 
-def variables_for(child: Identity, environment: Mapping[str, str]) -> dict[str, str]:
+def variables_for(child: Identity, environment: Mapping[str, str], command: str = "") -> dict[str, str]:
     """What to add to a child's `environment` so that it inherits its name and the plan."""
     variables = {NAME_VARIABLE: child.name + _DAEMON_MARK if child.is_daemon else child.name}
+    variables[ranks.VARIABLE] = ranks.accounted_for(environment, command)
     if plan.for_children:
         variables |= plan.for_children.variables(environment)
     return variables
 
 
 def adopt_inherited_name() -> None:
-    """Take the name that `variables_for` left in this process's environment."""
+    """Take the name that `variables_for` left in this process's environment, with any rank given since."""
     text = os.environ.get(NAME_VARIABLE, "main")
-    become(Identity(text.removesuffix(_DAEMON_MARK), text.endswith(_DAEMON_MARK)))
+    become(Identity(ranks.name_with_rank(text.removesuffix(_DAEMON_MARK), os.environ), text.endswith(_DAEMON_MARK)))
 
 
 def become(identity: Identity) -> None:
@@ -164,5 +165,6 @@ def become(identity: Identity) -> None:
     if NAME_VARIABLE in os.environ or plan.VARIABLE in os.environ:
         # For a child started in a way that is not hooked.
         os.environ[NAME_VARIABLE] = f"{identity.name}/exec"
+        os.environ[ranks.VARIABLE] = ranks.accounted_for(os.environ)
     for action in on_new_process:
         action()

@@ -1,14 +1,12 @@
 """Records a whole process: each of its threads, from its start to however it ends."""
 
-import itertools
 import os
-import re
 import threading
 from contextlib import nullcontext
 from functools import partial
 
 from samebits.base.patches import Patches
-from samebits.processes import lineage
+from samebits.processes import lineage, unreached
 from samebits.processes.plan import Plan
 from samebits.recording import outputs, python_facts
 from samebits.recording.endings import Endings
@@ -52,10 +50,6 @@ def _follow_children(recorder: Recorder, threads: Threads) -> None:
     lineage.on_start.append(partial(_note_unreachable, recorder))
 
 
-def _note_unreachable(recorder: Recorder, kind: lineage.ChildKind, words: object) -> None:
-    """Note a command that starts Python with an option which keeps it from running our `sitecustomize`."""
-    if kind is lineage.ChildKind.COMMAND and isinstance(words, list) and words:
-        program, *rest = map(os.fsdecode, words)
-        options = " ".join(itertools.takewhile(lambda word: re.fullmatch("-[^-cm]+", word), rest))
-        if os.path.basename(program).startswith("python") and re.search("-[a-zBOP]*[IES]", options):
-            recorder.unseen.add("a Python child that was started with -I, -E or -S")
+def _note_unreachable(recorder: Recorder, kind: lineage.ChildKind, words: list[str]) -> None:
+    if kind is lineage.ChildKind.COMMAND:
+        recorder.unseen.update(unreached.in_command(words))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
+from samebits.base import shadows
 from samebits.base.user_line import Line, user_line
 
 if TYPE_CHECKING:
@@ -69,7 +70,8 @@ def observe(stream: "Stream", what: str, value: object, line: Line | None, is_re
 
     if stream.ignoring:
         return
-    with ignore():
+    # NumPy imports some of its parts only now.
+    with ignore(), shadows.ASIDE:
         digest = int(fingerprint(value)[:16], 16)
         # An array of infinities that is no result may well be a bound.
         degenerate = is_degenerate(value, infinite_too=is_result)

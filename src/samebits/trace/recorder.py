@@ -316,7 +316,7 @@ class Recorder:
         if self._writer is not None:
             with suppress(OSError):
                 open(failure_marker(self.path), "w").close()
-        elif not batches.note_loss(self.path):
+        elif not batches.note_loss(self.path) and (self._has_written or os.path.exists(self.path)):
             # Another process has said it, or the recording is over and this process has outlived it.
             return
         with suppress(OSError, ValueError):

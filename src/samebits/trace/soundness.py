@@ -38,7 +38,7 @@ _AT_THE_START = {
     "poison": int,
 }
 _AT_THE_END = {"status": int, "stopped": bool, "limited": bool}
-_OPTIONAL = {"incomplete": bool, "ops": int, CHECKSUMS: dict[str, str]}
+_OPTIONAL = {"incomplete": bool, "ops": int, "unseen": list[str], CHECKSUMS: dict[str, str]}
 
 
 def seal(path: str) -> None:

@@ -1,6 +1,7 @@
 """Boots samebits in a process that inherited a plan.
 
-Python imports this as it starts, because samebits put its folder on PYTHONPATH. It runs under any Python 3.
+Python imports this as it starts, because `samebits.pth` put its folder on the path. The folder is on PYTHONPATH too,
+for an environment that lacks that file. It runs under any Python 3.
 """
 
 import os
