@@ -207,8 +207,11 @@ def test_what_nothing_explains_is_unknown_and_different_lengths_diverge(project)
 
 
 def test_a_file_that_the_first_run_wrote_and_the_second_read_is_named(project):
-    write(project, "w = np.load('last.npy') + 1 if os.path.exists('last.npy') else np.zeros(2)\nnp.save('last.npy', w)")
+    line = write(
+        project,
+        "w = np.load('last.npy') + 1 if os.path.exists('last.npy') else np.zeros(2)  # here\nnp.save('last.npy', w)",
+    )
     finished = project.check()
-    assert finished.blame == ("unknown", None)
+    assert finished.blame == ("leftover-file", line)
     assert "the first run wrote" in finished.report["warnings"][0]
     assert "last.npy" in finished.out

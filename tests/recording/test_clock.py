@@ -22,7 +22,9 @@ assert time.gmtime(0).tm_year == 1970 and time.strftime("%Y", time.gmtime(0)) ==
 
 started = time.perf_counter()
 os.makedirs(f"runs/{datetime.now():%H%M%S%f}")
-pathlib.Path(f"runs/{time.time_ns()}").mkdir()
+folder = pathlib.Path(f"runs/{time.time_ns()}")
+assert not folder.exists()
+folder.mkdir()
 readings = [
     datetime.now(), datetime.utcnow(), datetime.today(), date.today(), Moment.now(timezone.utc), Run().began,
     time.strftime("%c"), time.localtime(), time.gmtime(None), time.ctime(), time.asctime(), time.process_time_ns(),

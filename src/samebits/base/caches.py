@@ -32,6 +32,13 @@ def is_cache(path: str) -> bool:
     return any(part.startswith(_COMPILED) for part in parts)
 
 
+def is_compiled(path: str) -> bool:
+    """Whether a path is in the cache of Python or of a compiler, which never changes what a script computes."""
+    folders = tuple(filter(None, map(os.environ.get, ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"))))
+    is_named = any(part in ("__pycache__", ".triton") or part.startswith(_COMPILED) for part in path.split(os.sep))
+    return is_named or path.endswith(".pyc") or path.startswith(folders)
+
+
 def _named_folders(home: str) -> Iterator[str]:
     yield os.path.join(home, ".cache")
     for name in list(os.environ):

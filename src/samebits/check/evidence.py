@@ -1,6 +1,8 @@
 """Answers questions about two traces at their divergence. The modules of `causes/` draw the conclusions."""
 
+import os
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -76,6 +78,15 @@ class Evidence:
             found |= {reading.source: reading for reading, _ in self.differing(kind)}
         return found
 
+    def leftovers_read(self) -> list[Reading]:
+        """Where the second run had read what an earlier run wrote."""
+        return _readings_until(self.second, self.divergence.second, [ReadingKind.FILE])
+
+    def short_path(self, path: str) -> str:
+        """A path from the folder that the target ran in, or the whole path if it is outside."""
+        folder = self.first.about.get("folder")
+        return path.removeprefix(folder.rstrip(os.sep) + os.sep) if folder else path
+
     def is_in_pool(self, stream: str) -> bool:
         """Whether several workers of this stream's kind were started."""
         return sum(family_of(worker.value) == family_of(stream) for worker in self.of_kind(ReadingKind.WORKER)) > 1
@@ -95,5 +106,5 @@ def global_generator_source(module: str) -> str:
     return source_name(ReadingKind.RNG, module, None)
 
 
-def _readings_until(trace: Trace, op: Op | None) -> list[Reading]:
-    return [reading for reading in trace.readings(*_KINDS) if op is None or reading.time <= op.time]
+def _readings_until(trace: Trace, op: Op | None, kinds: Sequence[ReadingKind] = _KINDS) -> list[Reading]:
+    return [reading for reading in trace.readings(*kinds) if op is None or reading.time <= op.time]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from samebits.check import doubts, machines
 from samebits.check.alignment import Alignment
 from samebits.trace.format import STEP_OP, OpFlag, ReadingKind
+from samebits.trace.pins import LeftoverUse
 from samebits.trace.reader import Trace
 
 _MOST_WARNINGS_OF_A_KIND = 5
@@ -58,6 +59,8 @@ def warnings(first: Trace, second: Trace) -> list[str]:
 
 def _leftover_files(trace: Trace) -> Iterator[str]:
     for reading in trace.readings(ReadingKind.FILE):
+        if reading.what == LeftoverUse.CACHE.value:
+            continue
         where = f" at {os.path.basename(reading.site.file)}:{reading.site.line}" if reading.site else ""
         yield f"the first run wrote {reading.value}, and a later run read it{where}: the runs did not start alike"
 

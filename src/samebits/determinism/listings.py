@@ -16,7 +16,7 @@ def install(patches: Patches, entropy: Entropy) -> None:
     patches.stand_in(os, "scandir", partial(_scandir, entropy))
 
 
-class _Entries(Generic[AnyStr]):
+class Entries(Generic[AnyStr]):
     """What `os.scandir` returns: an iterator that is a context manager too."""
 
     def __init__(self, entries: list[os.DirEntry[AnyStr]]) -> None:
@@ -28,7 +28,7 @@ class _Entries(Generic[AnyStr]):
     def __next__(self) -> os.DirEntry[AnyStr]:
         return next(self._entries)
 
-    def __enter__(self) -> "_Entries[AnyStr]":
+    def __enter__(self) -> "Entries[AnyStr]":
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -51,7 +51,7 @@ def _scandir(
     /,
     *args: object,
     **kwargs: object,
-) -> _Entries[AnyStr]:
+) -> Entries[AnyStr]:
     with scandir(*args, **kwargs) as found:
         entries = list(found)
-    return _Entries(entropy.arranged(entries, [entry.name for entry in entries]))
+    return Entries(entropy.arranged(entries, [entry.name for entry in entries]))

@@ -77,9 +77,9 @@ class ReadingKind(str, Enum):
     PIPELINE = "pipeline"
     # A graph was given an op that is known to race.
     KERNEL = "kernel"
-    # A file was read that an earlier run of this check wrote.
+    # A file was used that an earlier run of this check wrote.
     FILE = "file"
-    # This folder was made.
+    # This folder was made, or was found to be there already.
     FOLDER = "folder"
     # The first run of a check went through a set of strings, whose first items came in this order.
     SET = "set"

@@ -37,12 +37,13 @@ _IN_TRACES: tuple[Rule[Evidence], ...] = (
 _BY_EXPERIMENT: tuple[Rule[Experiments], ...] = (
     *_AT_THE_OP,
     kernels.varied_thread_count,
+    # What earlier runs wrote, which may keep any rerun from even finishing.
+    files.leftover_file,
     # What can be replayed.
     suspects.flipped_source,
     # What keeps any rerun from repeating the first run.
     system.value_behind_a_seed,
     generators.differing_seed,
-    files.leftover_file,
     workers.shared_generator,
     # What can only be pinned.
     sets.address_order,

@@ -3,7 +3,6 @@
 import re
 
 from samebits.check.cause_kinds import CauseKind
-from samebits.check.causes import files
 from samebits.check.evidence import Evidence
 from samebits.check.experiments import Experiments, Group
 from samebits.check.result import Cause
@@ -28,8 +27,7 @@ def flipped_value(experiments: Experiments) -> Cause | None:
 
 def value_behind_a_seed(experiments: Experiments) -> Cause | None:
     """A seed differs, and experiments trace the difference to a value from the system."""
-    # A run that depends on what the first one wrote cannot be repeated.
-    if files.read_leftover_file(experiments) or not experiments.differing(ReadingKind.SEED):
+    if not experiments.differing(ReadingKind.SEED):
         return None
     return flipped_value(experiments)
 

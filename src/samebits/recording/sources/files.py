@@ -1,47 +1,51 @@
 """Files that an earlier run of the same check wrote: notes where this run reads one."""
 
 import os
+import stat
 import sys
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
+from samebits.base.caches import is_cache, is_compiled
 from samebits.base.patches import Patches
 from samebits.base.user_line import caller_outside, line_outside_imports
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
+from samebits.trace.pins import LeftoverUse
 from samebits.trace.recorder import note
-
-_WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND
 
 
 def install(patches: Patches, replay: Replay) -> None:
-    if replay.plan.earlier_runs:
-        sys.addaudithook(partial(_audit, *replay.plan.earlier_runs))
+    if replay.plan.other:
+        from samebits.recording.experiments import file_calls, leftover_files
+
+        file_calls.install(patches, leftover_files.LeftoverView(replay))
+    elif replay.plan.earlier_runs:
+        _note_reads(*replay.plan.earlier_runs)
 
 
-def _audit(first_began: int, this_began: int, event: str, arguments: tuple[Any, ...]) -> None:
-    """Note each opening, for reading, of a file that was last written between the two times."""
-    if event != "open":
-        return
-    file, flags = arguments[0], arguments[2]
-    if isinstance(file, int) or flags & _WRITING:
-        return
-    with suppress(OSError, ValueError):
-        status = os.stat(file)
-        if first_began <= status.st_mtime_ns < this_began and os.path.isfile(file) and status.st_size:
-            path = os.path.abspath(os.fsdecode(file))
-            if (line := line_outside_imports(caller_outside())) and not _is_cache(path):
-                note(ReadingKind.FILE, "a file", line, path, most=3)
+def _note_reads(first_began: int, this_began: int) -> None:
+    """Note each opening, for reading, of a file that holds what was written between the two times."""
+    appended: set[str] = set()
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event != "open" or isinstance(arguments[0], int):
+            return
+        with suppress(OSError, ValueError):
+            path, flags = os.path.abspath(os.fsdecode(arguments[0])), arguments[2]
+            status = os.stat(path)
+            is_earlier = first_began <= status.st_mtime_ns < this_began and stat.S_ISREG(status.st_mode)
+            if flags & os.O_TRUNC:
+                appended.discard(path)
+            elif flags & os.O_WRONLY:
+                if is_earlier and status.st_size:
+                    appended.add(path)
+            elif path in appended or (is_earlier and status.st_size):
+                _note_read(path)
+
+    sys.addaudithook(audit)
 
 
-def _is_cache(path: str) -> bool:
-    """Whether Python, a compiler or a framework keeps this file for itself."""
-    folders = tuple(filter(None, map(os.environ.get, ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"))))
-    return (
-        path.endswith((".pyc", ".lock", "keras.json"))
-        or "__autograph_generated" in path
-        or "torchinductor" in path
-        or "/.triton/" in path
-        or path.startswith(folders)
-    )
+def _note_read(path: str) -> None:
+    if not (is_compiled(path) or path.endswith(".lock")) and (line := line_outside_imports(caller_outside())):
+        note(ReadingKind.FILE, (LeftoverUse.CACHE if is_cache(path) else LeftoverUse.READ).value, line, path, most=3)

@@ -3,9 +3,11 @@
 A rerun that is shown the first run's clock names its folder as that run did, and would otherwise find it taken.
 """
 
+import errno
 import os
+import re
 from collections.abc import Callable
-from functools import cache
+from functools import partial
 from typing import Any
 
 from samebits.base.patches import Patches
@@ -15,23 +17,54 @@ from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
 from samebits.trace.recorder import note
 
+MADE, _TAKEN = "a new folder", "a folder that was there"
 _MOST_A_LINE = 1000
+_DATED = re.compile(r"\d{6}|\d\d\D\d\d\D\d\d")
 
 
 def install(patches: Patches, replay: Replay) -> None:
-    @cache
-    def made_before() -> set[str]:
-        return set(replay.values_in_either_run(ReadingKind.FOLDER))
+    free, dated = _free_folders(replay)
+    patches.stand_in(os, "mkdir", partial(_make, free))
+    if dated:
+        patches.stand_in(os, "stat", partial(_look, free, dated))
 
-    def make(mkdir: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
-        path: Any = args[0] if args else kwargs.get("path")
-        try:
-            mkdir(*args, **kwargs)
-        except FileExistsError:
-            if (folder := os.path.abspath(os.fsdecode(path))) not in made_before() or not os.path.isdir(folder):
-                raise
-            made_before().remove(folder)
-        if kwargs.get("dir_fd") is None and (line := line_outside_imports(stand_in_caller())):
-            note(ReadingKind.FOLDER, "a folder", line, os.path.abspath(os.fsdecode(path)), most=_MOST_A_LINE)
 
-    patches.stand_in(os, "mkdir", make)
+def _free_folders(replay: Replay) -> tuple[set[str], set[str]]:
+    """The folders that an experiment may make again, and those of them that are named by the time.
+
+    A folder that the second run found taken is a leftover, which a rerun must find too.
+    """
+    if not (replay.plan.replay or replay.plan.other):
+        return set(), set()
+    first, second = (replay.readings_in(path, ReadingKind.FOLDER) for path in (replay.plan.replay, replay.plan.other))
+    taken = {reading.value for reading in second if reading.what == _TAKEN}
+    first, second = ([reading for reading in readings if reading.what == MADE] for readings in (first, second))
+    made = [reading for reading in first if reading.value not in taken] + second
+    renaming = {reading.site for reading in first} & {reading.site for reading in second}
+    dated = {r.value for r in made if r.site in renaming and _DATED.search(os.path.basename(r.value))}
+    return {reading.value for reading in made}, dated
+
+
+def _make(free: set[str], mkdir: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
+    if not args or kwargs.get("dir_fd") is not None or (line := line_outside_imports(stand_in_caller())) is None:
+        return mkdir(*args, **kwargs)
+    try:
+        mkdir(*args, **kwargs)
+    except FileExistsError:
+        if (folder := _absolute(args[0])) not in free:
+            note(ReadingKind.FOLDER, _TAKEN, line, folder, most=_MOST_A_LINE)
+            raise
+    free.discard(folder := _absolute(args[0]))
+    return note(ReadingKind.FOLDER, MADE, line, folder, most=_MOST_A_LINE)
+
+
+def _look(free: set[str], dated: set[str], stat: Callable[..., object], /, *args: Any, **kwargs: Any) -> object:
+    """Stand in for `os.stat`, for a script that looks whether its folder's name is taken."""
+    status = stat(*args, **kwargs)
+    if args and not isinstance(args[0], int) and (folder := _absolute(args[0])) in dated and folder in free:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), args[0])
+    return status
+
+
+def _absolute(path: Any) -> str:
+    return os.path.abspath(os.fsdecode(path))

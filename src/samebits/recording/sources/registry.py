@@ -38,8 +38,8 @@ _SOURCES: tuple[Callable[[Patches, Replay], None], ...] = (
     system.install,
     workers.install,
     completion.install,
-    files.install,
     folders.install,
+    files.install,
     set_orders.install,
 )
 

@@ -4,19 +4,24 @@ An experiment repeats one run, but for the sources that are flipped, which give 
 source that cannot be replayed may be pinned instead. In a run that is no experiment, nothing is replayed or pinned.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import closing
 from functools import cached_property
 from typing import Any
 
 from samebits.base.memo import Memo
+from samebits.base.patches import unpatched
 from samebits.base.user_line import Line
 from samebits.determinism.entropy import Seeded
 from samebits.processes.plan import Plan
 from samebits.trace.format import ReadingKind, source_name
 from samebits.trace.pins import Pin
-from samebits.trace.reader import Trace
+from samebits.trace.reader import Reading, Trace
 from samebits.trace.recorder import current
+
+# File times come from a clock that lags by up to a scheduler tick.
+_FILE_CLOCK_TICK = 10_000_000
 
 
 class Replay:
@@ -49,13 +54,33 @@ class Replay:
                 self._values[key] = iter([r.value for r in trace.readings(kind) if (r.stream, r.source) == key])
         return next(self._values[key], None)
 
-    def values_in_either_run(self, kind: ReadingKind) -> list[Any]:
-        """What any thread noted under one kind, in the run that is replayed or in the other."""
-        values = []
-        for path in filter(None, (self.plan.replay, self.plan.other)):
-            with closing(Trace(path)) as trace:
-                values += [reading.value for reading in trace.readings(kind)]
-        return values
+    def readings_in(self, path: str | None, kind: ReadingKind) -> list[Reading]:
+        """The readings of one kind in an earlier run's trace, if there is such a run."""
+        if path is None:
+            return []
+        with closing(Trace(path)) as trace:
+            return trace.readings(kind)
+
+    def readings_so_far(self, kind: ReadingKind) -> list[Reading]:
+        """The readings of one kind in all the earlier runs of the check."""
+        return [reading for path in self._earlier_traces for reading in self.readings_in(path, kind)]
+
+    @cached_property
+    def earlier_span(self) -> tuple[int, int]:
+        """When the check's first run began, and when the run before this one ended, as files are stamped."""
+        assert self.plan.replay is not None
+        with closing(Trace(self.plan.replay)) as first:
+            began = int(first.about["began"] * 1e9) - _FILE_CLOCK_TICK
+        # The end of a run is the last thing that is written to its trace.
+        return began, max(os.stat(path).st_mtime_ns for path in self._earlier_traces)
+
+    @cached_property
+    def _earlier_traces(self) -> list[str]:
+        """A check keeps the traces of all its runs in one folder."""
+        assert self.plan.trace is not None
+        folder = os.path.dirname(self.plan.trace)
+        paths = (os.path.join(folder, name) for name in unpatched(os.listdir)(folder) if name.endswith(".trace"))
+        return [path for path in paths if path != self.plan.trace]
 
     def seeds_for(self, source: str) -> Seeded:
         """What gives a source its seeds. Seeds are derived again from a run's key, and so need not be recorded."""
