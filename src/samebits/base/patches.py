@@ -106,6 +106,15 @@ class Patches:
 
         self.on_undo(put_back)
 
+    def teach_dill(self) -> None:
+        """Make dill, which knows methods by their exact types, save each stand-in as its original."""
+
+        def register(dill: ModuleType) -> None:
+            with suppress(AttributeError):
+                dill.Pickler.dispatch[StandIn] = lambda pickler, stand_in: stand_in.save_with(pickler)
+
+        self.on_import("dill", register)
+
     def append(self, items: list[_Item], item: _Item) -> None:
         def remove() -> None:
             with suppress(ValueError):
@@ -227,11 +236,10 @@ class StandIn:
         return repr(self.__wrapped__)
 
     def __copy__(self) -> object:
-        return copy.copy(self.__wrapped__) if self._is_bound() else self
+        return self._in_place_of(copy.copy(self.__wrapped__)) if self._is_bound() else self
 
     def __deepcopy__(self, memo: dict[int, object]) -> object:
-        copied = copy.deepcopy(self.__wrapped__, memo) if self._is_bound() else self.__wrapped__
-        return self if copied is self.__wrapped__ else copied
+        return self._in_place_of(copy.deepcopy(self.__wrapped__, memo)) if self._is_bound() else self
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         if self._is_bound():
@@ -242,6 +250,20 @@ class StandIn:
         import pkgutil
 
         return pkgutil.resolve_name, (f"{self.__module__}:{self._name}",)
+
+    def save_with(self, pickler: Any) -> None:
+        """Give one of dill's picklers the very bytes of the original, from which `datasets` names its cache files."""
+        original = self.__wrapped__
+        home = sys.modules.get(getattr(original, "__module__", ""))
+        if self._is_bound() or getattr(home, self._name, None) is original:
+            pickler.save(original)
+        elif isinstance(reduced := self.__reduce_ex__(pickler.proto), str):
+            pickler.save_global(self, reduced)
+        else:
+            pickler.save_reduce(*reduced, obj=self)
+
+    def _in_place_of(self, copied: object) -> object:
+        return self if copied is self.__wrapped__ else copied
 
     def _is_bound(self) -> bool:
         return not isinstance(getattr(self.__wrapped__, "__self__", sys), (ModuleType, NoneType))

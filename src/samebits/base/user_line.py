@@ -3,8 +3,9 @@
 import os
 import sys
 import threading
+from collections.abc import Mapping
 from enum import Enum, auto
-from types import FrameType
+from types import CodeType, FrameType
 
 Line = tuple[str, int]
 
@@ -25,6 +26,7 @@ _OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _STANDARD = os.path.dirname(os.path.abspath(os.__file__)) + os.sep
 _FRAMEWORKS = {"torch", "functorch", "numpy", "tensorflow", "keras", "jax", "jaxlib", "_pytest", "pluggy", "pytest"}
 _FRAMEWORKS |= {"tf_keras", "optree"}
+_SENT_BY_VALUE = "<dynamic-code>"
 _kinds: dict[str, _Owner] = {}
 
 
@@ -35,13 +37,24 @@ def user_line(frame: FrameType | None = None) -> Line | None:
         file = frame.f_code.co_filename
         kind = _kinds.get(file)
         if kind is None:
-            kind = _kind_of(file, frame.f_globals.get("__name__") or "")
+            file = file_of(frame)
+            kind = _kinds.get(file) or _kind_of(file, frame.f_globals.get("__name__") or "")
         if kind is _USER:
             return file, frame.f_lineno
         if kind is _LIBRARY and fallback is None:
             fallback = file, frame.f_lineno
         frame = frame.f_back
     return fallback
+
+
+def file_of(frame: FrameType) -> str:
+    return file_of_code(frame.f_code, frame.f_globals)
+
+
+def file_of_code(code: CodeType, variables: Mapping[str, object]) -> str:
+    """The file that code is from, also where cloudpickle has sent it to a worker without its file's name."""
+    file = code.co_filename
+    return str(variables.get("__file__") or file) if file == _SENT_BY_VALUE else file
 
 
 def describe_user_line() -> str:
@@ -60,7 +73,9 @@ def caller_outside(*packages: str) -> FrameType | None:
 
 
 def is_users(frame: FrameType) -> bool:
-    file = frame.f_code.co_filename
+    if kind := _kinds.get(frame.f_code.co_filename):
+        return kind is _USER
+    file = file_of(frame)
     return (_kinds[file] if file in _kinds else _kind_of(file, frame.f_globals.get("__name__") or "")) is _USER
 
 
@@ -83,8 +98,8 @@ def line_outside_imports(frame: FrameType | None) -> Line | None:
 
 
 def _kind_of(file: str, module: str) -> _Owner:
-    if file == "<string>":
-        # Either `python -c`, or code that a library generated.
+    if file in ("<string>", _SENT_BY_VALUE):
+        # Either `python -c`, or code that a library generated or sent.
         return _USER if module == "__main__" else _MACHINERY
     parts = file.split(os.sep)
     installed = [i for i, part in enumerate(parts[:-1]) if part in ("site-packages", "dist-packages")]

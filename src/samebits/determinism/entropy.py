@@ -104,6 +104,7 @@ def install(patches: Patches) -> None:
     if _installed:
         return
     patches.attribute(sys.modules[__name__], "_installed", True)
+    patches.teach_dill()
     children.install(patches)
     worker_seeds.install(patches, worker_seeds.Seeds(_next_global_seed, lambda: fixed is not None))
     patches.wrap(random.Random, "seed", _seed_random)

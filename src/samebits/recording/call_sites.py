@@ -4,7 +4,7 @@ import sys
 from types import FrameType
 
 from samebits.base.patches import StandIn
-from samebits.base.user_line import Line, is_users
+from samebits.base.user_line import Line, file_of, is_users
 
 
 def stand_in_caller() -> FrameType | None:
@@ -23,4 +23,4 @@ def users_line(frame: FrameType | None) -> Line | None:
     """The line that a frame is at, or None if it is not the user's own code. No outer frame is looked at."""
     if frame is None or not is_users(frame):
         return None
-    return frame.f_code.co_filename, frame.f_lineno
+    return file_of(frame), frame.f_lineno

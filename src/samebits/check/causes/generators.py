@@ -82,7 +82,7 @@ def blame_generator(evidence: Evidence, made: Reading) -> Cause:
 def blame_draw(evidence: Evidence, draw: Reading) -> Cause:
     """Blame a draw from a global generator that has no seed, at the line that the user would edit."""
     if draw.what in BY_MODULE:
-        return _blame_library(draw.what, draw.site)
+        return _blame_library(draw.what, _on_the_differing_line(evidence, draw).site)
     if load := _resumed_at(evidence, draw):
         sentence = f"This process resumes here, but never restores or seeds {draw.what}'s global generator."
         return Cause(CauseKind.UNSEEDED_RNG, load.site, sentence)
@@ -90,11 +90,10 @@ def blame_draw(evidence: Evidence, draw: Reading) -> Cause:
         seeds = sorted(evidence.of_kind(ReadingKind.SEED), key=lambda seed: seed.what != "tensorflow")
         sentence = "Keras takes its seeds from Python's random, which only keras.utils.set_random_seed seeds too."
         return Cause(CauseKind.UNSEEDED_RNG, seeds[0].site if seeds else draw.site, sentence)
+    draw = _on_the_differing_line(evidence, draw)
     is_forked = "/" in draw.stream and draw.what == "random"
     why = "Python reseeds it in every new process" if is_forked else "it was never seeded in this process"
-    streams = evidence.first.streams()
-    stream = streams.get(draw.stream)
-    is_in_worker = stream is not None and stream.pooled and stream.process.name == stream.name and "/" in stream.name
+    is_in_worker = _is_worker_process(evidence, draw.stream)
     if estimator := _estimator_behind(evidence, draw):
         class_name, site = estimator
         where = "a worker process" if is_in_worker else "this process"
@@ -107,6 +106,19 @@ def blame_draw(evidence: Evidence, draw: Reading) -> Cause:
         advice = f"Give each task a seed of its own.{_IN_WORKERS} Or use {RUN_DETERMINISTICALLY}"
         return Cause(CauseKind.UNSEEDED_RNG, draw.site, sentence, advice)
     return Cause(CauseKind.UNSEEDED_RNG, draw.site, sentence)
+
+
+def _on_the_differing_line(evidence: Evidence, first: Reading) -> Reading:
+    """The unseeded draw on the line where the runs part, or else the first. An earlier one may have had no effect."""
+    site = evidence.divergence.op.site
+    draws = (draw for draw in evidence.of_kind(ReadingKind.DRAW) if draw.what == first.what and draw.value)
+    return next((draw for draw in draws if site and draw.site == site), first)
+
+
+def _is_worker_process(evidence: Evidence, name: str) -> bool:
+    """Whether a stream is that of a child process which takes a pool's tasks."""
+    streams = evidence.first.streams().values()
+    return "/" in name and any(stream.pooled and stream.name == stream.process.name == name for stream in streams)
 
 
 def _estimator_behind(evidence: Evidence, draw: Reading) -> tuple[str, Site] | None:

@@ -1,4 +1,4 @@
-"""Draws from Python's and NumPy's global generators: notes where each thread first draws, and if there was a seed."""
+"""Draws from Python's and NumPy's global generators: notes the lines that draw, and if there was a seed."""
 
 import importlib
 import random
@@ -24,6 +24,9 @@ _NOT_DRAWS = {"seed", "getstate", "setstate", "get_state", "set_state"}
 # The global generators that have had no seed, and the thread that last drew from each.
 _unseeded: set[str] = set()
 _last_drawer: dict[str, int] = {}
+# How many more draws from each unseeded generator have their lines looked up. That takes longer than a draw does.
+_draws_to_follow: dict[str, int] = {}
+_MOST_FOLLOWED = 10_000
 
 
 def install(patches: Patches, replay: Replay) -> None:
@@ -34,12 +37,14 @@ def install(patches: Patches, replay: Replay) -> None:
 def mark_unseeded(what: str) -> None:
     """Remember that a global generator has just begun from our stand-in for the system's entropy."""
     _unseeded.add(what)
+    _draws_to_follow.setdefault(what, _MOST_FOLLOWED)
     _last_drawer.pop(what, None)
 
 
 def mark_seeded(what: str) -> None:
     """Remember that the script has given a generator a seed or a state."""
     _unseeded.discard(what)
+    _draws_to_follow.pop(what, None)
 
 
 def assume_draws() -> None:
@@ -75,15 +80,19 @@ def _hook_numpy(patches: Patches, module: ModuleType) -> None:
 
 
 def _draw(what: str, draw: Callable[..., _Result], /, *args: object, **kwargs: object) -> _Result:
-    if _last_drawer.get(what) != threading.get_ident():
+    if _last_drawer.get(what) != threading.get_ident() or _draws_to_follow.get(what):
         note_draw(what)
     return draw(*args, **kwargs)
 
 
 def note_draw(what: str) -> None:
-    """Note a draw, unless this thread was also the last to draw from the generator."""
+    """Note a draw if another thread was the last to draw, or if it is an early one from a generator with no seed."""
     thread, caller = threading.get_ident(), caller_outside()
-    if _last_drawer.get(what) == thread or not caller or not (line := line_outside_imports(caller)):
+    if left := _draws_to_follow.get(what):
+        _draws_to_follow[what] = left - 1
+    elif _last_drawer.get(what) == thread:
+        return
+    if not caller or not (line := line_outside_imports(caller)):
         return
     _last_drawer[what] = thread
     note(ReadingKind.DRAW, what, line, what in _unseeded, most=1)

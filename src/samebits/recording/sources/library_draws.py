@@ -9,7 +9,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
 from samebits.base.patches import Patches
-from samebits.base.user_line import Line, caller_outside, is_users_file, line_outside_imports
+from samebits.base.user_line import Line, caller_outside, file_of_code, is_users_file, line_outside_imports
 from samebits.determinism.libraries import LIBRARIES, Library
 from samebits.recording.sources import draws
 from samebits.recording.sources.replay import Replay
@@ -68,14 +68,15 @@ def _generator_calls(function: object, seen: set[object]) -> Iterator[tuple[str,
         # A cell may still be empty.
         with suppress(ValueError):
             names[name] = cell.cell_contents
+    file = file_of_code(function.__code__, function.__globals__)
     for value, line in _named_values(function.__code__, names):
         if type(value).__module__.startswith("numba."):
             yield from _generator_calls(getattr(value, "py_func", None), seen)
         elif inspect.isroutine(value) and type(getattr(value, "__self__", None)).__name__ in ("RandomState", "Random"):
-            yield value.__name__, line
+            yield value.__name__, (file, line)
 
 
-def _named_values(code: CodeType, names: Mapping[str, object]) -> Iterator[tuple[object, Line]]:
+def _named_values(code: CodeType, names: Mapping[str, object]) -> Iterator[tuple[object, int]]:
     """What a function's code reads from outside it, and from modules there, in the order of the code."""
     lines, number = dict(dis.findlinestarts(code)), code.co_firstlineno
     value = None
@@ -90,4 +91,4 @@ def _named_values(code: CodeType, names: Mapping[str, object]) -> Iterator[tuple
             if isinstance(instruction.argval, CodeType):
                 yield from _named_values(instruction.argval, names)
         if value is not None:
-            yield value, (code.co_filename, number)
+            yield value, number
