@@ -118,3 +118,4 @@ def test_the_pytest_marker(project):
     assert "2 failed, 3 passed, 1 skipped" in finished.out
     assert "test_varies: diverged" in finished.out
     assert "assert 1 == 2" in finished.out
+    assert finished.out.count("cannot show hash order") == 1

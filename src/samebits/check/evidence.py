@@ -74,9 +74,19 @@ class Evidence:
         unseeded = [draw for draw in self.of_kind(ReadingKind.DRAW) if draw.value]
         found = {global_generator_source(draw.what): draw for draw in reversed(unseeded)}
         found |= self.by_source(ReadingKind.RNG)
-        for kind in (ReadingKind.LISTING, ReadingKind.CLOCK):
-            found |= {reading.source: reading for reading, _ in self.differing(kind)}
-        return found
+        # A folder with more entries than before has no order that could be replayed.
+        listings = self.differing(ReadingKind.LISTING)
+        found |= {ours.source: ours for ours, theirs in listings if theirs and len(ours.value) == len(theirs.value)}
+        return found | {reading.source: reading for reading, _ in self.differing(ReadingKind.CLOCK)}
+
+    def changed_folders(self) -> list[Disagreement]:
+        """The listings that held other entries in each run. Each value begins with their number."""
+        if found := self.differing(ReadingKind.ENTRIES):
+            return found
+        # An older trace has only the order.
+        listings = [(ours, theirs) for ours, theirs in self.differing(ReadingKind.LISTING) if theirs]
+        counted = [Disagreement(*(one._replace(value=[len(one.value)]) for one in both)) for both in listings]
+        return [both for both in counted if both.second and both.first.value != both.second.value]
 
     def leftovers_read(self) -> list[Reading]:
         """Where the second run had read what an earlier run wrote."""

@@ -1,8 +1,11 @@
 """What a trace says about a process whatever its frameworks: the versions of Python and NumPy, and the user's files."""
 
 import functools
+import io
 import sys
 from types import ModuleType
+
+from xxhash import xxh32_intdigest
 
 from samebits.base.user_line import is_users_file, main_file
 from samebits.trace.format import Facts
@@ -12,10 +15,31 @@ _MOST_FILES = 200
 
 def describe() -> Facts:
     versions = {"python": sys.version.split()[0], "numpy": getattr(sys.modules.get("numpy"), "__version__", None)}
+    versions["NumPy CPU kernels"] = _numpy_kernels()
+    files = _users_files(len(sys.modules), main_file())
     return Facts(
         environment={name: version for name, version in versions.items() if version},
-        files=_users_files(len(sys.modules), main_file()),
+        files=files,
+        file_hashes=[_hash_of(file) for file in files],
     )
+
+
+@functools.cache
+def _hash_of(file: str) -> int:
+    """The hash of a source file, or 0 if it cannot be read."""
+    try:
+        with io.FileIO(file) as source:
+            return xxh32_intdigest(source.readall())
+    except OSError:
+        return 0
+
+
+def _numpy_kernels() -> str | None:
+    """The instruction sets for which NumPy has kernels and uses them, once it is loaded."""
+    core = sys.modules.get("numpy._core._multiarray_umath") or sys.modules.get("numpy.core._multiarray_umath")
+    if (features := getattr(core, "__cpu_features__", None)) is None:
+        return None
+    return " ".join(name for name in getattr(core, "__cpu_dispatch__", ()) if features.get(name)) or "baseline"
 
 
 @functools.lru_cache(1)

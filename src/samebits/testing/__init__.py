@@ -11,7 +11,8 @@ def assert_deterministic(fn: Callable[..., object], *args: object, runs: int = 5
 
     Every op, watched value and saved array is compared, and so are the return value and the arrays that it
     changes in `args`. Each call gets its own deep copy of `args`. Nothing is seeded or reset between calls, so `fn`
-    must seed what it draws from.
+    must seed what it draws from. The calls share one hash seed, so a result that depends on the order of a set of
+    strings passes: `samebits check` finds that.
     """
     from samebits.testing._repeats import Repeats
 

@@ -11,11 +11,14 @@ if TYPE_CHECKING:
     from samebits.testing._repeats import Repeats
 
 _REPEATS: "pytest.StashKey[Repeats]" = pytest.StashKey()
+_REPEATED = "samebits_repeated"
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", "deterministic: run the test twice, and fail unless every op gives the same bits"
+        "markers",
+        "deterministic: run the test twice, and fail unless every op gives the same bits. "
+        "Both runs share a process, so a result that depends on PYTHONHASHSEED passes",
     )
 
 
@@ -36,9 +39,20 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
             vars(item).pop("_obj", None)
         second = runtestprotocol(item, log=False, nextitem=nextitem)
     for report in second if all(report.passed for report in first) else first:
+        # A report keeps its attributes on its way from a worker of pytest-xdist.
+        vars(report)[_REPEATED] = True
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
     return True
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """Say what the marked tests that passed have not shown."""
+    if any(getattr(report, _REPEATED, False) for report in terminalreporter.stats.get("passed", ())):
+        terminalreporter.write_line(
+            "samebits: a test marked deterministic runs twice in one process, which cannot show hash order "
+            "(the order of a set of strings). To check that too, run `samebits check -m pytest`."
+        )
 
 
 @pytest.hookimpl(wrapper=True)

@@ -61,6 +61,8 @@ class ReadingKind(str, Enum):
     CLOCK = "clock"
     # A directory's entries came in this order.
     LISTING = "listing"
+    # It had this many entries, and their sorted names had this hash.
+    ENTRIES = "entries"
     # The user's code made an `np.empty` array.
     MEMORY = "memory"
     # The user's code loaded a saved array or a checkpoint.
@@ -119,6 +121,8 @@ class Facts(TypedDict, total=False):
     environment: dict[str, object]
     # The user's own Python files that it loaded.
     files: list[str]
+    # A hash of what each of those held, in the same order.
+    file_hashes: list[int]
     # The number of ranks in its job.
     ranks: int | None
 

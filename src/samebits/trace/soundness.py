@@ -29,6 +29,14 @@ _REFERENCES = (
     ("steps", "stream", "streams"),
     ("readings", "stream", "streams"),
 )
+# The readings whose values the rules for causes look into.
+_VALUE_TYPES: dict[str, type | tuple[type, ...]] = {
+    format.ReadingKind.WORKER.value: str,
+    format.ReadingKind.FILE.value: str,
+    format.ReadingKind.CLOCK.value: (int, float),
+    format.ReadingKind.LISTING.value: list,
+    format.ReadingKind.ENTRIES.value: list,
+}
 _AT_THE_START = {
     "began": float,
     "command": str,
@@ -101,7 +109,8 @@ def _json_faults(connection: sqlite3.Connection) -> Iterator[str]:
     if connection.execute("SELECT 1 FROM steps WHERE length(sketch) % 8").fetchone():
         yield "a sketch of the weights is cut short"
     for kind, text in connection.execute("SELECT DISTINCT kind, value FROM readings"):
-        if not isinstance(json.loads(text), str) and kind in (format.ReadingKind.WORKER, format.ReadingKind.FILE):
+        value = json.loads(text)
+        if not isinstance(value, _VALUE_TYPES.get(kind, object)) or (kind in _VALUE_TYPES and value == []):
             yield f"a reading of a {kind} has the wrong type"
 
 

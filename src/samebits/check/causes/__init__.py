@@ -7,7 +7,18 @@ takes `Evidence` only reads the two traces, and one that takes `Experiments` may
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from samebits.check.causes import files, generators, kernels, memory, sets, suspects, system, unknown, workers
+from samebits.check.causes import (
+    files,
+    generators,
+    instruction_sets,
+    kernels,
+    memory,
+    sets,
+    suspects,
+    system,
+    unknown,
+    workers,
+)
 from samebits.check.evidence import Evidence
 from samebits.check.experiments import Experiments, GaveUp
 from samebits.check.result import Cause
@@ -21,6 +32,7 @@ _AT_THE_OP: tuple[Rule[Evidence], ...] = (
     memory.uninitialized_input,
     generators.unseeded_op,
     kernels.overwrite_with_duplicates,
+    instruction_sets.at_the_op,
     kernels.other_thread_count,
     kernels.race,
 )

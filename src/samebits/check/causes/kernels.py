@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from samebits.check import setups
 from samebits.check.cause_kinds import CauseKind
 from samebits.check.evidence import Evidence
 from samebits.check.experiments import Experiments
@@ -11,7 +12,9 @@ from samebits.trace.pins import Pin
 from samebits.trace.reader import Op, Reading
 
 # These are blamed even when an input was too large to hash.
-_KNOWN_RACES = {"aten.index_put", "aten.index_put_", "aten._index_put_impl_", "aten.put", "aten.put_"}
+KNOWN_RACES = {"aten.index_put", "aten.index_put_", "aten._index_put_impl_", "aten.put", "aten.put_"}
+# The settings that do not change what an op makes of its inputs.
+_OUTSIDE_OPS = ("samebits", "--fix seed", "PYTHONHASHSEED", "python")
 
 
 def overwrite_with_duplicates(evidence: Evidence) -> Cause | None:
@@ -64,13 +67,14 @@ def blame_kernel(evidence: Evidence, kernel: Reading) -> Cause:
 
 
 def unless_setups_differ(cause: Cause, differing_settings: Iterable[str]) -> Cause:
-    """The cause, but `unknown` in place of a race if two saved runs differ in a setting that may change the bits."""
-    others = [
-        name
-        for name in differing_settings
-        if "threads" not in name.lower() and name not in ("cores", "samebits", "--fix seed")
-    ]
-    if cause.kind is not CauseKind.RACY_KERNEL or not others:
+    """The cause, but `unknown` for one inside an op if two saved runs differ in another setting that may explain it."""
+    others = [name for name in differing_settings if not setups.is_about_threads(name) and name not in _OUTSIDE_OPS]
+    if cause.kind in (CauseKind.THREAD_COUNT, CauseKind.INSTRUCTION_SET):
+        # An earlier rule has weighed the kernels, and the system follows the CPU.
+        others = [name for name in others if not setups.is_about_kernels(name) and name != "system"]
+    elif cause.kind is not CauseKind.RACY_KERNEL:
+        return cause
+    if not others:
         return cause
     return Cause(CauseKind.UNKNOWN, None, f"The op had equal inputs, but the runs differ in {', '.join(others)}.")
 
@@ -80,6 +84,6 @@ def _ops_at_fault(evidence: Evidence) -> tuple[Op, Op] | None:
     if not (ops := evidence.same_op()) or not evidence.has_equal_inputs():
         return None
     op = ops[0]
-    if op.flags & OpFlag.RANDOM or (op.flags & OpFlag.UNVERIFIED and op.name not in _KNOWN_RACES):
+    if op.flags & OpFlag.RANDOM or (op.flags & OpFlag.UNVERIFIED and op.name not in KNOWN_RACES):
         return None
     return ops

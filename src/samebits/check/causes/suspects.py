@@ -1,13 +1,18 @@
 """The rules that choose among the sources of several families. The chosen source's own family then names the cause."""
 
+import re
 from collections.abc import Callable
 
-from samebits.check.causes import files, generators, kernels, memory, sets, system, workers
+from samebits.check import setups
+from samebits.check.causes import files, generators, instruction_sets, kernels, memory, sets, system, workers
 from samebits.check.evidence import Evidence
 from samebits.check.experiments import HASH_SEED, Experiments, Group
 from samebits.check.result import Cause
 from samebits.trace.format import ReadingKind
 from samebits.trace.reader import Reading
+
+# A line that keeps nothing of a listing's order.
+_SORTED = re.compile(r"\bsorted\((?!.*key=)|\blen\((list\()?[\w.]*(listdir|glob|iterdir)\(")
 
 # What names the cause, for each kind of reading that these rules may choose.
 _BLAME: dict[str, Callable[[Evidence, Reading], Cause]] = {
@@ -46,8 +51,23 @@ def at_a_differing_seed(evidence: Evidence) -> Cause | None:
 
 def only_suspect(evidence: Evidence) -> Cause | None:
     """One source alone may vary, and it is not the clock, which many scripts read only for their logs."""
-    suspects = _suspects(evidence)
+    suspects, traces = _suspects(evidence), (evidence.first, evidence.second)
+    if evidence.changed_folders() or setups.library_differences(*traces):
+        return None
+    # Kernels and listings differ between most machines, and seldom matter. An unseeded generator mostly does.
+    is_unseeded = any(suspect.kind in (ReadingKind.RNG, ReadingKind.DRAW) for suspect in suspects)
+    if not is_unseeded and setups.is_other_program(*traces):
+        return None
+    if not is_unseeded and setups.kernel_differences(*traces) and _is_of_floats(evidence):
+        is_alone = all(s.kind == ReadingKind.CLOCK for s in suspects) and not setups.thread_differences(*traces)
+        return instruction_sets.blame_kernels(evidence) if is_alone else None
     return _blame(evidence, suspects[0]) if len(suspects) == 1 and suspects[0].kind != ReadingKind.CLOCK else None
+
+
+def _is_of_floats(evidence: Evidence) -> bool:
+    """Whether the runs differ as rounding would make them: in an array of floats that has one shape."""
+    ops = evidence.same_op()
+    return ops is not None and ops[0].shape == ops[1].shape and ops[0].shape.startswith(("float", "bfloat", "complex"))
 
 
 def _groups_to_flip(experiments: Experiments, readings: dict[str, Reading]) -> list[Group]:
@@ -68,7 +88,7 @@ def _suspects(evidence: Evidence) -> list[Reading]:
     suspects += evidence.of_kind(ReadingKind.PIPELINE)[:1]
     if evidence.has_equal_inputs():
         suspects += evidence.of_kind(ReadingKind.KERNEL)[:1]
-    return suspects
+    return [s for s in suspects if not (s.kind == ReadingKind.LISTING and s.site and _SORTED.search(s.site.text))]
 
 
 def _blame(evidence: Evidence, reading: Reading) -> Cause:

@@ -1,6 +1,7 @@
 """The causes in what the system tells a process: `clock-or-pid`, and `unseeded-rng` for its random bytes."""
 
 import re
+from fractions import Fraction
 
 from samebits.check.cause_kinds import CauseKind
 from samebits.check.evidence import Evidence
@@ -11,6 +12,7 @@ from samebits.trace.pins import Pin
 from samebits.trace.reader import Reading
 
 _SECONDS_IN_A_DAY = 86_400
+_NAMES_A_SEED = re.compile(r"""(?i)seed["']?\]?\s*[=:](?!=)""")
 
 
 def flipped_value(experiments: Experiments) -> Cause | None:
@@ -34,6 +36,8 @@ def value_behind_a_seed(experiments: Experiments) -> Cause | None:
 
 def clock_or_pid_as_seed(evidence: Evidence, seed: Reading, sentence: str) -> Cause | None:
     """The cause of a differing seed, if its value or its line shows it to be the time or the process id."""
+    if reading := _reading_behind(evidence, seed):
+        return Cause(CauseKind.CLOCK_OR_PID, reading.site, f"This line reads {reading.what}(), which became a seed.")
     reads_date = seed.site is not None and re.search(r"\b(now|utcnow|today)\(", seed.site.text) is not None
     if _is_time_near(seed.value, evidence.first.about["began"]) or reads_date:
         return Cause(CauseKind.CLOCK_OR_PID, seed.site, sentence)
@@ -61,6 +65,23 @@ def blame_value(evidence: Evidence, reading: Reading) -> Cause:
     is_random = reading.kind == ReadingKind.SYSTEM and not _is_pid(reading)
     kind = CauseKind.UNSEEDED_RNG if is_random else CauseKind.CLOCK_OR_PID
     return Cause(kind, reading.site, f"This line reads {reading.what}(), and the result depends on it.")
+
+
+def _reading_behind(evidence: Evidence, seed: Reading) -> Reading | None:
+    """The clock reading that a seed came from, if its line or its value tells it from those of timers."""
+    clocks = [reading for reading in evidence.of_kind(ReadingKind.CLOCK) if reading.site and reading.time <= seed.time]
+    named = [r for r in clocks if r.site and (r.site == seed.site or _NAMES_A_SEED.search(r.site.text))]
+    alike = [reading for reading in clocks if _is_made_from(seed.value, reading)]
+    if named:
+        return named[-1]
+    return alike[-1] if len({reading.site for reading in alike}) == 1 else None
+
+
+def _is_made_from(seed: str, clock: Reading) -> bool:
+    """Whether a seed is a reading in any unit from seconds to nanoseconds, perhaps cut to 32 bits."""
+    seconds = Fraction(clock.value) / (10**9 if clock.what.endswith("_ns") else 1)
+    numbers = {int(clock.value * scale) for scale in (1, 1000, 10**6)} | {int(seconds), int(seconds * 1000)}
+    return seed in {str(clock.value), *(str(number % size) for number in numbers for size in (2**31, 2**32, 2**128))}
 
 
 def _is_pid(reading: Reading) -> bool:

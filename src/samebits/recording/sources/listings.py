@@ -9,7 +9,7 @@ from types import FrameType
 from samebits.base.user_line import line_outside_imports
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
-from samebits.trace.recorder import note
+from samebits.trace.recorder import digest_of, note
 
 _WHAT = "a directory listing"
 _MOST_NAMES = 200_000
@@ -18,7 +18,10 @@ _MOST_NAMES = 200_000
 def order(replay: Replay, names: Sequence[str | bytes], caller: FrameType | None) -> list[int]:
     """The positions of a directory's entries, in the order that the script is to see them."""
     positions, line = list(range(len(names))), line_outside_imports(caller)
-    if line is None or not 1 < len(names) <= _MOST_NAMES or _is_removing(caller):
+    if line is None or len(names) > _MOST_NAMES or _is_removing(caller):
+        return positions
+    note(ReadingKind.ENTRIES, _WHAT, line, [len(names), digest_of(repr(sorted(names)))], most=1000)
+    if len(names) < 2:
         return positions
     # An order is recorded as each entry's rank among the sorted names.
     by_rank = sorted(positions, key=names.__getitem__)
