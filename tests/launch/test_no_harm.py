@@ -161,6 +161,11 @@ def test_what_a_job_leaves_in_the_background_goes_on(project):
         eventually((project.folder / "uploaded").exists)
 
 
+def test_a_job_that_copies_its_folder_does_not_meet_the_growing_trace(project):
+    project.write("import os\nprint(next(os.walk('.'))[1], [name for name in os.listdir(b'.') if name < b'a'])")
+    assert project.samebits("record", "-o", "a.trace", "train.py").out == "[] []\n"
+
+
 def test_a_killed_record_leaves_what_it_had(project):
     with recording(project, "train.py") as process:
         process.send_signal(signal.SIGSTOP)

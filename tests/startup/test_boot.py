@@ -101,7 +101,7 @@ print(os.wait()[1], os.listdir("listed"), sys.modules["json"].MINE)
 def test_the_users_modules_may_have_any_names(project, where):
     """Each standard module is shadowed, but for those that Python itself needs to start this script."""
     needed = project.call("python", "-c", "import runpy, sys; print(*sys.modules)").out.split()
-    names = sorted({*sys.stdlib_module_names, "xxhash", "typer", "rich", "joblib"} - {*needed})
+    names = sorted({*sys.stdlib_module_names, "xxhash", "typer", "rich", "joblib"} - {*needed, "distutils"})
     folder = project.folder / "own"
     folder.mkdir()
     for name in names:

@@ -1,11 +1,14 @@
 """Finding the user's own line on a stack that is mostly libraries."""
 
+import linecache
 import os
 import sys
 import threading
 from collections.abc import Mapping
 from enum import Enum, auto
 from types import CodeType, FrameType
+
+from samebits.base import shadows
 
 Line = tuple[str, int]
 
@@ -62,6 +65,13 @@ def describe_user_line() -> str:
     # A backward pass on a GPU runs in a thread with no frames of theirs.
     line = user_line() or user_line(sys._current_frames().get(threading.main_thread().ident or 0))
     return f"{line[0]}:{line[1]}" if line else "an unknown line"
+
+
+def source_of(file: str, number: int | None) -> str:
+    """The text of a line of source, or nothing if it cannot be read."""
+    # From Python 3.13, `linecache` imports what it needs only now.
+    with shadows.ASIDE:
+        return linecache.getline(file, number or 0)
 
 
 def caller_outside(*packages: str) -> FrameType | None:

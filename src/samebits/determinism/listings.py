@@ -1,19 +1,51 @@
 """Hooks that let the order of a directory's entries be chosen."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
+from types import ModuleType
 from typing import AnyStr, Generic
 
 from samebits.base.patches import Patches
+from samebits.base.user_line import caller_outside
 from samebits.frameworks.protocols import Entropy
+
+# The classes in which `pathlib` keeps the two functions, on Python 3.10 and 3.13.
+_HOLDERS = (("pathlib", "_NormalAccessor"), ("glob", "_StringGlobber"))
+
+# Names that no listing shows: the folder of a growing trace, whose files come and go.
+hidden: set[str | bytes] = set()
 
 
 def install(patches: Patches, entropy: Entropy) -> None:
     """Make `os.listdir` and `os.scandir` give the order that `entropy` arranges."""
-    patches.stand_in(os, "listdir", partial(_listdir, entropy))
-    patches.stand_in(os, "scandir", partial(_scandir, entropy))
+    for name, wrapper in (("listdir", _listdir), ("scandir", _scandir)):
+        original = getattr(os, name)
+        patches.stand_in(os, name, partial(wrapper, entropy))
+        for holder in _holders_of(name, original):
+            patches.attribute(holder, name, getattr(os, name))
+
+
+def _holders_of(name: str, function: object) -> list[object]:
+    """Whatever has taken the function from `os` before now, as `from os import listdir` does."""
+    # A lazy module is not asked for anything, lest it load.
+    modules = {key: module for key, module in sys.modules.copy().items() if type(module) is ModuleType}
+    classes = [vars(modules[module]).get(kind) for module, kind in _HOLDERS if module in modules]
+    return [
+        *(kind for kind in classes if getattr(kind, name, None) is function),
+        *(
+            module
+            for key, module in modules.items()
+            if vars(module).get(name) is function and key.partition(".")[0] not in ("samebits", "posix")
+        ),
+    ]
+
+
+def _is_shown(name: str | bytes) -> bool:
+    # A folder cannot be removed with an entry left in it.
+    return name not in hidden or bool((caller := caller_outside()) and "rmtree" in caller.f_code.co_name)
 
 
 class Entries(Generic[AnyStr]):
@@ -41,7 +73,7 @@ class Entries(Generic[AnyStr]):
 def _listdir(
     entropy: Entropy, listdir: Callable[..., list[AnyStr]], /, *args: object, **kwargs: object
 ) -> list[AnyStr]:
-    names = listdir(*args, **kwargs)
+    names = list(filter(_is_shown, listdir(*args, **kwargs)))
     return entropy.arranged(names, names)
 
 
@@ -53,5 +85,5 @@ def _scandir(
     **kwargs: object,
 ) -> Entries[AnyStr]:
     with scandir(*args, **kwargs) as found:
-        entries = list(found)
+        entries = [entry for entry in found if _is_shown(entry.name)]
     return Entries(entropy.arranged(entries, [entry.name for entry in entries]))

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from contextlib import closing, suppress
+from pathlib import Path
 
 from samebits.base.errors import UsageError
 from samebits.launch import trace_file
@@ -35,7 +36,10 @@ class SavedTrace:
         """Make the hidden folder, and raise UsageError if anything but a trace or an empty file is at the path."""
         _check_replaceable(path)
         try:
-            return cls(path, tempfile.mkdtemp(prefix=".samebits-", dir=os.path.dirname(os.path.abspath(path))))
+            folder = tempfile.mkdtemp(prefix=".samebits-", dir=os.path.dirname(os.path.abspath(path)))
+            # A job may refuse to start from a repository that has changes.
+            Path(folder, ".gitignore").write_text("*")
+            return cls(path, folder)
         except OSError as error:
             raise UsageError(f"cannot write the trace {path}: {error.strerror}") from None
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from samebits.base import shadows
 from samebits.base.patches import Patches
-from samebits.determinism import entropy, switch
+from samebits.determinism import entropy, listings, switch
 from samebits.processes import lineage, plan
 
 _has_booted = False
@@ -50,6 +50,8 @@ def _carry_out(inherited: plan.Plan) -> None:
     if inherited.trace:
         from samebits.recording import process
 
+        folder = os.path.basename(os.path.dirname(inherited.trace))
+        listings.hidden.update((folder, os.fsencode(folder)))
         process.record(inherited, inherited.trace, patches)
 
 

@@ -1,7 +1,6 @@
 """Writes one process's part of a trace, in batches, so that memory stays flat."""
 
 import json
-import linecache
 import os
 import sqlite3
 import sys
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple, cast
 
 from xxhash import xxh3_64_intdigest
 
-from samebits.base.user_line import Line
+from samebits.base.user_line import Line, source_of
 from samebits.trace import batches, format, later, marks
 from samebits.trace.format import STEP_OP, TASK_OP, Ending, Facts, OpFlag, ReadingKind, failure_marker
 from samebits.trace.later import Digest
@@ -272,7 +271,7 @@ class Recorder:
         if line not in self.ids:
             file, number = line
             self.ids[line] = digest_of(f"{number}:{file}") >> 16
-            text = linecache.getline(file, number or 0).strip()[:500]
+            text = source_of(file, number).strip()[:500]
             self.pending["sites"].append((self.ids[line], _storable(file), number, _storable(text)))
         return self.ids[line]
 

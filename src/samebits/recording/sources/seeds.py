@@ -1,7 +1,6 @@
 """Seeds: notes those that the script gives, and supplies one that can be replayed wherever it gives none."""
 
 import hashlib
-import linecache
 import random
 import re
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from types import FrameType, ModuleType
 from typing import TypeVar
 
 from samebits.base.patches import Patches
-from samebits.base.user_line import file_of, is_users, line_outside_imports, user_line
+from samebits.base.user_line import file_of, is_users, line_outside_imports, source_of, user_line
 from samebits.determinism import entropy, libraries, seeding
 from samebits.determinism.global_generators import SELF_SEEDING
 from samebits.recording.sources import draws
@@ -88,6 +87,6 @@ def _whoever_gave_no_seed(frame: FrameType | None) -> FrameType | None:
 
 def _passes_on_none(frame: FrameType) -> bool:
     """Whether a frame's line has, as an argument, one of its own parameters that is None."""
-    code, text = frame.f_code, linecache.getline(file_of(frame), frame.f_lineno)
+    code, text = frame.f_code, source_of(file_of(frame), frame.f_lineno)
     parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     return any(frame.f_locals.get(name, 0) is None and re.search(rf"[(=,] ?{name}[),]", text) for name in parameters)
