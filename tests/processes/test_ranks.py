@@ -1,5 +1,6 @@
 """Ranks get seeds of their own, whatever has started them."""
 
+import numpy as np
 import pytest
 
 from samebits.processes import ranks
@@ -64,3 +65,30 @@ def test_ranks_are_matched_by_number_and_not_by_which_began_first(project):
         script = f"for rank in {order}; do SLURM_PROCID=$rank python train.py; done"
         project.samebits("record", "-o", name, "--", "sh", "-c", script)
     project.reporting("diff", "a", "b").assert_identical()
+
+
+def test_a_ray_worker_gets_its_seeds_when_it_is_told_its_rank(project):
+    """As with Ray, the workers inherit one name, and set `RANK` themselves after their imports."""
+    (project.folder / "ray/_private/workers").mkdir(parents=True)
+    project.write("def connect(): pass", "ray/_private/worker.py")
+    project.write(
+        """
+        import os, random, sys, numpy.random
+        numpy.random.seed(7) if sys.argv[1] == "2" else None
+        os.environ["RANK"] = sys.argv[1]
+        first = random.random()
+        os.environ["RANK"] = sys.argv[1]
+        print(first, random.random(), numpy.random.default_rng().random(), numpy.random.rand())
+        """,
+        "ray/_private/workers/default_worker.py",
+    )
+    project.write("""
+        import os, sys, ray._private.worker
+        ray._private.worker.connect()
+        os.system(f"for rank in {sys.argv[1]}; do python ray/_private/workers/default_worker.py $rank; done")
+    """)
+    first, second = (project.samebits("run", "train.py", order) for order in ("0 1 2", "1 0"))
+    assert second.out.splitlines() == first.out.splitlines()[1::-1]
+    assert len(set(first.out.split())) == 12
+    assert float(first.out.split()[-1]) == np.random.RandomState(7).rand()
+    assert first.err.count("Other tasks and actors may draw the same numbers") == 1

@@ -156,6 +156,14 @@ def adopt_inherited_name() -> None:
     become(Identity(ranks.name_with_rank(text.removesuffix(_DAEMON_MARK), os.environ), text.endswith(_DAEMON_MARK)))
 
 
+def rename(name: str) -> None:
+    """Give a running process and its calling thread another name, and number the thread's children from 0 again."""
+    global _process
+    _process = _process._replace(name=name)
+    _thread.name = name
+    _thread.children.clear()
+
+
 def become(identity: Identity) -> None:
     """Give a new process and its calling thread their name, and tell `on_new_process`."""
     global _process

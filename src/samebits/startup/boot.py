@@ -8,8 +8,10 @@ from typing import Any
 
 from samebits.base import shadows
 from samebits.base.patches import Patches
-from samebits.determinism import entropy, listings, switch
+from samebits.determinism import entropy, listings, ray_ranks, switch
 from samebits.processes import lineage, plan
+
+_HASHES_VARY = "samebits: Python ignores PYTHONHASHSEED under -I and -E, so the order of a set of strings may vary"
 
 _has_booted = False
 
@@ -42,11 +44,10 @@ def _carry_out(inherited: plan.Plan) -> None:
     entropy.install(patches)
     switch.start_with(inherited)
     patches.on_import("multiprocessing.spawn", lambda module: patches.wrap(module, "prepare", _prepare_spawned))
-    if inherited.seed is not None and sys.flags.ignore_environment and lineage.process_name() == "main":
-        print(
-            "samebits: Python ignores PYTHONHASHSEED under -I and -E, so the order of a set of strings may still vary",
-            file=sys.stderr,
-        )
+    if inherited.seed is not None:
+        ray_ranks.install(patches)
+        if sys.flags.ignore_environment and lineage.process_name() == "main":
+            print(_HASHES_VARY, file=sys.stderr)
     if inherited.trace:
         from samebits.recording import process
 
