@@ -7,13 +7,14 @@ from command_line import quick_but
 
 # The folder, the log and the table are left by each run too, and change nothing.
 PRELUDE = """
-import glob, importlib.metadata, json, os, pathlib, pickle, random, shutil, sqlite3
+import glob, importlib.metadata, json, os, pathlib, pickle, random, sqlite3, time
 import numpy as np
 import samebits
 
 random.seed(0)
 importlib.metadata.version("numpy")
 os.makedirs("out", exist_ok=True)
+os.mkdir(f"out/{time.time_ns()}")
 with open("out/log", "a") as log:
     print("started", file=log)
 if not os.path.exists("out/table"):

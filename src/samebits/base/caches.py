@@ -32,6 +32,11 @@ def is_cache(path: str) -> bool:
     return any(part.startswith(_COMPILED) for part in parts)
 
 
+def is_system_file(path: str) -> bool:
+    """Whether a path is one that the kernel makes up, whose times are those at which it was first asked for."""
+    return path.startswith(("/dev/", "/proc/", "/sys/")) and not path.startswith("/dev/shm/")
+
+
 def is_compiled(path: str) -> bool:
     """Whether a path is in the cache of Python or of a compiler, which never changes what a script computes."""
     folders = tuple(filter(None, map(os.environ.get, ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"))))

@@ -219,6 +219,9 @@ class StandIn:
         return self._samebits_route.wrapper(self.__wrapped__, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
+        # Dynamo looks at the arguments of `__init__`, before there is anything to ask.
+        if name == "__wrapped__":
+            raise AttributeError(name)
         return getattr(self.__wrapped__, name)
 
     @property  # type: ignore[misc]

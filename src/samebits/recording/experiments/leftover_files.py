@@ -11,16 +11,15 @@ from contextlib import suppress
 from enum import Enum, auto
 from functools import cached_property
 
-from samebits.base.caches import is_cache, is_compiled
+from samebits.base.caches import is_cache, is_compiled, is_system_file
 from samebits.base.patches import unpatched
 from samebits.base.user_line import Line
-from samebits.recording.sources.folders import MADE
+from samebits.recording.sources.folders import MADE, free_folders
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind, source_name
 from samebits.trace.pins import Leftovers, LeftoverUse, Pin
 from samebits.trace.recorder import note
 
-_NO_FILES = ("/dev/", "/proc/", "/sys/")
 _lstat, _mkdir = unpatched(os.lstat), unpatched(os.mkdir)
 
 
@@ -47,6 +46,7 @@ class LeftoverView:
         self._ours = os.path.dirname(replay.plan.trace) + os.sep
         self._twins = f"{replay.plan.trace}-twins"
         self.pin = Leftovers(replay.plan.pins[Pin.FILES.value]) if replay.is_pinned(Pin.FILES) else None
+        self._free, self._dated = free_folders(replay)
         # The leftovers that this process has met, and whether each is shown as absent.
         self._is_absent: dict[str, bool] = {}
 
@@ -61,7 +61,9 @@ class LeftoverView:
             # Python looks through the script's folder for modules and packages, which is no use of what it finds.
             if line is None and access is Access.LOOK:
                 return None
-            self._is_absent[path] = self._meet(path, _use_of(access, is_folder), line)
+            # The run that is repeated did not find a folder there, and neither did the other.
+            is_new = path in self._dated or (access is Access.CREATE and path in self._free)
+            self._is_absent[path] = is_new or self._meet(path, _use_of(access, is_folder), line)
         if self.pin is None:
             return None
         twin, writes = self._twins + path, access not in (Access.LOOK, Access.READ)
@@ -82,7 +84,7 @@ class LeftoverView:
         return isinstance(path, str) and path.startswith(self._twins)
 
     def _is_leftover(self, path: str, status: os.stat_result | None) -> bool:
-        if status is None or (path.startswith(_NO_FILES) and not path.startswith("/dev/shm/")):
+        if status is None or is_system_file(path):
             return False
         began, ended = self._replay.earlier_span
         if status.st_ctime_ns < began or is_compiled(path):

@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from samebits.base.caches import is_cache, is_compiled
+from samebits.base.caches import is_cache, is_compiled, is_system_file
 from samebits.base.patches import Patches
 from samebits.base.user_line import caller_outside, line_outside_imports
 from samebits.recording.sources.replay import Replay
@@ -47,5 +47,7 @@ def _note_reads(first_began: int, this_began: int) -> None:
 
 
 def _note_read(path: str) -> None:
-    if not (is_compiled(path) or path.endswith(".lock")) and (line := line_outside_imports(caller_outside())):
+    if is_compiled(path) or is_system_file(path) or path.endswith(".lock"):
+        return
+    if line := line_outside_imports(caller_outside()):
         note(ReadingKind.FILE, (LeftoverUse.CACHE if is_cache(path) else LeftoverUse.READ).value, line, path, most=3)

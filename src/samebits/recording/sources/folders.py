@@ -23,13 +23,13 @@ _DATED = re.compile(r"\d{6}|\d\d\D\d\d\D\d\d")
 
 
 def install(patches: Patches, replay: Replay) -> None:
-    free, dated = _free_folders(replay)
+    free, dated = free_folders(replay)
     patches.stand_in(os, "mkdir", partial(_make, free))
     if dated:
         patches.stand_in(os, "stat", partial(_look, free, dated))
 
 
-def _free_folders(replay: Replay) -> tuple[set[str], set[str]]:
+def free_folders(replay: Replay) -> tuple[set[str], set[str]]:
     """The folders that an experiment may make again, and those of them that are named by the time.
 
     A folder that the second run found taken is a leftover, which a rerun must find too.
