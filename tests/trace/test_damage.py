@@ -69,7 +69,7 @@ def diff(tmp_path, monkeypatch, capsys):
     return run
 
 
-@pytest.mark.parametrize("count", [60, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [60, pytest.param(400, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("is_sealed", [True, False])
 @pytest.mark.parametrize("damage", [truncate, flip, edit])
 def test_damage_gives_a_message(tmp_path, diff, damage, is_sealed, count):

@@ -14,6 +14,8 @@ from samebits.trace import format
 # The key in `run` that holds a checksum for each table. An older trace, or that of a killed run, has none.
 CHECKSUMS = "checksums"
 _PRIME = 2**31 - 1
+# It stands for null in a sum, so it must be a value that no edit is likely to leave.
+_FOR_NULL = 1_327_217_885
 _ROWS_AT_A_TIME = 4096
 
 # Every trace has these tables. An older one lacks those that came later, whose columns may all be null.
@@ -148,7 +150,7 @@ def _checksum(connection: sqlite3.Connection, table: str) -> str:
     if table == "ops":
         # SQLite sums this table, which holds only integers, several times as fast as Python could read it.
         columns = enumerate(_columns(connection, table), 1)
-        row = " + ".join(f'ifnull("{name}" % {_PRIME}, -1) * {number}' for number, name in columns)
+        row = " + ".join(f'ifnull("{name}" % {_PRIME}, {_FOR_NULL}) * {number}' for number, name in columns)
         sql = f"SELECT sum(({row}) % {_PRIME} * (position % 1021 + 1) % {_PRIME}) FROM ops"
         return f"{connection.execute(sql).fetchone()[0] or 0:x}"
     digest = xxh3_64()
