@@ -13,7 +13,7 @@ from samebits.trace import format
 
 # The key in `run` that holds a checksum for each table. An older trace, or that of a killed run, has none.
 CHECKSUMS = "checksums"
-_PRIME = 2**31 - 1
+_PRIME = 2_038_074_743
 # It stands for null in a sum, so it must be a value that no edit is likely to leave.
 _FOR_NULL = 1_327_217_885
 _ROWS_AT_A_TIME = 4096
