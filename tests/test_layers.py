@@ -20,6 +20,7 @@ LAYERS = [
     "arrays",
     "ops tfops",
     "trace",
+    "outputs",
     "frameworks",
     "distributed",
     "processes",

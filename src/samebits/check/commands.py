@@ -5,16 +5,19 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from samebits.base.threads import usable_cores
 from samebits.check import causes, doubts, hash_seeds, later_clock, machines
+from samebits.check.bookkeeping import Bookkeeper
 from samebits.check.causes import kernels
 from samebits.check.early_stop import EarlyStop
 from samebits.check.evidence import Evidence
 from samebits.check.experiments import Experiments
+from samebits.check.output_findings import RunOutputs
 from samebits.check.result import Factor, Result, Verdict
 from samebits.check.setups import setup_of
-from samebits.check.verdict import judge
+from samebits.check.verdict import judge, judge_saved
 from samebits.check.weights import weight_distances
 from samebits.launch.plans import Options, new_hash_seed, new_plan, poison_of_run
 from samebits.launch.runs import Launcher, Run
@@ -24,7 +27,9 @@ from samebits.trace.reader import Trace
 _FILE_CLOCK_TICK = 10_000_000
 
 
-def check(launcher: Launcher, options: Options, runs: int, vary: Sequence[Factor], full: bool) -> Result:
+def check(
+    launcher: Launcher, options: Options, runs: int, vary: Sequence[Factor], full: bool, ignore: Sequence[str] = ()
+) -> Result:
     """Run the target `runs` times, and once more for each factor, until a run differs from the first.
 
     Plain reruns come first, so that a difference in a varied run is known to come from what was varied.
@@ -32,14 +37,14 @@ def check(launcher: Launcher, options: Options, runs: int, vary: Sequence[Factor
     began = time.time_ns()
     plan = replace(new_plan(options, poison_of_run(1)), schedule=1, sketches=full, notes_sets=options.seed is None)
     first = launcher.run("run 1", plan, options.threads, new_hash_seed())
-    if not any(stream.length for stream in first.trace.streams().values()) or first.trace.is_incomplete():
-        reason, output = doubts.about_run(first.trace, "run 1"), _output_if_failed(first)
+    if doubts.has_nothing(first.trace, first.outputs) or first.trace.is_incomplete() or _failed_at_once(first):
+        reason, output = doubts.about_run(first.trace, "run 1", first.outputs), _output_if_failed(first)
         return Result(
             Verdict.INCONCLUSIVE, launcher.target.text, runs=1, varied=list(vary), reason=reason, output=output
         )
 
     later_clock.outwait_seeds(first.trace)
-    doubtful = None
+    bookkeeper, doubtful = Bookkeeper(launcher, first, ignore), None
     plain_reruns: list[Factor | None] = [None for _ in range(runs - 1)]
     for number, factor in enumerate([*plain_reruns, *vary], 2):
         plan = replace(
@@ -53,21 +58,30 @@ def check(launcher: Launcher, options: Options, runs: int, vary: Sequence[Factor
         threads = _other_thread_count(first) if factor is Factor.THREADS else options.threads
         hash_seed = hash_seeds.reordering_seed(first) if number == 2 else new_hash_seed()
         later = launcher.run(f"run {number}", plan, threads, hash_seed, None if full else EarlyStop(first.trace))
-        result = judge(first.trace, later.trace, ("run 1", f"run {number}"))
+        outputs = (
+            first.outputs
+            and later.outputs
+            and RunOutputs(first.outputs, later.outputs, partial(bookkeeper.settle, later))
+        )
+        result = judge(first.trace, later.trace, ("run 1", f"run {number}"), outputs)
         result.runs, result.varied = number, list(vary)
         result.output = _output_if_failed(first) or _output_if_failed(later)
         if full:
             result.weights = weight_distances(first.trace, later.trace)
         if result.divergence:
-            experiments = Experiments(launcher, first, later, result.divergence)
+            experiments = Experiments(launcher, first, later, result.divergence, bookkeeper)
             result.differs_with = factor
-            result.cause = causes.find_by_experiment(experiments)
-            result.divergence = experiments.traced_back(result.cause)
+            result.divergence, result.cause = causes.at_first_line(experiments, causes.find_by_experiment(experiments))
             return result
         if result.reason and doubtful is None:
             doubtful = result
     result.environment = {}
     return replace(doubtful or result, runs=result.runs)
+
+
+def _failed_at_once(run: Run) -> bool:
+    """Whether a run failed before its first op. What it printed until then is not worth a second run."""
+    return doubts.failure(run.trace) is not None and doubts.has_nothing(run.trace, None)
 
 
 def _output_if_failed(run: Run) -> str:
@@ -80,19 +94,19 @@ def _other_thread_count(first: Run) -> int:
     return 2 if str(used) == "1" else 1
 
 
-def diff(first: str, second: str) -> Result:
+def diff(first: str, second: str, ignore: Sequence[str] = ()) -> Result:
     """Compare two saved traces, or two folders that each hold one trace from every machine of a run."""
     if not (os.path.isdir(first) or os.path.isdir(second)):
-        return _diff_files(first, second)
+        return _diff_files(first, second, ignore)
     pairs, missing = machines.paired_traces(first, second)
-    return machines.combined([_diff_files(*pair) for pair in pairs], missing)
+    return machines.combined([_diff_files(*pair, ignore) for pair in pairs], missing)
 
 
-def _diff_files(first_path: str, second_path: str) -> Result:
+def _diff_files(first_path: str, second_path: str, ignore: Sequence[str]) -> Result:
     with closing(Trace(first_path)) as first, closing(Trace(second_path)) as second:
         first.verify()
         second.verify()
-        result = judge(first, second, (first_path, second_path))
+        result = judge_saved(first, second, ignore)
         result.weights = weight_distances(first, second)
         if result.divergence:
             evidence = Evidence(first, second, result.divergence)

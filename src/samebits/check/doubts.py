@@ -3,6 +3,7 @@
 import signal
 
 from samebits.check.alignment import Alignment
+from samebits.outputs.output import Outputs
 from samebits.trace.format import STEP_OP, Ending, OpFlag
 from samebits.trace.reader import Trace
 
@@ -18,9 +19,9 @@ def failure(trace: Trace) -> str | None:
     return f"exit code {status}" if status > 0 else f"signal {-status} ({signal.strsignal(-status)})"
 
 
-def about_run(trace: Trace, label: str) -> str | None:
+def about_run(trace: Trace, label: str, outputs: Outputs | None = None) -> str | None:
     """Why this trace proves nothing, whatever it is compared with."""
-    return _unfinished_run(trace, label) or _unfinished_process(trace, label) or _too_little_seen(trace)
+    return _unfinished_run(trace, label) or _unfinished_process(trace, label) or _too_little_seen(trace, outputs)
 
 
 def about_both(first: Trace, second: Trace, alignment: Alignment) -> str | None:
@@ -60,11 +61,20 @@ def _unfinished_process(trace: Trace, label: str) -> str | None:
     return None
 
 
-def _too_little_seen(trace: Trace) -> str | None:
+def has_nothing(trace: Trace, outputs: Outputs | None) -> bool:
+    """Whether a run shows no op, and gave out nothing at all."""
+    return not any(stream.length for stream in trace.streams().values()) and not (outputs and outputs.has_any)
+
+
+def _too_little_seen(trace: Trace, outputs: Outputs | None) -> str | None:
     processes = trace.processes().values()
     untraced = sorted({name for process in processes for name in process.facts.get("untraced", ())})
-    if not untraced and not any(stream.length for stream in trace.streams().values()):
-        return f"nothing was observed: the target ran no op of a framework, and saved or left no NumPy array. {_WATCH}"
+    if not untraced and has_nothing(trace, outputs):
+        return f"nothing was observed: the target ran no op of a framework, and gave out no result. {_WATCH}"
+    if not processes:
+        return "nothing was observed inside the target: it started no Python process that has samebits"
+    if outputs and outputs.unreadable:
+        return f"{outputs.unreadable[0]}. Pass it to --ignore if it is no result"
     if untraced and not any(name == STEP_OP or name.startswith("watch(") for name in trace.op_names(OpFlag.OBSERVED)):
         return f"the target uses {' and '.join(untraced)}, whose ops cannot be traced. {_WATCH}"
     not_finite = [why for process in processes for why in process.facts.get("not_finite", ())]

@@ -10,10 +10,15 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+from samebits.check import first_line
+from samebits.check.bookkeeping import Bookkeeper
 from samebits.check.evidence import Evidence
+from samebits.check.first_line import FirstLine
 from samebits.check.result import Divergence
 from samebits.check.set_lines import lines_using_sets
 from samebits.launch.runs import Launcher, Run
+from samebits.outputs.comparison import Difference
+from samebits.outputs.notes import Note
 from samebits.trace.format import ReadingKind
 from samebits.trace.pins import Pin
 from samebits.trace.reader import Trace
@@ -49,7 +54,9 @@ class Flip(NamedTuple):
 class Experiments(Evidence):
     """The evidence of two runs, with the means to gather more by running the target again."""
 
-    def __init__(self, launcher: Launcher, first: Run, second: Run, divergence: Divergence) -> None:
+    def __init__(
+        self, launcher: Launcher, first: Run, second: Run, divergence: Divergence, bookkeeper: Bookkeeper
+    ) -> None:
         super().__init__(first.trace, second.trace, divergence)
         self.first_run, self.second_run, self._launcher = first, second, launcher
         self._near = divergence.position + 1
@@ -57,6 +64,15 @@ class Experiments(Evidence):
         self._far = 2 * self._near + 500
         self._deadline = time.monotonic() + _MOST_SECONDS
         self._count = 0
+        self._bookkeeper = bookkeeper
+        # Where an output differs, how each run went there. The next run overwrites its files.
+        self._outcomes: dict[str, Outcome] = {}
+        if divergence.difference:
+            self._outcomes[first.trace.path] = self._outcome_from([], first.trace)
+            self._outcomes[second.trace.path] = self._outcome_from(bookkeeper.settled.differences, second.trace)
+        # The sources whose flip was found to change the run, and the pin that it was found under.
+        self._decisive: tuple[Group, Pin | None] = (), None
+        self._first_lines: dict[tuple[Group, Pin | None], FirstLine | None] = {}
 
     @property
     def is_fixed(self) -> bool:
@@ -79,6 +95,13 @@ class Experiments(Evidence):
 
         `variant` picks which behaviour `pin` is forced to. Addresses are pinned in every rerun.
         """
+        run = self._run(flipped, pin, variant)
+        if self.divergence.difference:
+            self._outcomes[run.trace.path] = self._outcome_from(self._bookkeeper.compare(run).differences, run.trace)
+        return self.outcome_of(run.trace)
+
+    def _run(self, flipped: Group, pin: Pin | None, variant: int = 0, like: Run | None = None) -> Run:
+        """Make one rerun. One that follows every line is given the run whose thread count it is to be `like`."""
         first, started = self.first_run, time.monotonic()
         self._count += 1
         pins = {Pin.ADDRESS.value: 0}
@@ -91,24 +114,64 @@ class Experiments(Evidence):
             other=self.second.path,
             flipped=flipped,
             pins=pins,
-            probes=self.probes,
+            probes={} if like else self.probes,
+            follows_lines=like is not None,
+            notes_sets=False,
         )
 
         def has_gone_far_enough(trace: Trace) -> bool:
             if time.monotonic() > min(self._deadline, started + 30 + 5 * first.seconds):
                 raise GaveUp
-            return self._length_in(trace) >= self._far
+            return not self.divergence.difference and self._length_in(trace) >= self._far
 
         hash_seed = (self.second_run if HASH_SEED in flipped else first).hash_seed
         title = f"finding the cause, rerun {self._count}"
-        trace = self._launcher.run(title, plan, first.threads, hash_seed, has_gone_far_enough).trace
+        run = self._launcher.run(title, plan, (like or first).threads, hash_seed, has_gone_far_enough)
+        trace = run.trace
         has_crashed = trace.about.get("status") and not trace.about["stopped"] and not self.first.about.get("status")
         # A rerun that crashed early says nothing, though two such would agree.
-        if has_crashed and self._length_in(trace) < self._near:
+        if has_crashed and (self.divergence.difference or self._length_in(trace) < self._near):
             raise GaveUp
-        return self.outcome_of(trace)
+        return run
+
+    def _outcome_from(self, differences: list[Difference], trace: Trace) -> Outcome:
+        """How a run went in the output that differs, from its differences with the first run."""
+        shown = self.divergence.difference
+        assert shown is not None
+        there = [
+            found.mismatch
+            for found in differences
+            if found.output.title == shown.output.title
+            and (not found.mismatch.claim or found.mismatch.pattern == shown.mismatch.pattern)
+        ]
+        far = [(mismatch.line, mismatch.token, mismatch.values[1]) for mismatch in there]
+        near = [place for place in far if place[0] <= shown.mismatch.line or shown.is_of_whole]
+        return Outcome(hash(tuple(near)), hash(tuple(far)), trace)
+
+    def first_line(self) -> FirstLine | None:
+        """The first of the user's lines whose result differs, between two reruns that follow every line.
+
+        They differ only in the source that was found to be decisive, if one was, or in their thread counts.
+        """
+        if self._decisive not in self._first_lines:
+            self._first_lines[self._decisive] = None
+            (group, pin), op = self._decisive, self.divergence.op
+            ours = self._run((), pin, like=self.first_run).capture.notes[Note.LINE]
+            # A race may go the same way twice.
+            for _ in range(1 if group else 3):
+                theirs = self._run(group, pin, like=self.second_run).capture.notes[Note.LINE]
+                if found := first_line.find(ours, theirs, op.site, op.name):
+                    self._first_lines[self._decisive] = found
+                    break
+        return self._first_lines[self._decisive]
+
+    def is_in_pool_or_thread(self, writer: str) -> bool:
+        """Whether a task or a thread of this name runs beside other threads that the script started."""
+        return writer != "main" and any(worker.what == "thread" for worker in self.of_kind(ReadingKind.WORKER))
 
     def outcome_of(self, trace: Trace) -> Outcome:
+        if trace.path in self._outcomes:
+            return self._outcomes[trace.path]
         near = far = 0
         for count, result in enumerate(trace.results(trace.streams().get(self.divergence.stream), 0, self._far), 1):
             far = hash((far, result))
@@ -155,6 +218,8 @@ class Experiments(Evidence):
             is_confirmed = self.rerun(pin=pin).far == unflipped.far and self.rerun(group, pin).far == outcome.far
         else:
             is_confirmed = matches_second or self.rerun(group, pin).near == outcome.near
+        if is_confirmed:
+            self._decisive = group, pin
         return Flip(group, outcome) if is_confirmed else None
 
     def _length_in(self, trace: Trace) -> int:

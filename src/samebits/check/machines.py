@@ -67,6 +67,7 @@ def combined(results: list[Result], missing: list[int]) -> Result:
     whole = replace(
         results[0],
         ops_compared=sum(result.ops_compared for result in results),
+        outputs_compared=sum(result.outputs_compared for result in results),
         unseen=[text for text in unseen if text != OTHER_RANKS],
         warnings=[text for result in results for text in result.warnings],
     )

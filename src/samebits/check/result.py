@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from samebits.check.cause_kinds import CauseKind
+from samebits.outputs.comparison import Difference
 from samebits.trace.format import OpFlag
 from samebits.trace.reader import Op, Site
 
@@ -50,6 +51,10 @@ class Divergence:
     stream: str
     position: int
     rank: int | None = None
+    # Where no op differs but an output does: how. The two ops then stand for the output.
+    difference: Difference | None = None
+    # The library that the line calls, if that is known and no op says so.
+    library: str | None = None
 
     def both_have(self, flag: OpFlag) -> bool:
         """Whether each run has an op here, with this flag."""
@@ -98,6 +103,8 @@ class Result:
     fixed: bool = False
     ops_compared: int = 0
     steps_compared: int = 0
+    # How many of those `ops_compared` are outputs: standard output, files and variables.
+    outputs_compared: int = 0
     varied: list[Factor] = field(default_factory=list)
     # What was varied in the run that differed, after plain reruns had agreed.
     differs_with: Factor | None = None
@@ -107,6 +114,8 @@ class Result:
     reason: str | None = None
     output: str = ""
     compared: list[str] = field(default_factory=list)
+    # What differs, or was not compared, and is taken for bookkeeping.
+    set_aside: list[str] = field(default_factory=list)
     unseen: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # Each setting that differs, with its value in each run.

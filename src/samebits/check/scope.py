@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from samebits.check import doubts, machines
 from samebits.check.alignment import Alignment
+from samebits.outputs.output import VALUE_PREFIX
 from samebits.trace.format import STEP_OP, OpFlag, ReadingKind
 from samebits.trace.pins import LeftoverUse
 from samebits.trace.reader import Trace
@@ -23,19 +24,20 @@ _COMPILED_CALLS = ("torch.compile", "tf.function", "jax.")
 
 
 def compared(trace: Trace) -> list[str]:
-    """The kinds of result that the trace holds."""
+    """The kinds of result that the trace holds, besides the run's outputs."""
     observed = trace.op_names(OpFlag.OBSERVED)
     prefixes = {name.partition(".")[0] for name in set(trace.op_names()) - set(observed)}
     found = []
     if frameworks := sorted({_FRAMEWORKS.get(prefix, "PyTorch") for prefix in prefixes}):
         found.append(f"the results of every {' and '.join(frameworks)} op")
+    observed = [name for name in observed if not (trace.hides_main_arrays and name.startswith(VALUE_PREFIX))]
     return found + [text for text, starts in _OBSERVED.items() if any(name.startswith(starts) for name in observed)]
 
 
-def unseen(trace: Trace, alignment: Alignment) -> list[str]:
+def unseen(trace: Trace, alignment: Alignment, has_outputs: bool) -> list[str]:
     """The parts of the run that were not compared."""
     processes = trace.processes().values()
-    found = ["NumPy and Python values that reach none of those"]
+    found = ["standard error" if has_outputs else "NumPy and Python values that reach none of those"]
     if any(name.startswith(_COMPILED_CALLS) for name in trace.op_names()):
         found.append("the inside of compiled calls")
     found += sorted({f"the ops of {name}" for process in processes for name in process.facts.get("untraced", ())})

@@ -8,7 +8,7 @@ from samebits.base.errors import UsageError
 from samebits.check import commands
 from samebits.check.result import Factor, Result, Verdict
 from samebits.cli.files import check_reports
-from samebits.cli.options import Fix, Html, Json, Seed, Steps, Threads, seed_to_fix_with
+from samebits.cli.options import Fix, Html, Ignore, Json, Seed, Steps, Threads, seed_to_fix_with
 from samebits.cli.output import deliver
 from samebits.cli.progress import progress_line
 from samebits.launch.plans import Options
@@ -29,17 +29,18 @@ def check(
     full: Annotated[
         bool, typer.Option("--full", help="Go on past the first difference, and compare the weights.")
     ] = False,
+    ignore: Ignore = None,
     json: Json = None,
     html: Html = None,
 ) -> None:
-    """Run the target twice and compare every op. Exits with 0 (identical), 1 (diverged) or 2 (inconclusive)."""
+    """Compare the ops and outputs of two runs. Exits with 0 (identical), 1 (diverged) or 2 (inconclusive)."""
     options = Options(seed_to_fix_with(fix, seed), threads, steps)
     factors = _factors_named(vary)
     target = Target.parse(context.obj)
     check_reports(json, html, inputs=target.argv)
     try:
         with progress_line() as progress, Launcher(target, progress) as launcher:
-            result = commands.check(launcher, options, runs, factors, full)
+            result = commands.check(launcher, options, runs, factors, full, ignore or ())
     except KeyboardInterrupt:
         result = Result(Verdict.INCONCLUSIVE, target.text, varied=factors, reason="the check was interrupted")
     except (UsageError, OSError) as error:

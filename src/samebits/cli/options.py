@@ -12,11 +12,15 @@ Fix = Annotated[bool, typer.Option("--fix", help="Run as `samebits run` does.")]
 Seed = Annotated[int | None, typer.Option(min=0, max=2**64 - 1, metavar="N", help="The seed, 0 unless given.")]
 Threads = Annotated[int | None, typer.Option(min=1, max=4096, metavar="N", help="Use this many threads.")]
 Steps = Annotated[int | None, typer.Option(min=1, metavar="N", help="End each run after this many optimizer steps.")]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATTERN", help="Leave out a path, a variable or `stdout`. It may be repeated."),
+]
 Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write a JSON report.")]
 Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Write an HTML report.")]
 
 # The options that take the next word as their value, in the commands that have a target.
-_WITH_VALUES = {"--seed", "--threads", "--steps", "--runs", "--vary", "--json", "--html", "-o", "--output"}
+_WITH_VALUES = {"--seed", "--threads", "--steps", "--runs", "--vary", "--ignore", "--json", "--html", "-o", "--output"}
 
 
 def split_off_target(words: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -8,19 +8,22 @@ import sys
 import time
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from functools import partial
 from typing import NoReturn
 
 from samebits.base.errors import UsageError
 from samebits.launch import trace_file
+from samebits.launch.capture.capture import Capture
 from samebits.launch.plans import Options, new_hash_seed, new_plan, random_poison
 from samebits.launch.saved_trace import SavedTrace
 from samebits.launch.signals import Relay
 from samebits.launch.supervisor import Supervisor, cannot_start, supervising, wait
 from samebits.launch.target import Target
 from samebits.launch.variables import environment_for
+from samebits.outputs import stored
 from samebits.processes import unreached
 from samebits.processes.plan import Plan
-from samebits.trace import soundness
+from samebits.trace import format, soundness
 from samebits.trace.reader import Trace
 
 _SECONDS_TO_SAVE = 300
@@ -47,11 +50,14 @@ def record(target: Target, options: Options, path: str) -> int:
         saved = SavedTrace.beside(path)
         exits.callback(saved.remove_folder)
         supervisor = exits.enter_context(supervising(if_killed=saved.rescue_command()))
-        plan = replace(new_plan(options, random_poison()), trace=saved.growing, sketches=True)
+        capture = Capture(supervisor.folder, "job", recorded=True)
+        plan = new_plan(options, random_poison())
+        plan = replace(plan, trace=saved.growing, sketches=True, notes=capture.notes_folder, is_saved=True)
         trace_file.begin(target, plan, options.threads)
         trace = exits.enter_context(closing(Trace(saved.growing)))
         unreached.warn(foreseen := trace.about["unseen"])
-        process = supervisor.start(target, environment_for(plan, options.threads, new_hash_seed()), new_session=False)
+        environment = environment_for(plan, options.threads, new_hash_seed())
+        process = capture.start(partial(supervisor.start, target, environment, False))
         relay.begin(process)
         stopped = _wait_out(process, trace, saved)
         if process.returncode and -process.returncode in relay.received:
@@ -60,9 +66,11 @@ def record(target: Target, options: Options, path: str) -> int:
             supervisor.end(process, None)
         else:
             supervisor.release()
+        capture.close()
         stopped |= bool(_ASKING_TO_STOP & (relay.received - relay.ignored))
         trace_file.conclude(trace, process.returncode, stopped)
         unreached.warn([] if foreseen else trace.about["unseen"])
+        _add_outputs(trace, capture)
         return _save(trace, saved, process.returncode)
 
 
@@ -85,6 +93,15 @@ def _let_others_save(supervisor: Supervisor, signals: set[int]) -> None:
     deadline = time.monotonic() + _SECONDS_TO_SAVE
     while supervisor.left_in_our_group() and time.monotonic() < deadline:
         time.sleep(0.1)
+
+
+def _add_outputs(trace: Trace, capture: Capture) -> None:
+    try:
+        stored.save(trace.path, capture.outputs(trace))
+    except (OSError, UsageError, sqlite3.Error) as error:
+        trace_file.give_up(trace, error)
+        with suppress(sqlite3.Error):
+            format.describe(trace.path, incomplete=True)
 
 
 def _save(trace: Trace, saved: SavedTrace, status: int) -> int:

@@ -1,4 +1,4 @@
-"""Makes the runs of a check: each in a fresh process, with a temporary trace and its output in a log."""
+"""Makes the runs of a check: each in a fresh process, with a temporary trace and with its outputs captured."""
 
 import os
 import time
@@ -8,10 +8,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from samebits.launch import trace_file
+from samebits.launch.capture import contents
+from samebits.launch.capture.capture import Capture
 from samebits.launch.inputs import Inputs, refuse_named_pipes
 from samebits.launch.supervisor import supervising, wait
 from samebits.launch.target import Target
-from samebits.launch.variables import environment_for
+from samebits.launch.variables import environment_for, variables_for_pins
+from samebits.outputs.masks import Masker
+from samebits.outputs.output import Outputs
 from samebits.processes.plan import Plan
 from samebits.trace.reader import StreamInfo, Trace
 
@@ -27,13 +31,18 @@ class Run:
     threads: int | None
     hash_seed: int
     seconds: float
+    # The file that holds its standard error.
     log: str
+    capture: Capture
+    # None if it was stopped for having gone far enough. Only the first run's contents outlast the next run.
+    outputs: Outputs | None
 
     def last_output(self) -> str:
-        """The last few lines that the target printed."""
+        """The last few lines that the target printed, with its errors at the end."""
         with open(self.log, "rb") as file:
             file.seek(max(os.path.getsize(self.log) - _LAST_BYTES, 0))
-            return "\n".join(file.read().decode(errors="replace").splitlines()[-_LAST_LINES:])
+            parts = (part.decode(errors="replace").splitlines() for part in (self.capture.last_printed, file.read()))
+            return "\n".join([line for part in parts for line in part][-_LAST_LINES:])
 
 
 class Launcher:
@@ -59,20 +68,28 @@ class Launcher:
         """Run the target to its end, or until `stop` says so."""
         self._count += 1
         path = os.path.join(self._supervisor.folder, f"{self._count}.trace")
-        plan, log, started = replace(plan, trace=path), f"{path}.log", time.monotonic()
+        capture = Capture(self._supervisor.folder, str(self._count), recorded=False)
+        plan, log, started = replace(plan, trace=path, notes=capture.notes_folder), f"{path}.log", time.monotonic()
         trace_file.begin(self.target, plan, threads)
-        environment = environment_for(plan, threads, hash_seed)
+        environment = environment_for(plan, threads, hash_seed) | variables_for_pins(plan.pins)
         trace = self._open.enter_context(closing(Trace(path)))
         with open(log, "wb") as output, self._inputs.from_the_beginning():
-            process = self._supervisor.start(self.target, environment, new_session=True, output=output)
+            process = capture.start(partial(self._supervisor.start, self.target, environment, True, stderr=output))
         self._supervisor.guard(process.pid)
         try:
             stopped = wait(process, trace, partial(self._show_progress, title), stop)
         finally:
             self._supervisor.end(process, process.pid)
+            capture.close()
         self._inputs.check()
         trace_file.conclude(trace, process.returncode, stopped)
-        return Run(trace, plan, threads, hash_seed, time.monotonic() - started, log)
+        seconds, outputs = time.monotonic() - started, None
+        if not stopped or trace.about.get("limited") or plan.follows_lines:
+            self._progress(f"{title}: reading its outputs")
+            outputs = capture.outputs(trace)
+            if self._count == 1:
+                outputs.items = contents.kept(outputs.items, capture.folder, Masker(outputs.circumstances))
+        return Run(trace, plan, threads, hash_seed, seconds, log, capture, outputs)
 
     def _show_progress(self, title: str, streams: Collection[StreamInfo]) -> None:
         ops, steps = sum(stream.length for stream in streams), max((stream.steps for stream in streams), default=0)

@@ -34,15 +34,16 @@ class Supervisor:
         target: Target,
         environment: Mapping[str, str],
         new_session: bool,
-        output: IO[bytes] | None = None,
+        stdout: int,
+        stderr: IO[bytes] | None = None,
     ) -> subprocess.Popen[bytes]:
-        """Start the target. It inherits the descriptors that we did, but for an `output` that is given."""
+        """Start the target. It inherits the descriptors that we did, but for those that are given."""
         try:
             return subprocess.Popen(
                 target.argv,
                 env={**environment, reaper.TOKEN_VARIABLE: self.folder},
-                stdout=output,
-                stderr=output,
+                stdout=stdout,
+                stderr=stderr,
                 start_new_session=new_session,
                 close_fds=False,
             )

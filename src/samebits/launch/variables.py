@@ -5,6 +5,9 @@ import os
 from samebits.base.threads import variables_for
 from samebits.processes import lineage, ranks
 from samebits.processes.plan import Plan
+from samebits.trace.pins import Pin
+
+_LIBRARY_THREADS = ("NUMBA_NUM_THREADS", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS", "OMP_THREAD_LIMIT")
 
 
 def environment_for(plan: Plan, threads: int | None, hash_seed: int | None = None) -> dict[str, str]:
@@ -20,3 +23,14 @@ def environment_for(plan: Plan, threads: int | None, hash_seed: int | None = Non
     if hash_seed is not None and environment.get("PYTHONHASHSEED", "") in ("", "random"):
         environment["PYTHONHASHSEED"] = str(hash_seed)
     return environment
+
+
+def variables_for_pins(pins: dict[str, int]) -> dict[str, str]:
+    """The variables that carry out those of an experiment's pins that compiled code must know from its start."""
+    variables: dict[str, str] = {}
+    if Pin.SERIAL.value in pins:
+        variables |= variables_for(1) | dict.fromkeys(_LIBRARY_THREADS, "1")
+    if (variant := pins.get(Pin.MEMORY.value)) is not None:
+        # glibc fills each block that it hands out, but for those that a thread has cached.
+        variables |= {"MALLOC_PERTURB_": str(0xC0 + variant), "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    return variables

@@ -32,6 +32,9 @@ class Plan:
     notes_sets: bool = False
     # The sources that are shown a later clock, each with the time that it is to give first.
     later_clocks: dict[str, float] = field(default_factory=dict)
+    # The folder for notes on what leaves the process, and whether the trace is one that the user keeps.
+    notes: str | None = None
+    is_saved: bool = False
     # When the check's first run began and this one did, in nanoseconds, to tell files that earlier runs wrote.
     earlier_runs: tuple[int, int] | None = None
 
@@ -43,6 +46,12 @@ class Plan:
     pins: dict[str, int] = field(default_factory=dict)
     # Lines whose effect on the script's variables is recorded, by file: see recording/experiments/probes.py.
     probes: dict[str, list[int]] = field(default_factory=dict)
+    # Whether the effect of every line of the user's is noted: see recording/experiments/line_effects.py.
+    follows_lines: bool = False
+    # Whether workers are watched for the files that they write to.
+    finds_writers: bool = False
+    # The times between the clock readings that are replayed are multiplied by this.
+    stretch: int = 1
 
     def variables(self, environment: Mapping[str, str]) -> dict[str, str]:
         """What to add to `environment` so that a Python process started with it carries out this plan."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from samebits.base.patches import Patches
-from samebits.recording import outputs
+from samebits.recording.outputs.process_outputs import ProcessOutputs
 from samebits.recording.threads import Threads
 from samebits.trace.format import Ending
 from samebits.trace.recorder import Recorder, Stream
@@ -19,9 +19,10 @@ _SECONDS_TO_UNWIND = 5
 class Endings:
     """The hooks on each way out of a recorded process. With `most_steps`, a thread that takes so many ends it."""
 
-    def __init__(self, recorder: Recorder, threads: Threads, most_steps: int | None) -> None:
+    def __init__(self, recorder: Recorder, threads: Threads, outputs: ProcessOutputs, most_steps: int | None) -> None:
+        self._outputs = outputs
         self._recorder, self._threads, self._most_steps = recorder, threads, most_steps
-        self._unhooked_exit = os._exit
+        self._unhooked_exit, self._pid = os._exit, os.getpid()
 
     def install(self, patches: Patches) -> None:
         self._recorder.after_step = self._end_at_step_limit
@@ -52,6 +53,7 @@ class Endings:
         for output in (sys.stdout, sys.stderr):
             with suppress(Exception):
                 output.flush()
+        self._outputs.flush()
         self._unhooked_exit(0)
 
     def _flush_and_send(self, send: Callable[..., None], *args: object) -> None:
@@ -62,10 +64,14 @@ class Endings:
 
     def _exit_with(self, exit: Callable[[int], None], status: int) -> None:
         self._recorder.failed = status != 0
+        # A forked child always ends in this way, and its variables are its parent's.
+        if os.getpid() == self._pid and threading.current_thread() is threading.main_thread():
+            self._add_results()
         self._finish_and_call(exit, status)
 
     def _finish_and_call(self, leave: Callable[..., None], /, *args: object, **kwargs: object) -> None:
         """Finish the trace, and then call a function that ends or replaces the process with no exit hooks."""
+        self._outputs.flush()
         self._recorder.finish()
         try:
             leave(*args, **kwargs)
@@ -74,12 +80,15 @@ class Endings:
             self._recorder.ending = None
 
     def _at_exit(self) -> None:
-        """Add what the script left in `__main__`, and finish the trace."""
+        self._recorder.failed = hasattr(sys, "last_value")
+        self._add_results()
+        self._outputs.flush()
+        self._recorder.finish()
+
+    def _add_results(self) -> None:
+        """Add what the script has left in `__main__`."""
         recorder, stream = self._recorder, self._threads.leave_tracers()
-        recorder.failed = hasattr(sys, "last_value")
         # A worker's globals are its parent's, and those of a script that failed are half made.
         if stream and not (recorder.ending or recorder.failed or "--multiprocessing-fork" in sys.orig_argv):
-            # Beside a training loop, NumPy arrays are inputs, which the ops show, or logs of such things as times.
-            outputs.observe_main(stream, numpy_too=not recorder.trains)
+            self._outputs.add_main(stream)
             self._threads.tracers.finish()
-        recorder.finish()

@@ -8,9 +8,10 @@ from functools import partial
 from samebits.base.patches import Patches
 from samebits.processes import lineage, unreached
 from samebits.processes.plan import Plan
-from samebits.recording import outputs, python_facts
+from samebits.recording import python_facts
 from samebits.recording.endings import Endings
 from samebits.recording.experiments import pins, probes
+from samebits.recording.outputs.process_outputs import ProcessOutputs
 from samebits.recording.sources import registry
 from samebits.recording.threads import Threads
 from samebits.trace.recorder import Recorder, current
@@ -23,13 +24,14 @@ def record(plan: Plan, path: str, patches: Patches) -> None:
     recorder.describers.append(python_facts.describe)
     threads = Threads(recorder, patches)
     threads.install()
-    Endings(recorder, threads, plan.steps).install(patches)
+    process_outputs = ProcessOutputs(plan, recorder)
+    Endings(recorder, threads, process_outputs, plan.steps).install(patches)
     _follow_children(recorder, threads)
 
     # The actions on one import run in the order that they were added, so a framework's tracer comes before its hooks.
     threads.tracers.start()
     registry.install(plan, patches)
-    outputs.hook_saves(patches)
+    process_outputs.install(patches)
     pins.install(plan.pins, patches)
     probes.install(plan.probes)
 

@@ -18,6 +18,8 @@ def render(result: Result) -> str:
         "weights": _weights(result.weights[-1]) if result.weights else None,
         "environment": {name: list(values) for name, values in result.environment.items()},
         "warnings": result.warnings,
+        "set_aside": result.set_aside,
+        "not_seen": result.unseen,
     }
     return json.dumps(report, indent=2) + "\n"
 
@@ -29,6 +31,7 @@ def _divergence(result: Result, divergence: Divergence) -> dict[str, object]:
         **_place(result, divergence.op.site),
         "step": divergence.op.step,
         "rank": None if divergence.was_received else divergence.rank,
+        "library": divergence.library,
         "cause": cause.kind.label,
         "origin": _place(result, cause.origin) if cause.origin else None,
         "evidence": cause.evidence,

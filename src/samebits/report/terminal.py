@@ -31,6 +31,8 @@ def _rows(result: Result) -> Iterator[_Row]:
         yield from _divergence_rows(result, result.divergence)
     elif result.verdict is Verdict.IDENTICAL:
         yield "compared", plain_text("; ".join(result.compared))
+        if result.set_aside:
+            yield "set aside", plain_text("; ".join(result.set_aside))
         yield "not seen", plain_text("; ".join(result.unseen))
     if weights := wording.weights(result):
         yield "weights", plain_text(weights)
@@ -47,7 +49,9 @@ def _divergence_rows(result: Result, divergence: Divergence) -> Iterator[_Row]:
     cause = result.cause
     if divergence.op.site:
         yield "line", _source_line(result, divergence.op.site)
-    yield "op", plain_text(wording.what_differs(divergence))
+    if divergence.library:
+        yield "calls", plain_text(divergence.library)
+    yield "output" if divergence.difference else "op", plain_text(wording.what_differs(divergence))
     yield "", _table_of_ops(result, divergence)
     yield "cause", Text.assemble((cause.kind.label, "bold"), plain_text(f". {cause.evidence}".rstrip()))
     if cause.origin and cause.origin != divergence.op.site:
@@ -64,7 +68,8 @@ def _source_line(result: Result, site: Site) -> Text:
 def _table_of_ops(result: Result, divergence: Divergence) -> Table:
     columns = side_by_side.columns(result, divergence)
     table = Table.grid(padding=(0, 2))
-    table.add_row(*(plain_text(column.heading, "dim") for column in columns))
+    if any(column.heading for column in columns):
+        table.add_row(*(plain_text(column.heading, "dim") for column in columns))
     for run in (0, 1):
         table.add_row(*(plain_text(column.cells[run], "red" if column.differs else "") for column in columns))
     return table

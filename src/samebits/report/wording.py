@@ -1,8 +1,11 @@
 """The sentences that every view of a result shares."""
 
 import os
+import shlex
 
+from samebits.check.cause_kinds import CauseKind
 from samebits.check.result import Divergence, Factor, Result
+from samebits.outputs.output import VALUE_PREFIX
 from samebits.trace.format import OpFlag
 from samebits.trace.reader import Site
 
@@ -23,18 +26,24 @@ def place(result: Result, site: Site) -> str:
 
 def headline(result: Result) -> str:
     """The words that follow the verdict."""
-    if divergence := result.divergence:
+    ops = result.ops_compared - result.outputs_compared
+    if (divergence := result.divergence) and divergence.difference:
+        return f"in {divergence.op.name}" + (f", after {_count(ops, 'equal op')}" if ops else "")
+    if divergence:
         return f"at step {divergence.op.step}{_where(divergence)}, after {_count(result.ops_compared, 'equal op')}"
     if result.reason:
         return result.reason
-    steps = f" and {_count(result.steps_compared, 'step')}" if result.steps_compared else ""
+    counts = {"op": ops, "step": result.steps_compared, "output": result.outputs_compared}
+    *others, last = [_count(number, thing) for thing, number in counts.items() if number] or ["0 ops"]
     varied = f", also with {' and with '.join(_VARIED[factor] for factor in result.varied)}" if result.varied else ""
-    return f"{result.runs} runs agree on {_count(result.ops_compared, 'op')}{steps}{varied}"
+    return f"{result.runs} runs agree on {', '.join(others) + ' and ' if others else ''}{last}{varied}"
 
 
 def what_differs(divergence: Divergence) -> str:
     """The op's name, or how the runs' paths part."""
     a, b = divergence.first, divergence.second
+    if divergence.difference:
+        return divergence.op.name
     if a is None or b is None:
         return f"only one run goes on to {divergence.op.name}"
     if a.name != b.name:
@@ -55,6 +64,9 @@ def advice(result: Result) -> str:
         return "Put each run's traces from all machines in a folder, and diff the two folders."
     if result.cause.advice:
         return result.cause.advice
+    if result.cause.kind is CauseKind.UNKNOWN and result.divergence and result.divergence.difference:
+        name = shlex.quote(result.divergence.difference.output.name.removeprefix(VALUE_PREFIX))
+        return f"Look at what this line reads. If the output is no result, pass --ignore {name}."
     return result.cause.kind.advice_when_fixed if result.fixed else result.cause.kind.advice
 
 

@@ -13,6 +13,10 @@ class Pin(Enum):
     PIPELINE = "pipeline"
     KERNELS = "kernels"
     SYSTEM = "system"
+    # Every pool has one thread.
+    SERIAL = "serial"
+    # What the C library's fresh memory holds.
+    MEMORY = "memory"
 
 
 class Leftovers(IntFlag):

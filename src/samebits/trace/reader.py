@@ -118,6 +118,8 @@ class Trace:
 
     def __init__(self, path: str) -> None:
         self.path = path
+        # Whether each stream ends before the arrays left in `__main__`, as they are compared among the outputs.
+        self.hides_main_arrays = False
         try:
             if not is_trace(path):
                 raise UsageError(f"{path} is not a samebits trace")
@@ -183,6 +185,10 @@ class Trace:
         )
         processes, seen, found = self.processes(), Counter[str](), {}
         for id, name, daemon, pooled, process, length, steps in rows:
+            if length and self.hides_main_arrays:
+                sql = """SELECT position + 1 FROM ops JOIN labels ON labels.id = op
+                         WHERE stream = ? AND text NOT GLOB '__main__.*' ORDER BY position DESC LIMIT 1"""
+                length = next((end for (end,) in self.query(sql, id)), 0)
             if length:
                 seen[name] += 1
                 key = name if seen[name] == 1 else f"{name}#{seen[name]}"

@@ -90,7 +90,7 @@ class Stream:
         self.id = 0
         self.position = self.step = 0
         self._latest: Digest = 0
-        self._pooled = False
+        self.is_pooled = False
         self._readings: Counter[tuple[ReadingKind, str, Line | None]] = Counter()
 
     def add(
@@ -158,8 +158,8 @@ class Stream:
 
     def join_pool(self) -> None:
         """Mark this thread as one that takes whatever work comes next, as its siblings do."""
-        if not self._pooled:
-            self._pooled = True
+        if not self.is_pooled:
+            self.is_pooled = True
             if self.id:
                 self._register()
 
@@ -193,7 +193,7 @@ class Stream:
     def _register(self) -> int:
         """Queue this stream's own row, and return its id."""
         self.id = self.id or _new_id()
-        row = self.id, self.recorder.id, _storable(self.name), self.daemon, self._pooled
+        row = self.id, self.recorder.id, _storable(self.name), self.daemon, self.is_pooled
         self.recorder.pending["streams"].append(row)
         return self.id
 
@@ -296,7 +296,7 @@ class Recorder:
                     self._write(_settled(taken))
             # A device that has failed gives no more hashes.
             except (sqlite3.Error, OSError, RuntimeError) as error:
-                self._give_up(error)
+                self.give_up(error)
             finally:
                 self._flushing = False
             for table, batch in taken.items():
@@ -309,7 +309,7 @@ class Recorder:
             return True
         return bool(self.ending and (self._has_written or self.failed or self.unseen))
 
-    def _give_up(self, error: Exception) -> None:
+    def give_up(self, error: Exception) -> None:
         """Stop writing, and mark the trace as incomplete. The script goes on."""
         self._broken = True
         if self._writer is not None:

@@ -5,13 +5,16 @@ takes `Evidence` only reads the two traces, and one that takes `Experiments` may
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TypeVar
 
+from samebits.check.cause_kinds import CauseKind
 from samebits.check.causes import (
     files,
     generators,
     instruction_sets,
     kernels,
+    libraries,
     memory,
     sets,
     suspects,
@@ -21,7 +24,8 @@ from samebits.check.causes import (
 )
 from samebits.check.evidence import Evidence
 from samebits.check.experiments import Experiments, GaveUp
-from samebits.check.result import Cause
+from samebits.check.result import Cause, Divergence
+from samebits.trace.format import STEP_OP, OpFlag
 
 _Known = TypeVar("_Known", bound=Evidence)
 Rule = Callable[[_Known], Cause | None]
@@ -66,8 +70,16 @@ _BY_EXPERIMENT: tuple[Rule[Experiments], ...] = (
     # What is left, when replaying and pinning all that can be has left the runs apart.
     generators.unseeded_in_pool,
     workers.shared_queue,
+    libraries.native_order,
+    libraries.threads_inside,
+    libraries.uninitialized_result,
+    libraries.library_call,
     workers.race,
 )
+
+
+# These are found by following every line, and their reports name the library.
+_WANTING_A_LINE = (CauseKind.NATIVE_ORDER, CauseKind.LIBRARY_CALL)
 
 
 def find_in_traces(evidence: Evidence) -> Cause:
@@ -88,3 +100,23 @@ def _first_found(rules: Iterable[Rule[_Known]], known: _Known) -> Cause:
         if cause := rule(known):
             return cause
     return unknown.with_suspects(known)
+
+
+def at_first_line(experiments: Experiments, cause: Cause) -> tuple[Divergence, Cause]:
+    """The divergence and its cause, moved to the first line whose result differs if no op shows that line."""
+    divergence = experiments.traced_back(cause)
+    is_value = divergence.both_have(OpFlag.OBSERVED) and divergence.op.name != STEP_OP
+    if cause.kind is CauseKind.LEFTOVER_FILE or not (is_value or cause.kind in _WANTING_A_LINE or cause.origin is None):
+        return divergence, cause
+    try:
+        line = experiments.first_line()
+    except (GaveUp, KeyboardInterrupt):
+        line = None
+    if line is None:
+        return divergence, cause
+    if cause.origin is None or cause.kind is CauseKind.THREAD_COUNT:
+        cause = replace(cause, origin=line.site)
+    if is_value:
+        first, second = (op and op._replace(site=line.site) for op in (divergence.first, divergence.second))
+        divergence = replace(divergence, first=first, second=second)
+    return replace(divergence, library=line.library if is_value or cause.origin == line.site else None), cause

@@ -46,6 +46,7 @@ def varied_thread_count(experiments: Experiments) -> Cause | None:
     if experiments.first_run.threads == experiments.second_run.threads:
         return None
     sentence = "Reruns agree, and a run with another thread count does not."
+    # Where no op is at fault, the line is found by following every line.
     return Cause(CauseKind.THREAD_COUNT, experiments.divergence.op.site, sentence)
 
 

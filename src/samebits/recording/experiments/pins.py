@@ -26,11 +26,21 @@ ADDRESS_NOTE = "_samebits_address"
 
 
 def install(pins: dict[str, int], patches: Patches) -> None:
-    """Apply the pins on addresses and on kernels. Any other pin is applied by the source that it names."""
+    """Apply the pins on addresses, pools and kernels. Any other pin is applied by the source that it names."""
     if Pin.ADDRESS.value in pins:
         _pin_addresses(pins[Pin.ADDRESS.value], patches)
+    if Pin.SERIAL.value in pins:
+        patches.on_import("multiprocessing.pool", lambda pools: patches.wrap(pools.ThreadPool, "__init__", _of_one))
+        patches.on_import(
+            "concurrent.futures.thread", lambda pools: patches.wrap(pools.ThreadPoolExecutor, "__init__", _of_one)
+        )
     if Pin.KERNELS.value in pins and not switch.is_enabled():
         switch.enable_determinism(on_nondeterministic="warn")
+
+
+def _of_one(make: Callable[..., None], pool: object, /, *args: object, **kwargs: object) -> None:
+    """Make a pool of threads with one thread, however many were asked for."""
+    make(pool, 1, *args[1:], **{key: value for key, value in kwargs.items() if key not in ("processes", "max_workers")})
 
 
 def _pin_addresses(salt: int, patches: Patches) -> None:

@@ -1,13 +1,17 @@
-"""Adds arrays that were found among a script's values to its trace."""
+"""Hashes the arrays that were found among a script's values."""
 
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from samebits.base.user_line import Line
+from samebits.outputs.values import Arrays
 from samebits.recording import tracers
+from samebits.recording.sources import uninitialized
+from samebits.trace import later
+from samebits.trace.later import Digest
 from samebits.trace.marks import observe
-from samebits.trace.recorder import Stream
+from samebits.trace.recorder import MASK, Recorder, Stream
 
 if TYPE_CHECKING:
     from samebits.kernels.codes import Buffer
@@ -30,6 +34,43 @@ def observe_all(stream: Stream, found: Iterable[tuple[str, object]], line: Line 
             observe(stream, what, array, line, is_result)
         except (TypeError, ValueError, RuntimeError):
             stream.recorder.unseen.add(f"{what}, which cannot be read")
+
+
+class ArrayReader(Arrays):
+    """Reads a traced process's arrays: without their poison, and a framework's as its tracer does."""
+
+    def __init__(self, recorder: Recorder, wants_finite: bool) -> None:
+        # Whether a NumPy array that holds no finite number makes equal bits prove nothing.
+        self._wants_finite = wants_finite
+        self._recorder = recorder
+
+    def prepared(self, path: str, array: Any) -> Any:
+        from samebits.arrays.nested import is_degenerate
+
+        if (initialized := uninitialized.without_poison(array)) is not array:
+            self._recorder.unseen.add("the elements of np.empty arrays that were never written")
+        # Nearly every array begins with a number, which saves a pass over it.
+        may_be_nan = self._wants_finite and array.size and array.dtype.kind in "fc" and array.flat[0] != array.flat[0]
+        if may_be_nan and is_degenerate(initialized, infinite_too=False):
+            self._recorder.not_finite[path] = f"{path} holds no finite number"
+        return initialized
+
+    def digest(self, path: str, array: Any) -> int:
+        if is_numpy(array):
+            return super().digest(path, array)
+        catcher = _Catcher(self._recorder, "", daemon=False)
+        observe_all(catcher, [(path, array)], None, is_result=False)
+        later.settle()
+        return later.value_of(catcher.digest) & MASK
+
+
+class _Catcher(Stream):
+    """Takes the hash that a tracer would add to a stream."""
+
+    digest: Digest = 0
+
+    def add(self, op: str, outputs: Digest, /, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+        self.digest = outputs
 
 
 def is_numpy(array: object) -> TypeGuard["Buffer"]:

@@ -17,18 +17,25 @@ from samebits.trace.format import ReadingKind
 from samebits.trace.recorder import current, note
 
 _Result = TypeVar("_Result")
+# The names of the value and of the file, in `pickle.dump`, `joblib.dump` and `torch.save`.
+_DUMP_KEYWORDS = ("obj", "value", "file", "filename", "f")
+# It is given a path, or an open file.
+_IsCompared = Callable[[object], bool]
 
 
-def hook_saves(patches: Patches) -> None:
-    """Hook the functions that save and load arrays, each as soon as its module is imported."""
+def hook_saves(patches: Patches, is_compared: _IsCompared = lambda file: False) -> None:
+    """Hook the functions that save and load arrays, each as soon as its module is imported.
+
+    What goes to a file that `is_compared` by itself stays out of the trace, where no bookkeeping can be set aside.
+    """
 
     def hook_numpy(numpy: ModuleType) -> None:
         for name in ("save", "savez", "savez_compressed", "savetxt"):
-            patches.stand_in(numpy, name, partial(_save, name))
+            patches.stand_in(numpy, name, partial(_save, is_compared, name))
         patches.stand_in(numpy, "load", _load)
 
     def hook_pickler(name: str, module: ModuleType, numpy_too: bool) -> None:
-        patches.stand_in(module, name, partial(_dump, f"{module.__name__}.{name}", numpy_too))
+        patches.stand_in(module, name, partial(_dump, is_compared, f"{module.__name__}.{name}", numpy_too))
         patches.stand_in(module, "load", _load)
 
     patches.on_import("numpy", hook_numpy)
@@ -40,9 +47,11 @@ def hook_saves(patches: Patches) -> None:
             patches.on_import(framework.name, partial(hook_pickler, framework.save_function, numpy_too=False))
 
 
-def _save(name: str, save: Callable[..., None], /, *args: object, **kwargs: object) -> None:
+def _save(is_compared: _IsCompared, name: str, save: Callable[..., None], /, *args: object, **kwargs: object) -> None:
     """Call one of NumPy's functions that save, and add what it saved to the trace."""
     save(*args, **kwargs)
+    if is_compared(args[0] if args else kwargs.get("file", kwargs.get("fname"))):
+        return
     if not (current.stream and (line := line_outside_imports(caller_outside()))):
         return
     from samebits.arrays.nested import ArraySearch
@@ -62,14 +71,23 @@ def _saved_values(name: str, args: Sequence[object], kwargs: Mapping[str, object
     return [args[1] if len(args) > 1 else kwargs.get("arr", kwargs.get("X"))]
 
 
-def _dump(what: str, numpy_too: bool, dump: Callable[..., _Result], /, *args: object, **kwargs: object) -> _Result:
+def _dump(
+    is_compared: _IsCompared,
+    what: str,
+    numpy_too: bool,
+    dump: Callable[..., _Result],
+    /,
+    *args: object,
+    **kwargs: object,
+) -> _Result:
     """Call a function that pickles its first argument, and add the arrays inside that to the trace."""
     result = dump(*args, **kwargs)
     # What a library pickles is mostly its own cache, which only the first run writes.
-    if current.stream and args and (line := users_line(stand_in_caller())) and "numpy" in sys.modules:
+    value, file = [*args, *(kwargs[key] for key in _DUMP_KEYWORDS if key in kwargs), None, None][:2]
+    if current.stream and not is_compared(file) and (line := users_line(stand_in_caller())) and "numpy" in sys.modules:
         from samebits.arrays.nested import ArraySearch
 
-        found = ((what, array) for _, array in ArraySearch().arrays(args[0]) if numpy_too or not is_numpy(array))
+        found = ((what, array) for _, array in ArraySearch().arrays(value) if numpy_too or not is_numpy(array))
         observe_all(current.stream, found, line)
     return result
 

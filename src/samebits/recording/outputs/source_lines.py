@@ -47,6 +47,14 @@ def assignment_lines(scope: ast.AST, before: float = float("inf")) -> dict[str, 
     return lines
 
 
+def imported_names(module: ast.Module) -> dict[str, str]:
+    """The names that `from ... import` gives a module and no line assigns to, each with the module that it is from."""
+    assigned = assignment_lines(module)
+    imports = (node for node in own_nodes(module) if isinstance(node, ast.ImportFrom))
+    found = {alias.asname or alias.name: node.module or "" for node in imports for alias in node.names}
+    return {name: source for name, source in found.items() if name not in assigned}
+
+
 def ignored_names(module: ast.Module) -> set[str]:
     """The variables whose last assignment, whole or by index, is under `with samebits.ignore()`."""
     names, last = set(), assignment_lines(module)

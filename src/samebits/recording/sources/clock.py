@@ -43,6 +43,7 @@ class Clocks:
         # The sources that are shown a later clock, and how far ahead that is. No other reading follows them there.
         self._later = dict(replay.plan.later_clocks)
         self._leaps: dict[str, float] = {}
+        self._origins: dict[str, int] = {}
 
     def shown(self, what: str, clock: Clock, now: float, line: Line) -> float:
         """Note and return the time that the function `what` gives at a line, when its clock truly reads `now`.
@@ -50,6 +51,7 @@ class Clocks:
         Every reading passes through here, in its function's own unit. A date is in seconds since the epoch.
         """
         value: float | None = self._replay.next_value(ReadingKind.CLOCK, what, line)
+        value = None if value is None else self._stretched(clock, value)
         source = source_name(ReadingKind.CLOCK, what, line)
         if value is None and clock.name not in self._leaps:
             value = self._later.get(source)
@@ -63,6 +65,15 @@ class Clocks:
             self._offsets[clock.name] = offset
         note(ReadingKind.CLOCK, what, line, value)
         return value
+
+    def _stretched(self, clock: Clock, value: float) -> float:
+        """A replayed reading, as it would be if the run had been slower by the plan's factor."""
+        if (factor := self._replay.plan.stretch) == 1:
+            return value
+        # The time that a process has used counts from nothing. Whole seconds keep the arithmetic exact.
+        first = 0 if clock.name.endswith("_time") else int(value // clock.ticks_a_second)
+        origin = self._origins.setdefault(clock.name, first) * clock.ticks_a_second
+        return origin + factor * (value - origin)
 
 
 def install(patches: Patches, replay: Replay) -> None:

@@ -1,4 +1,4 @@
-"""The arrays that a script leaves in `__main__` when it ends."""
+"""Adds the arrays in `__main__` to a saved trace as ops, so that it can be compared with a trace of release 0.1."""
 
 import sys
 
@@ -15,7 +15,7 @@ def observe_main(stream: Stream, numpy_too: bool) -> None:
         return
     from samebits.arrays.nested import ArraySearch
 
-    file, search, unseen = main_file() or "", ArraySearch(), stream.recorder.unseen
+    file, search = main_file() or "", ArraySearch()
     script = source_lines.parsed(file)
     lines = source_lines.assignment_lines(script)
     ignored, timings = source_lines.ignored_names(script), durations.duration_names(script)
@@ -29,15 +29,7 @@ def observe_main(stream: Stream, numpy_too: bool) -> None:
             continue
         line = (file, lines[name]) if name in lines else None
         for path, array in found:
-            if is_numpy(array):
-                if not numpy_too:
-                    continue
-                if name in timings:
-                    unseen.add(f"__main__.{name}, which holds how long things took")
-                    continue
-                if (initialized := uninitialized.without_poison(array)) is not array:
-                    unseen.add("the elements of np.empty arrays that were never written")
-                    array = initialized
-            observe_all(stream, [(path, array)], line, is_result=False)
-    if search.gave_up:
-        unseen.add("some of what __main__ holds, which is too deep or too much to search")
+            if not is_numpy(array):
+                observe_all(stream, [(path, array)], line, is_result=False)
+            elif numpy_too and name not in timings:
+                observe_all(stream, [(path, uninitialized.without_poison(array))], line, is_result=False)

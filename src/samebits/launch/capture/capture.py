@@ -1,0 +1,181 @@
+"""Watches one run from its start, and makes its `Outputs` when it has ended."""
+
+import linecache
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from xxhash import xxh3_128_hexdigest
+
+from samebits.launch.capture import contents
+from samebits.launch.capture.system_calls import Watcher
+from samebits.launch.capture.tee import Tee
+from samebits.launch.capture.written_files import WrittenFiles
+from samebits.outputs import notes
+from samebits.outputs.file_states import FileState
+from samebits.outputs.masks import Masker
+from samebits.outputs.notes import Note
+from samebits.outputs.output import STDOUT, VALUE_PREFIX, Circumstances, Kind, Output, Outputs, Printed
+from samebits.trace.format import ReadingKind
+from samebits.trace.reader import Site, Trace, is_trace
+
+_Notes = dict[Note, list[list[Any]]]
+# File times come from a clock that lags by up to a scheduler tick.
+_FILE_CLOCK_TICK = 0.01
+# The wall clock reads more than this, and no machine has been up for as long.
+_SECONDS_SINCE_1970 = 1e9
+
+
+class Capture:
+    """The outputs of one run. Its own files go in a new folder inside `private`.
+
+    A job that is `recorded` keeps its standard output, and none of its system calls waits for us.
+    """
+
+    def __init__(self, private: str, name: str, recorded: bool) -> None:
+        self.folder = os.path.join(private, f"{name}-outputs")
+        self.notes_folder = os.path.join(self.folder, "notes")
+        os.makedirs(self.notes_folder)
+        self._files = WrittenFiles(private)
+        self._watcher = None if recorded else Watcher(self._files.opened)
+        self._tee = Tee(os.path.join(self.folder, STDOUT), contents.MOST_TEXT_BYTES, passes_on=recorded)
+        self._began = time.time(), time.monotonic()
+        self._pids = {os.getpid()}
+        self.notes: _Notes = {}
+
+    @property
+    def last_printed(self) -> bytes:
+        return self._tee.last_bytes
+
+    def start(self, spawn: Callable[[int], "subprocess.Popen[bytes]"]) -> "subprocess.Popen[bytes]":
+        """Start the run by calling `spawn` with the descriptor that is to be its standard output."""
+        descriptor = self._tee.descriptor
+        try:
+            process = self._watcher.start(lambda: spawn(descriptor)) if self._watcher else spawn(descriptor)
+        finally:
+            self._tee.hand_over()
+        self._pids.add(process.pid)
+        return process
+
+    def close(self) -> None:
+        """Stop watching, once the run has ended."""
+        self._tee.close()
+        if self._watcher:
+            self._watcher.close()
+
+    def outputs(self, trace: Trace) -> Outputs:
+        """Read all that the run gave out."""
+        self._tee.check()
+        self.notes = found = notes.read(self.notes_folder)
+        shutil.rmtree(self.notes_folder, ignore_errors=True)
+        about, shown = trace.about, _times_shown(trace)
+        circumstances = Circumstances(
+            wall=[(self._began[0], time.time()), *(span for span in shown if span[0] > _SECONDS_SINCE_1970)],
+            monotonic=[(self._began[1], time.monotonic()), *(span for span in shown if span[0] < _SECONDS_SINCE_1970)],
+            pids=self._pids | self._files.threads | {pid for pids in found[Note.PID] for pid in pids},
+            temporary_names={name for name, _ in found[Note.TEMPORARY]},
+            uuids={uuid for (uuid,) in found[Note.UUID]},
+        )
+        outputs = Outputs([], circumstances, is_partial=bool(about.get("status") != 0 or about.get("limited")))
+        outputs.has_workers = bool(trace.query("SELECT 1 FROM readings WHERE kind = ? LIMIT 1", ReadingKind.WORKER))
+        outputs.set_aside = sorted({phrase for (phrase,) in found[Note.SET_ASIDE]})
+        outputs.items = [self._stdout(outputs), *self._written(outputs), *_values(found, Masker(circumstances))]
+        return outputs
+
+    def _stdout(self, outputs: Outputs) -> Output:
+        entries = [entry for inode, *entry in self.notes[Note.PRINTED] if inode == self._tee.inode]
+        pids = defaultdict(set)
+        for writer, pid, *_ in entries:
+            pids[writer].add(pid)
+        outputs.is_printed_cut = any(text is None for *_, text in entries)
+        # Processes that share a name, as a shell's commands do, cannot be told apart from run to run.
+        outputs.printed = [
+            Printed(writer, is_pooled or len(pids[writer]) > 1, _site(line), text)
+            for writer, _, is_pooled, line, text in entries
+            if text
+        ]
+        size = sum(len(entry.text.encode(errors="replace")) for entry in outputs.printed)
+        outputs.is_all_printed = size == self._tee.size
+        is_shared = len(pids) > 1 or any(entry.is_pooled for entry in outputs.printed)
+        return Output(Kind.STDOUT, STDOUT, self._tee.digest, content=self._tee.copy, is_shared=is_shared)
+
+    def _written(self, outputs: Outputs) -> Iterator[Output]:
+        files, writers = self._files, defaultdict(set)
+        for path, line, before, appends, is_log in self.notes[Note.OPENED]:
+            written = files.add(path, FileState(*before) if before else None, appends)
+            written.line = written.line or line
+            written.is_shared |= is_log and outputs.has_workers and not self._watcher
+        for path, writer in self.notes[Note.WRITER]:
+            writers[os.path.realpath(path)].add(writer)
+        if not (self._watcher and self._watcher.is_complete):
+            is_whole = files.scan(self._began[0] - _FILE_CLOCK_TICK)
+            where = "outside the working folder" if is_whole else "in some folders"
+            outputs.unseen.append(f"files that compiled code or other programs wrote {where}")
+        scratch, own = {name for name, is_users in self.notes[Note.TEMPORARY] if not is_users}, _our_own_outputs()
+        for path, record in files.results(scratch):
+            name = path.removeprefix(files.folder + os.sep)
+            try:
+                if record is None:
+                    if "__pycache__" not in path and "libraries' caches and scratch files" not in outputs.set_aside:
+                        outputs.set_aside.append("libraries' caches and scratch files")
+                elif record.is_attributed or not (os.stat(path).st_ino in own or is_trace(path)):
+                    start = record.before.size if record.appends and record.before else 0
+                    output = Output(
+                        Kind.FILE,
+                        name,
+                        "",
+                        _site(record.line),
+                        start=start if start <= os.path.getsize(path) else 0,
+                        is_new=record.before is None,
+                        is_shared=record.is_shared or len(writers[path] - {""}) > 1,
+                        is_attributed=record.is_attributed,
+                    )
+                    yield contents.hashed(output, path)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                outputs.unreadable.append(f"{name} cannot be read: {error.strerror}")
+
+
+def _our_own_outputs() -> set[int]:
+    """The inodes that our own output goes to, which may be files in the working folder."""
+    found = set()
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            found.add(os.fstat(descriptor).st_ino)
+    return found
+
+
+def _times_shown(trace: Trace) -> list[tuple[float, float]]:
+    """The spans of time that the user's code was shown, which in an experiment are not the true ones."""
+    sql = """SELECT min(seconds), max(seconds) FROM (
+                 SELECT value / (CASE WHEN what GLOB '*_ns' THEN 1e9 ELSE 1.0 END) AS seconds FROM readings
+                 WHERE kind = ? AND what NOT GLOB 'time.process_time*' AND what NOT GLOB 'time.thread_time*'
+             ) GROUP BY CAST(seconds / 86400 AS INTEGER)"""
+    return [(first - 1e-3, last + 1e-3) for first, last in trace.query(sql, ReadingKind.CLOCK)]
+
+
+def _site(line: Sequence[Any] | None) -> Site | None:
+    return Site(line[0], line[1], linecache.getline(line[0], line[1] or 0).strip()[:500]) if line else None
+
+
+def _values(found: _Notes, masker: Masker) -> Iterator[Output]:
+    """The variables of each process. Those that share a name are told apart by their commands, and then by age."""
+    numbers: dict[str, dict[int, int]] = defaultdict(dict)
+
+    def order(note: list[Any]) -> tuple[bool, str, str, int]:
+        process, command, began = note[:3]
+        return process != "main", process, re.sub(r"\d{4,}", "", masker.mask(" ".join(command))), began
+
+    for process, _, began, name, line, text in sorted(found[Note.VALUE], key=order):
+        number = numbers[process].setdefault(began, len(numbers[process]) + 1)
+        owner = process if number == 1 else f"{process}#{number}"
+        data = text.encode(errors="backslashreplace")
+        title = VALUE_PREFIX + name + ("" if owner == "main" else f" in {owner.removeprefix('main/')}")
+        yield Output(Kind.VALUE, title, xxh3_128_hexdigest(data), _site(line), data)

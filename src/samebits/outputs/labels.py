@@ -1,0 +1,129 @@
+"""Splits a line into words and numbers, and says which numbers are called times, rates or memory use.
+
+A label is only a claim: a simulation's "mean waiting time" is a result. `check` tests the claim with a further run.
+"""
+
+import re
+from functools import lru_cache
+
+from samebits.outputs.output import Bookkeeping
+
+_NUMBER = r"(?:(?<![\w.-])-)?(?:\d+(?:\.\d+)?|(?<![\w.])\.\d+)(?:[eE][-+]?\d+)?"
+_AMOUNT = r"(?:\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)"
+_SECONDS = r"(?:[mµμun]?s|m?sec(?:ond)?s?|(?:milli|micro|nano)seconds?|min(?:ute)?s?(?![ :=]*-?\d+\.)|hours?|hrs?|h)"
+_TOKEN = re.compile(
+    rf"""(?x)
+      (?P<id> [0-9a-f]{{8}} (?:-[0-9a-f]{{4}}){{3}} -[0-9a-f]{{12}} )
+    | (?P<time>
+        (?: \d+:\d\d (?::\d\d)? (?:\.\d+)?
+          | (?:\d+\ ?(?:h|m|min)\ ?)* {_AMOUNT} \ ? {_SECONDS} (?:/[a-z]+)? (?!\ ?=)
+          | {_AMOUNT} \ ? [kMG]? \ ? [A-Za-z]* (?:/|\ per\ ) (?:s|sec|second)
+          | {_AMOUNT} \ ? (?:fps|FPS|[GT]FLOPS)
+        ) (?![A-Za-z0-9_]) )
+    | (?P<memory> {_AMOUNT} \ ? [kKMGT]i?B \b )
+    | (?P<digest> \#\d{{12,}} )
+    | (?P<number> {_NUMBER} (?![A-Za-z0-9]) )
+    | (?P<word> [^\W_]+ )
+    | (?P<other> (?P<sign>\S) (?:(?<=[-=─━*])(?P=sign){{2,}})? )
+    """
+)
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_CELLS = re.compile(r"\s*[,;\t|│┃]\s*|\s+")
+
+_LABELS = {
+    Bookkeeping.TIME: """time times timing timings timer timestamp timestamps runtime walltime wall clock elapsed
+        duration durations took taken eta remaining latency latencies throughput speed speedup fps sps ips qps second
+        seconds sec secs ms ns minutes hours dt tic toc uptime mfu""",
+    Bookkeeping.MEMORY: "memory mem rss maxrss vms ram vram kb mb gb kib mib gib allocated utilization",
+    Bookkeeping.PROCESS: "pid pids ppid tid process thread ident worker port",
+}
+_KINDS = {word: kind for kind, words in _LABELS.items() for word in words.split()}
+# These may follow a label without changing what it says, as in "time per epoch".
+_QUALIFIERS = frozenset(
+    """total mean avg average std median min max sum peak last per s is was of for in at so far about now cost spent
+    used usage use id delta start end stop epoch step iter iteration batch sample train training test val eval fit this
+    list log history np float bytes cpu gpu p""".split()  # noqa: SIM905
+)
+_UNIT_KINDS = {"id": Bookkeeping.RUN_ID, "time": Bookkeeping.TIME, "memory": Bookkeeping.MEMORY}
+
+Token = re.Match[str]
+
+
+def tokens_of(line: str) -> list[Token]:
+    """A line's words, numbers and signs. Spaces and the lengths of rules, which pad a table, are left out."""
+    return list(_TOKEN.finditer(line))
+
+
+def text_of(token: Token) -> str:
+    return token["sign"] or token[0]
+
+
+def is_numeric(token: Token) -> bool:
+    return token.lastgroup in ("number", "digest")
+
+
+@lru_cache(4096)
+def kind_named(label: str) -> Bookkeeping | None:
+    """The kind of bookkeeping that a name such as "epoch_time" or "Peak memory (MB):" stands for."""
+    words = [word.lower() for word in _WORDS.findall(label)]
+    if words[-2:] == ["per", "s"] or re.search(r"\w/s\b\W*$", label):
+        return Bookkeeping.TIME
+    return next((_KINDS.get(word) for word in reversed(words) if word not in _QUALIFIERS), None)
+
+
+class Context:
+    """What the lines before say of the numbers in a line: the heading of a table, or the key of a list."""
+
+    def __init__(self, name: str) -> None:
+        # A file of bare numbers has only its name to say what they are.
+        self._opener = name
+        self._heading = ""
+
+    def see(self, line: str) -> None:
+        """Take in a line that has been dealt with."""
+        if not _HAS_WORD.search(line):
+            return
+        if not _HAS_NUMBER.search(line):
+            self._heading = line
+        self._opener = line if line.rstrip().endswith(("[", ":", "(")) or line is self._heading else ""
+
+    def kind_of(self, token: Token) -> Bookkeeping | None:
+        """What a token is called, by its unit, the words before it, or its column."""
+        if kind := _UNIT_KINDS.get(token.lastgroup or ""):
+            return kind
+        if not is_numeric(token):
+            return None
+        before = token.string[max(token.start() - 300, 0) : token.start()]
+        if own := _own_label(before):
+            return kind_named(own) or self._kind_of_column(token)
+        is_bare = not _HAS_WORD.search(token.string)
+        is_list = is_bare and (self._opener is not self._heading or len(_cells(self._heading)) < 2)
+        return self._kind_of_column(token) or (kind_named(self._opener) if is_list else None)
+
+    def _kind_of_column(self, token: Token) -> Bookkeeping | None:
+        # Columns are counted from the right, since a table's index has no heading.
+        for separator in (",", "\t", ";", "|"):
+            if 0 < self._heading.count(separator) == token.string.count(separator):
+                return kind_named(self._heading.split(separator)[-1 - token.string.count(separator, token.end())])
+        names, cells = _cells(self._heading), _cells(token.string)
+        if len(names) < 2 or not 0 <= len(cells) - len(names) <= 1:
+            return None
+        after = len(_cells(token.string[token.end() :]))
+        return kind_named(names[-1 - after]) if after < len(names) else None
+
+
+_HAS_WORD = re.compile(r"[A-Za-z]{2}")
+_HAS_NUMBER = re.compile(r"(?<![\w.@])\d+(?![\w@])")
+# The numbers of a list that has not been closed yet, and the words since the last number.
+_OPEN_LIST = re.compile(r"[\[(](?:[-+\d.eE,\s]|np\.float\d+\(|(?<=\d)\)(?=,))*$")
+_SINCE_NUMBER = re.compile(r"(?:[^\d,;]|(?<=[A-Za-z\[])\d+|(?<=epoch |Epoch )\d+(?=: ?$)|(?<=step )\d+(?=: ?$))*$")
+
+
+def _own_label(before: str) -> str:
+    """The words in a line that belong to the number after `before`."""
+    found = _SINCE_NUMBER.search(_OPEN_LIST.sub("", before))
+    return found[0] if found and _WORDS.search(found[0]) else ""
+
+
+def _cells(line: str) -> list[str]:
+    return [cell for cell in _CELLS.split(line) if cell]
