@@ -8,6 +8,7 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 
 from samebits.base.user_line import Line
 from samebits.check.set_lines import parsed
@@ -51,15 +52,18 @@ class _Flow:
         self.timers: list[set[Line]] = []
         self.dating: set[Line] = set()
 
-        nodes = [(file, *found) for file, tree in trees.items() for found in _walk(tree, None, is_shown=False)]
+        nodes = [(file, *found) for file, tree in trees.items() for found in _walk(tree)]
         self.deletes = any(isinstance(node, ast.Call) and _last_name(node.func) in _DELETING for _, node, *_ in nodes)
         self._functions = {node.name: node for _, node, *_ in nodes if isinstance(node, _Function)}
         self._locals = {(scope, name) for _, node, scope, _ in nodes if (name := _bound_by(node))}
         self._locals -= {(s, name) for _, node, s, _ in nodes if isinstance(node, ast.Global) for name in node.names}
+        nodes = [found for found in nodes if not isinstance(found[1], (ast.Name, ast.Constant, ast.arg, ast.Load))]
         for _ in range(_PASSES):
             before = sum(map(len, self._held.values()))
             for self._file, node, self._scope, is_shown in nodes:
-                self._visit(node, is_shown)
+                # An expression may be a sum of a thousand terms.
+                with suppress(RecursionError):
+                    self._visit(node, is_shown)
             if sum(map(len, self._held.values())) == before:
                 break
 
@@ -122,6 +126,8 @@ class _Flow:
     def _origins(self, node: ast.AST) -> set[Line]:
         """The readings that an expression's value may come from."""
         match node:
+            case ast.Constant():
+                return set()
             case ast.Name():
                 return self._held.get(self._name_of(node), set())
             case ast.Attribute(value, attr) if attr in _PARTS or _CALENDAR.fullmatch(attr):
@@ -154,12 +160,18 @@ class _Flow:
         return self._scope if is_local else None, _last_name(node)
 
 
-def _walk(node: ast.AST, scope: _Function | None, is_shown: bool) -> Iterator[tuple[ast.AST, _Function | None, bool]]:
+def _walk(tree: ast.Module) -> Iterator[tuple[ast.AST, _Function | None, bool]]:
     """Yield each node with the function that it is in, and whether it is only made into text."""
-    yield node, scope, is_shown
-    is_shown |= isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Call) and _last_name(node.func) in _SHOWING)
-    for child in ast.iter_child_nodes(node):
-        yield from _walk(child, node if isinstance(node, _Function) else scope, is_shown)
+    waiting: list[tuple[ast.AST, _Function | None, bool]] = [(tree, None, False)]
+    while waiting:
+        node, scope, is_shown = found = waiting.pop()
+        yield found
+        if isinstance(node, _Function):
+            scope = node
+        elif isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Call) and _last_name(node.func) in _SHOWING):
+            is_shown = True
+        if not isinstance(node, (ast.Name, ast.Constant)):
+            waiting += [(child, scope, is_shown) for child in ast.iter_child_nodes(node)][::-1]
 
 
 def _bound_by(node: ast.AST) -> str:

@@ -19,7 +19,7 @@ def parsed(file: str) -> ast.Module | None:
     try:
         with tokenize.open(file) as source:
             return ast.parse(source.read())
-    except (OSError, SyntaxError, ValueError):
+    except (OSError, SyntaxError, ValueError, RecursionError):
         return None
 
 
