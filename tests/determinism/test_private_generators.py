@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+import samebits
+
 NUMBA = """
     import json, os, random, sys, threading
     import numba, numpy as np
@@ -91,6 +93,31 @@ def test_polars_is_seeded_before_or_after_its_import_and_the_scripts_seed_wins(p
     assert (finished.code, finished.err) == (0, "")
 
 
+def test_a_call_that_would_ask_the_system_gets_a_seed_unless_it_has_one():
+    from pyarrow import compute
+
+    def drawn():
+        calls = [{}, {"initializer": "system"}, {"initializer": 7}]
+        return [compute.random(2, **keywords).to_pylist() for keywords in calls]
+
+    plain = drawn()
+    with samebits.deterministic(0):
+        first = drawn()
+    with samebits.deterministic(0):
+        assert drawn() == first
+    assert first[0] != first[1]
+    assert first[2:] == plain[2:]
+    assert drawn()[0] != first[0]
+
+
+def test_the_names_that_datasets_makes_up_for_its_cache_files_stay_random(project):
+    (project.folder / "datasets").mkdir()
+    project.write("import random\nprint(random.Random().getrandbits(64))", "datasets/fingerprint.py")
+    project.write("", "datasets/__init__.py")
+    project.write("import datasets.fingerprint")
+    assert len({int(project.samebits("run", "train.py").out) for _ in range(2)}) == 2
+
+
 def test_a_users_file_with_a_librarys_name_is_left_alone(project):
     project.write("def set_random_seed(number):\n    raise SystemExit(3)", "polars.py")
     project.write("", "numba.py")
@@ -110,8 +137,6 @@ def test_a_version_of_a_library_that_cannot_be_seeded_gives_a_warning(project):
 
 def test_a_torch_generator_that_reseeds_itself_repeats():
     import torch
-
-    import samebits
 
     def seeds():
         generator = torch.Generator()
@@ -162,6 +187,62 @@ def test_joblib_and_loky_seed_by_task_and_not_by_worker(project):
     assert two == three
     assert len(set(two)) == len(two) - 7
     assert two[24:32] == [0.22199317108973948] * 8
+
+
+@pytest.mark.slow
+def test_the_workers_that_joblib_keeps_follow_a_change_of_seed(project):
+    project.write("""
+        import joblib, random, samebits
+
+        def drawn():
+            return joblib.Parallel(2)(joblib.delayed(lambda: random.random())() for _ in range(3))
+
+        def drawn_with(seed):
+            with samebits.deterministic(seed):
+                return drawn()
+
+        before, first, other, again, after = drawn(), drawn_with(1), drawn_with(2), drawn_with(1), drawn()
+        assert first == again
+        assert len({*before, *first, *other, *after}) == 12
+    """)
+    finished = project.call("python", "train.py")
+    assert (finished.code, finished.err) == (0, "")
+
+
+@pytest.mark.slow
+def test_numba_follows_the_task_unless_an_initializer_has_seeded_it(project):
+    project.write("""
+        import sys
+        from concurrent.futures import ThreadPoolExecutor
+        import joblib
+
+        def draw(_):
+            import jitted
+            return jitted.draw()
+
+        def seed():
+            import jitted
+            jitted.seed(5)
+
+        workers = int(sys.argv[1])
+        with ThreadPoolExecutor(workers) as pool:
+            print(list(pool.map(draw, range(6))))
+        print(joblib.Parallel(workers)(joblib.delayed(draw)(i) for i in range(6)))
+        with ThreadPoolExecutor(workers, initializer=seed) as pool:
+            print([pool.submit(draw, 0).result()])
+    """)
+    project.write(
+        """
+        import numba, numpy as np
+        draw = numba.njit(lambda: np.random.random())
+        seed = numba.njit(lambda number: np.random.seed(number))
+        """,
+        "jitted.py",
+    )
+    two, three = (numbers(project.samebits("run", "train.py", workers)) for workers in (2, 3))
+    assert two == three
+    assert len(set(two)) == 13
+    assert two[-1] == 0.22199317108973948
 
 
 def test_joblib_with_one_job_draws_as_a_plain_loop_does(project):

@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeVar
 
 from samebits.base.patches import Patches
 from samebits.base.user_line import caller_outside, is_standard_library
-from samebits.determinism import listings, worker_seeds
+from samebits.determinism import library_calls, listings, worker_seeds
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Seeding
 from samebits.processes import children, lineage
@@ -113,6 +113,7 @@ def install(patches: Patches) -> None:
     for framework in FRAMEWORKS:
         if framework.seeding:
             patches.on_import(framework.name, partial(_redirect_framework, patches, framework.seeding))
+    library_calls.install(patches, _CurrentEntropy())
     listings.install(patches, _CurrentEntropy())
 
 

@@ -1,7 +1,8 @@
-"""The libraries that keep a global generator of their own, which the seeds of Python and NumPy do not reach.
+"""The libraries whose randomness the seeds of Python and NumPy do not reach.
 
-To add one, add a record to `LIBRARIES`. A generator that starts from a constant, as C's `rand` and OpenCV's do, repeats
-already and must be left out, or users' numbers would change.
+To add one, add a record: to `LIBRARIES` if it keeps a global generator, or to `SELF_SEEDING_CALLS` if each call asks
+the system. A generator that starts from a constant, as C's `rand` and OpenCV's do, repeats already and must be left
+out, or users' numbers would change.
 """
 
 import sys
@@ -10,6 +11,7 @@ from functools import reduce
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from samebits.base.patches import unpatched
 from samebits.base.user_line import is_users_file
 from samebits.determinism import numba_generators
 
@@ -60,8 +62,32 @@ LIBRARIES = (
         ),
     ),
     Library("mlx.core", "random.seed", "Pass key= to the call, or call mlx.core.random.seed first.", bits=64),
+    Library(
+        "networkit",
+        "setSeed",
+        "Call networkit.setSeed first.",
+        seed=lambda networkit, number: unpatched(networkit.setSeed)(number, useThreadId=True),
+    ),
 )
 BY_MODULE = {library.module: library for library in LIBRARIES}
+
+
+class SelfSeedingCalls(NamedTuple):
+    """A library's functions that make a generator from the system's entropy unless an argument gives them a seed."""
+
+    module: str
+    # A shell pattern for their names. Those that lack the parameter are passed over.
+    names: str
+    parameter: str = "seed"
+    # The parameter's value that means no seed.
+    default: str | None = None
+
+
+SELF_SEEDING_CALLS = (
+    SelfSeedingCalls("pyarrow.compute", "random", "initializer", "system"),
+    SelfSeedingCalls("rustworkx", "*random*"),
+    SelfSeedingCalls("rustworkx", "*barabasi_albert*"),
+)
 
 
 def is_namesake(module: ModuleType) -> bool:

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from samebits.base.patches import Patches, Wrapper
-from samebits.processes import lineage
+from samebits.processes import lineage, plan
 from samebits.processes.lineage import Task, Turn
 
 _Result = TypeVar("_Result")
@@ -55,6 +55,7 @@ def _hook_joblib(patches: Patches, module: ModuleType) -> None:
     with suppress(AttributeError):
         patches.wrap(module.Parallel, "_dispatch", _name_batched_calls)
         patches.wrap(module.Parallel, "__call__", _name_parallel_call)
+        patches.wrap(module.LokyBackend, "_prepare_worker_env", _with_seed_of_workers)
 
 
 def _workers_of(pool: Any) -> int:
@@ -102,6 +103,14 @@ def _name_chunks(
         (job, i, Task(f"{name}.{i}", function, turns[i] if i < len(turns) else later), *rest)
         for job, i, function, *rest in chunks(pool, *args)
     )
+
+
+def _with_seed_of_workers(prepare: Callable[..., dict[str, str]], /, *args: object, **kwargs: object) -> dict[str, str]:
+    """Add the seed to the variables of joblib's workers. It keeps them between calls until those change."""
+    variables, inherited = prepare(*args, **kwargs), plan.for_children
+    if inherited is None or inherited.seed is None:
+        return variables
+    return {**variables, "SAMEBITS_SEED_OF_WORKERS": str(inherited.seed)}
 
 
 def _name_parallel_call(call: Callable[..., _Result], parallel: Any, /, *args: object, **kwargs: object) -> _Result:
