@@ -106,6 +106,7 @@ def _diff_files(first_path: str, second_path: str, ignore: Sequence[str]) -> Res
     with closing(Trace(first_path)) as first, closing(Trace(second_path)) as second:
         first.verify()
         second.verify()
+        second.follow(first)
         result = judge_saved(first, second, ignore)
         result.weights = weight_distances(first, second)
         if result.divergence:

@@ -51,6 +51,7 @@ class Launcher:
     def __init__(self, target: Target, progress: Callable[[str], None]) -> None:
         self.target, self._progress = target, progress
         self._count = 0
+        self._first: Trace | None = None
         self._open = ExitStack()
 
     def __enter__(self) -> "Launcher":
@@ -73,6 +74,9 @@ class Launcher:
         trace_file.begin(self.target, plan, threads)
         environment = environment_for(plan, threads, hash_seed) | variables_for_pins(plan.pins)
         trace = self._open.enter_context(closing(Trace(path)))
+        if self._first:
+            trace.follow(self._first)
+        self._first = self._first or trace
         with open(log, "wb") as output, self._inputs.from_the_beginning():
             process = capture.start(partial(self._supervisor.start, self.target, environment, True, stderr=output))
         self._supervisor.guard(process.pid)

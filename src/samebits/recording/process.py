@@ -1,7 +1,10 @@
 """Records a whole process: each of its threads, from its start to however it ends."""
 
 import os
+import re
+import sys
 import threading
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 
@@ -14,14 +17,17 @@ from samebits.recording.experiments import pins, probes
 from samebits.recording.outputs.process_outputs import ProcessOutputs
 from samebits.recording.sources import registry
 from samebits.recording.threads import Threads
-from samebits.trace.recorder import Recorder, current
+from samebits.trace.format import Facts
+from samebits.trace.recorder import Recorder, current, digest_of
+
+_SET_FOR_A_RUN = re.compile("^(SAMEBITS_|PYTHONHASHSEED|MALLOC_|GLIBC_|MKL_DYNAMIC|PJRT_NPROC)|THREAD")
 
 
 def record(plan: Plan, path: str, patches: Patches) -> None:
     """Write everything that this process and its forked children do from now on to the trace at `path`."""
     recorder = Recorder(path, lineage.process_name(), plan.poison, plan.sketches, launched=True)
     recorder.schedule = plan.schedule
-    recorder.describers.append(python_facts.describe)
+    recorder.describers += [python_facts.describe, _describe_start()]
     threads = Threads(recorder, patches)
     threads.install()
     process_outputs = ProcessOutputs(plan, recorder)
@@ -34,6 +40,13 @@ def record(plan: Plan, path: str, patches: Patches) -> None:
     process_outputs.install(patches)
     pins.install(plan.pins, patches)
     probes.install(plan.probes)
+
+
+def _describe_start() -> Callable[[], Facts]:
+    """Hash how this process was started, without what we ourselves change from run to run."""
+    variables = sorted(item for item in os.environ.items() if not _SET_FOR_A_RUN.search(item[0]))
+    facts = Facts(environment={}, started_with=[digest_of(repr(part)) for part in (sys.orig_argv[1:], variables)])
+    return lambda: facts
 
 
 def _follow_children(recorder: Recorder, threads: Threads) -> None:

@@ -125,6 +125,8 @@ class Facts(TypedDict, total=False):
     file_hashes: list[int]
     # The number of ranks in its job.
     ranks: int | None
+    # The hashes of its arguments and of its environment, which tell it from others of its name.
+    started_with: list[int]
 
 
 # The names of the rows of `ops` that stand for no op of a framework.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from samebits.base.errors import UsageError
 from samebits.base.memo import Memo
-from samebits.trace import format, soundness
+from samebits.trace import format, namesakes, soundness
 from samebits.trace.format import Ending, Facts, OpFlag, ReadingKind
 
 _ROWS_A_QUERY = 4096
@@ -116,6 +116,8 @@ def _ending(stored: str | None) -> Ending | None:
 class Trace:
     """An open trace file. Any fault in it is raised as a `UsageError`."""
 
+    _model: dict[str, StreamInfo] | None = None
+
     def __init__(self, path: str) -> None:
         self.path = path
         # Whether each stream ends before the arrays left in `__main__`, as they are compared among the outputs.
@@ -139,6 +141,10 @@ class Trace:
 
     def close(self) -> None:
         self._connection.close()
+
+    def follow(self, model: "Trace") -> None:
+        """Give each stream the key that its counterpart has in the finished trace of another run."""
+        self._model = model.streams()
 
     def damaged(self, why: object) -> UsageError:
         """The error to raise when the file's contents cannot be trusted."""
@@ -175,7 +181,8 @@ class Trace:
     def streams(self) -> dict[str, StreamInfo]:
         """The run's streams, by name.
 
-        Processes that share a name, such as a shell's commands, are told apart by the order they began.
+        Processes that share a name, such as a shell's commands, are told apart by the order they began, or as
+        in the trace that this one follows.
         """
         rows = self.query(
             """SELECT s.id, s.name, daemon, pooled, process,
@@ -195,7 +202,7 @@ class Trace:
             else:
                 key = f"{name}@{id}"
             found[key] = StreamInfo(id, name, bool(daemon), bool(pooled), processes[process], length or 0, steps or 0)
-        return found
+        return namesakes.keyed_like(self._model, found) if self._model else found
 
     def results(self, stream: StreamInfo | None, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, int]]:
         """Yield what two runs must agree on: the id of each op's name, and the hash of its results."""
