@@ -100,6 +100,19 @@ def test_damage_gives_a_message(tmp_path, diff, damage, is_sealed, count):
     assert refused > count / 3
 
 
+def test_damage_to_a_new_trace_with_outputs_never_changes_the_verdict(project, diff):
+    project.write("import samebits\nsamebits.watch('x', loss := 0.5)\nprint(loss)\nprint(loss, file=open('log', 'w'))")
+    project.samebits("record", "-o", "a", "train.py")
+    sound, bad, codes = project.folder / "a", project.folder / "bad", []
+    for seed in range(60):
+        shutil.copy(sound, bad)
+        flip(bad, random.Random(seed))
+        code, out, err = diff(sound, bad)
+        assert (code, out[:9], err[:10]) in [(0, "identical", ""), (2, "", "samebits: ")], seed
+        codes.append(code)
+    assert codes.count(2) > 20
+
+
 def test_a_recorded_trace_shows_a_changed_hash_but_may_be_compacted(project, diff):
     project.write("import samebits\nsamebits.watch('x', 1)")
     project.samebits("record", "-o", "a", "train.py")

@@ -116,7 +116,7 @@ def _ending(stored: str | None) -> Ending | None:
 class Trace:
     """An open trace file. Any fault in it is raised as a `UsageError`."""
 
-    _model: dict[str, StreamInfo] | None = None
+    _model: "Trace | None" = None
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -144,7 +144,7 @@ class Trace:
 
     def follow(self, model: "Trace") -> None:
         """Give each stream the key that its counterpart has in the finished trace of another run."""
-        self._model = model.streams()
+        self._model = model
 
     def damaged(self, why: object) -> UsageError:
         """The error to raise when the file's contents cannot be trusted."""
@@ -202,7 +202,7 @@ class Trace:
             else:
                 key = f"{name}@{id}"
             found[key] = StreamInfo(id, name, bool(daemon), bool(pooled), processes[process], length or 0, steps or 0)
-        return namesakes.keyed_like(self._model, found) if self._model else found
+        return namesakes.keyed_like(self._model.streams(), found) if self._model else found
 
     def results(self, stream: StreamInfo | None, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, int]]:
         """Yield what two runs must agree on: the id of each op's name, and the hash of its results."""
