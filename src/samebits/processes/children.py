@@ -1,11 +1,14 @@
 """Hooks that name each thread, `multiprocessing` process and fork as it starts, and pass the plan on to it."""
 
+import _thread
+import functools
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 from samebits.base.patches import Patches
 from samebits.processes import commands, lineage, pools
@@ -32,13 +35,16 @@ def install(patches: Patches) -> None:
         return
     patches.attribute(sys.modules[__name__], "_installed", True)
     patches.wrap(threading.Thread, "start", _start_thread)
+    for name in ("start_new_thread", "start_new"):
+        if hasattr(_thread, name):
+            patches.stand_in(_thread, name, _start_bare_thread)
     commands.install(patches)
     patches.on_import("multiprocessing.process", lambda module: _hook_processes(patches, module.BaseProcess))
     pools.install(patches)
     _hook_forks()
 
 
-def _name_worker(kind: ChildKind, worker: "threading.Thread | BaseProcess") -> str:
+def _name_worker(kind: ChildKind, worker: "threading.Thread | BaseProcess | SimpleNamespace") -> str:
     """Name a thread or process after what it runs. The name stays on the object, which the child also sees."""
     target = getattr(worker, "_target", None)
     name = lineage.next_name(type(worker).__name__ if target is None else lineage.label_of(target))
@@ -50,6 +56,21 @@ def _name_worker(kind: ChildKind, worker: "threading.Thread | BaseProcess") -> s
 def _start_thread(start: Callable[[threading.Thread], None], thread: threading.Thread) -> None:
     _name_worker(ChildKind.THREAD, thread)
     start(thread)
+
+
+def _start_bare_thread(start: Callable[..., int], /, *args: Any, **kwargs: Any) -> int:
+    """Start a thread through `_thread`. `threading` has its own reference to `start`, and so does not come here."""
+    if not (_installed and args and callable(args[0])):
+        return start(*args, **kwargs)
+    function, *rest = args
+    name = _name_worker(ChildKind.THREAD, SimpleNamespace(_target=function))
+
+    @functools.wraps(function, updated=())
+    def run(*args: object, **kwargs: object) -> None:
+        with lineage.bare_thread(name):
+            function(*args, **kwargs)
+
+    return start(run, *rest, **kwargs)
 
 
 def _hook_processes(patches: Patches, process_type: "type[BaseProcess]") -> None:

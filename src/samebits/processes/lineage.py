@@ -76,8 +76,9 @@ class Task(Generic[_Result]):
 
 
 class _ThreadState(threading.local):
-    # Only the thread that a process began with has its name here. The others carry theirs on the `Thread`.
+    # A thread that `threading` started carries these on its `Thread` instead.
     name: str | None = None
+    is_daemon = False
     task: Task[Any] | None = None
 
     def __init__(self) -> None:
@@ -93,6 +94,8 @@ on_new_process: list[Callable[[], None]] = []
 on_start: list[Callable[[ChildKind, Any], None]] = []
 # Entered by the worker that runs a task.
 around_task: list[Callable[[], AbstractContextManager[object]]] = []
+# Entered by a thread that `_thread` started, of which `threading` knows nothing.
+around_bare_thread: list[Callable[[], AbstractContextManager[object]]] = []
 
 
 def process_name() -> str:
@@ -115,7 +118,17 @@ def current_task() -> Task[Any] | None:
 
 def is_daemon() -> bool:
     """Whether this thread may be cut off at any point when the run ends."""
-    return _process.is_daemon or (_thread.name is None and threading.current_thread().daemon)
+    return _process.is_daemon or (_thread.is_daemon if _thread.name else threading.current_thread().daemon)
+
+
+@contextmanager
+def bare_thread(name: str) -> Iterator[None]:
+    """The life of a thread that `_thread` started. Nothing waits for such a thread when the run ends."""
+    _thread.name, _thread.is_daemon = name, True
+    with ExitStack() as exits:
+        for context in around_bare_thread:
+            exits.enter_context(context())
+        yield
 
 
 def restart_counts() -> None:
@@ -168,7 +181,7 @@ def become(identity: Identity) -> None:
     """Give a new process and its calling thread their name, and tell `on_new_process`."""
     global _process
     _process = identity
-    _thread.name, _thread.task = identity.name, None
+    _thread.name, _thread.task, _thread.is_daemon = identity.name, None, False
     _thread.children.clear()
     if NAME_VARIABLE in os.environ or plan.VARIABLE in os.environ:
         # For a child started in a way that is not hooked.

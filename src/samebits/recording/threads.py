@@ -11,7 +11,7 @@ from samebits.trace.recorder import Recorder, Stream, current
 
 
 class _Local(threading.local):
-    # It is None in a thread that `threading` did not start, or that began before the recording.
+    # It is None in a thread that compiled code started, or that began before the recording.
     tracing: ThreadTracing | None = None
 
 
@@ -29,6 +29,7 @@ class Threads:
         """Trace the calling thread, and each thread that is started from now on."""
         self._open_stream()
         self._patches.wrap(threading.Thread, "_bootstrap_inner", self._run_thread)
+        self._patches.append(lineage.around_bare_thread, self._open_stream)
 
     def restart_stream(self) -> None:
         """Give the calling thread an empty stream under its new name, as a new process's one thread needs."""

@@ -4,7 +4,7 @@ Most are plain aliases: they are called once or more for each op, and `torch.com
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -30,6 +30,13 @@ Schema = torch._C.FunctionSchema
 set_key_excluded = torch._C._dispatch_tls_set_dispatch_key_excluded
 without_torch_function = torch._C.DisableTorchFunction
 without_autocast = torch._C._DisableAutocast
+
+
+with_key_excluded = torch._C._SetExcludeDispatchKeyGuard
+without_torch_dispatch = torch._C._DisableTorchDispatch
+is_key_excluded = torch._C._dispatch_tls_is_dispatch_key_excluded
+# A block in a mode's handler, in which the keys are as they were when the outermost op was called.
+with_callers_keys = torch._C._RestorePythonTLSSnapshot  # type: ignore[attr-defined]
 
 
 def schema_of(op: object) -> Schema | None:
@@ -84,6 +91,8 @@ def without_warning(pattern: str, call: Callable[[], _Result]) -> _Result:
 
 dispatch_modes = _python_dispatch._get_current_dispatch_mode_stack
 count_dispatch_modes = torch._C._len_torch_dispatch_stack
+pop_dispatch_mode = _python_dispatch._pop_mode
+push_dispatch_mode = _python_dispatch._push_mode
 without_dispatch_modes = _python_dispatch._disable_current_modes
 _COMPILER_MODES = tuple(torch._C._TorchDispatchModeKey.__members__.values())
 
@@ -100,6 +109,24 @@ class DispatchModeAroundCompiledCode(_python_dispatch.TorchDispatchMode):
         return False
 
 
+def with_numbers_as_tensors(op: object, args: Sequence[object]) -> list[object] | None:
+    """An op's arguments with a tensor for each number that it refuses, or None if it refuses none.
+
+    A mode gets a plain number for a tensor that was made from one, as the constants of a TorchScript trace are.
+    """
+    schema = schema_of(op)
+    if schema is None or torch._C._should_allow_numbers_as_tensors(schema.name.partition("::")[2]):
+        return None
+    types = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
+    restored = [
+        torch.tensor(value, dtype=types[type(value)], device="cpu")
+        if type(value) in types and str(argument.type) in ("Tensor", "Optional[Tensor]")
+        else value
+        for argument, value in zip(schema.arguments, args, strict=False)
+    ]
+    return restored if any(new is not old for new, old in zip(restored, args, strict=True)) else None
+
+
 def is_compiler_mode_active() -> bool:
     """Whether fake tensors, functionalization or a graph's tracing is on."""
     return bool(count_dispatch_modes()) and any(map(torch._C._get_dispatch_mode, _COMPILER_MODES))
@@ -109,6 +136,11 @@ def is_compiler_mode_active() -> bool:
 
 is_zero_tensor = Tensor._is_zerotensor
 has_storage = torch._C._has_storage
+# The `data_ptr` methods themselves, which a tracer does not watch.
+address_of = torch._C.TensorBase.data_ptr
+address_of_storage = torch._C.StorageBase.data_ptr  # type: ignore[attr-defined]
+# Only the library through which compiled code takes tensors from Python exports this.
+TENSOR_CLASS_SYMBOL = "THPVariableClass"
 # These three do not ask that a sparse tensor be coalesced.
 sparse_indices = Tensor._indices
 sparse_values = Tensor._values
@@ -120,6 +152,12 @@ assume: Callable[[bool], None] = torch._check
 def version_of(tensor: Tensor) -> int:
     """How many times the tensor has been written in place."""
     return tensor._version
+
+
+def has_no_values_yet(tensor: Tensor) -> bool:
+    """Whether a subclass is one of the compiler's stand-ins, or wraps the result of a collective that is under way."""
+    kind = type(tensor)
+    return kind.__module__.startswith("torch._subclasses.") or kind.__name__ == "AsyncCollectiveTensor"
 
 
 def raw_cuda_stream(device: int) -> int:
@@ -134,6 +172,40 @@ count_autograd_nodes = torch._C._autograd._get_sequence_nr
 is_in_func_transform = torch._C._are_functorch_transforms_active
 is_func_wrapper = torch._C._functorch.is_functorch_wrapped_tensor
 jit_tracing_state = torch._C._get_tracing_state
+
+
+def wrap_autograd_kernel(patches: Patches, overload: str, wrapper: Callable[[Callable[[], Any], Any], Any]) -> None:
+    """Send each call of an ATen overload to `wrapper(stock, args)` as it reaches autograd. This needs PyTorch 2.9."""
+    if not hasattr(torch.library, "get_kernel"):
+        return
+    name, _, form = overload.partition(".")
+    op = getattr(getattr(torch.ops.aten, name), form or "default")
+    is_composite = has_kernel(op.name(), "CompositeImplicitAutograd")
+
+    @never_compiled
+    def kernel(device: str, stock: Any, keys: torch.DispatchKeySet, /, *args: Any, **kwargs: Any) -> Any:
+        # A kernel at this key hides what would have come before a composite's own: a library's, and the compiler's.
+        if is_composite and torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), device):
+            return op.redispatch(keys & torch._C._after_autograd_keyset, *args, **kwargs)
+        if is_composite and torch._C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PythonDispatcher):
+            return op.decompose(*args, **kwargs)
+        return wrapper(partial(stock.call_boxed, keys, *args, **kwargs), args)
+
+    library = torch.library.Library("aten", "IMPL")
+    patches.on_undo(library._destroy)
+    for device in ("CPU", "CUDA"):
+        key = f"Autograd{device}"
+        if not has_kernel(op.name(), key):
+            stock = torch.library.get_kernel(op, key)
+            library.impl(overload, partial(kernel, device, stock), key, with_keyset=True)
+
+
+def wrap_jit_tracing(patches: Patches, wrapper: Callable[..., Any]) -> None:
+    """Send each call that runs the user's code under `torch.jit.trace`, or ONNX's use of it, to `wrapper`."""
+    for suffix in ("", "_with_dict"):
+        patches.stand_in(torch._C, f"_create_function_from_trace{suffix}", wrapper)
+        patches.wrap(torch._C.ScriptModule, f"_create_method_from_trace{suffix}", wrapper)
+    patches.stand_in(torch._C, "_create_graph_by_tracing", wrapper)
 
 
 def number_of_node(node: torch.autograd.graph.Node) -> int:

@@ -9,22 +9,16 @@ import torch.nn.functional as F
 
 import samebits
 from samebits.frameworks.torch.tracing import racy_kernels
-from samebits.frameworks.torch.tracing.tracer import Tracer
 from samebits.testing import assert_deterministic
-from samebits.trace import format
-from samebits.trace.recorder import Recorder, Stream
 
 
 @pytest.fixture
-def on_schedule(tmp_path):
+def on_schedule(traced):
     """Calls a function under tracing, with a schedule and two threads."""
-    format.create(path := str(tmp_path / "a.trace"))
     torch.set_num_threads(2)
 
     def call(schedule, function):
-        recorder = Recorder(path, "main")
-        recorder.schedule = schedule
-        with Tracer(Stream(recorder, "main", daemon=False)):
+        with traced(schedule):
             return function()
 
     return call

@@ -9,7 +9,7 @@ from samebits.base.patches import Patches
 from samebits.base.user_line import Line, user_line
 from samebits.frameworks.protocols import SourceWatcher
 from samebits.frameworks.torch import internals
-from samebits.frameworks.torch.tracing import collectives, compiled_calls, steps
+from samebits.frameworks.torch.tracing import collectives, compiled_calls, outside_writes, plain_paths, steps
 from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, plain_parts
 from samebits.frameworks.torch.tracing.tracer import Tracer, active_tracer, untraced
 from samebits.frameworks.torch.tracing.uninitialized import initialized_part
@@ -27,6 +27,8 @@ def install(patches: Patches) -> list[str]:
     patches.append(lenders, _callers_stream)
     steps.install(patches)
     compiled_calls.install(patches)
+    outside_writes.install(patches)
+    plain_paths.install(patches)
     return []
 
 

@@ -6,18 +6,24 @@ import torch
 from torch import Tensor
 
 from samebits.base.user_line import Line
-from samebits.frameworks.torch.tracing import uninitialized, weights
-from samebits.frameworks.torch.tracing.storage_notes import HASH, RECEIVED, UNINITIALIZED, WEIGHT, is_whole
+from samebits.frameworks.torch.tracing import outside_writes, uninitialized, weights
+from samebits.frameworks.torch.tracing.storage_notes import (
+    HASH,
+    HUGE_BYTES,
+    LOAN,
+    RECEIVED,
+    SMALL_BYTES,
+    UNINITIALIZED,
+    WEIGHT,
+    is_whole,
+)
 from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, plain_parts, plain_tensors_in
 from samebits.trace.format import RECEIPT_OP, OpFlag, ReadingKind
 from samebits.trace.hashes import chained_later, describe
 from samebits.trace.later import Digest, after
 from samebits.trace.recorder import Stream, digest_of, stand_in_seeds
 
-# A small input is hashed each time that it is read. A larger one that only traced ops can write is known by the
-# hash of what was last written to it. Any other is hashed each time, unless it is huge.
-_SMALL_BYTES = 1 << 16
-_HUGE_BYTES = 1 << 24
+_OUTSIDE_WRITE = "a write through data_ptr"
 _NUMBERS = (bool, int, float, complex)
 _SCALARS = (*_NUMBERS, str, type(None), torch.dtype, torch.memory_format, torch.layout)
 
@@ -25,10 +31,12 @@ _SCALARS = (*_NUMBERS, str, type(None), torch.dtype, torch.memory_format, torch.
 class OpRecord:
     """Gathers what is known of one op: `add_inputs` before it runs, and `finish` after."""
 
-    __slots__ = ("_inputs", "_may_read_poison", "_read_poison", "_stream", "_threads", "flags", "line")
+    __slots__ = ("_inputs", "_may_read_poison", "_moves", "_read_poison", "_stream", "_threads", "flags", "line")
 
-    def __init__(self, stream: Stream, line: Line | None, flags: OpFlag) -> None:
+    def __init__(self, stream: Stream, line: Line | None, flags: OpFlag, moves: bool = False) -> None:
         self._stream, self.line, self.flags = stream, line, flags
+        # An op that only moves elements may carry poison along.
+        self._moves = moves
         self._threads = torch.get_num_threads()
         self._inputs: list[object] = []
         # The allocation of an input that holds this run's poison.
@@ -59,11 +67,11 @@ class OpRecord:
         if ("torch", seed) in stand_in_seeds:
             self.flags |= OpFlag.UNSEEDED
 
-    def finish(self, name: str, outputs: Iterable[object], moves: bool = False) -> None:
-        """Add the op to the stream, if it has any results. One that only `moves` elements may carry poison along."""
+    def finish(self, name: str, outputs: Iterable[object]) -> None:
+        """Add the op to the stream, if it has any results."""
         digests: list[Digest] = []
         shape = ""
-        carried = self._may_read_poison if moves else None
+        carried = self._may_read_poison if self._moves else None
         for output in outputs:
             if isinstance(output, _NUMBERS):
                 digests.append(digest_of(repr(output)))
@@ -76,7 +84,7 @@ class OpRecord:
         flags, origin = self.flags, None
         if self._read_poison:
             origin = self._read_poison.line
-            if not moves:
+            if not self._moves:
                 flags |= OpFlag.UNINITIALIZED
         inputs = after(_digest_of, *self._inputs)
         self._stream.add(name, chained_later(digests), self.line, shape, flags, inputs, origin, self._threads)
@@ -107,13 +115,20 @@ class OpRecord:
         notes = storage.__dict__
         if RECEIVED in notes:
             self.add_receipt(tensor)
+        if LOAN in notes and (line := outside_writes.line_of_write(storage)):
+            digest = hash_plain(uninitialized.initialized_part(tensor), self._threads)
+            self._stream.add(_OUTSIDE_WRITE, digest, line, describe(tensor.dtype, tensor.shape).label)
         if allocation := notes.get(UNINITIALIZED):
-            self._look_for_poison(tensor, allocation)
-        if size > _SMALL_BYTES:
-            # NumPy and other processes can write only to memory that cannot be resized.
-            if HASH in notes and storage.resizable():
+            if self._moves and size > SMALL_BYTES:
+                # The op may take a few rows of a large buffer, and whatever poison it takes stays marked.
+                self._may_read_poison = allocation
+            else:
+                self._look_for_poison(tensor, allocation)
+        if size > SMALL_BYTES:
+            if HASH in notes and not outside_writes.is_exposed(storage):
                 return after(_hash_of, notes[HASH], tensor.storage_offset(), tensor.shape, tensor.stride())
-            if size > _HUGE_BYTES:
+            is_only_sampled = allocation and self._moves and OpFlag.OVERWRITES not in self.flags
+            if size > HUGE_BYTES or is_only_sampled:
                 self.flags |= OpFlag.UNVERIFIED
                 return size
         return hash_plain(tensor, self._threads)
@@ -141,6 +156,9 @@ class OpRecord:
         digest = hash_plain(hashed, self._threads)
         if WEIGHT in notes:
             weights.check_finite(self._stream.recorder, tensor, self.line, whole)
+        if LOAN in notes:
+            # The op's own write must not pass for another's.
+            del notes[LOAN]
         if whole and not carried and UNINITIALIZED in notes:
             del notes[UNINITIALIZED]
         if whole:
@@ -149,6 +167,14 @@ class OpRecord:
         elif HASH in notes or UNINITIALIZED in notes:
             notes[HASH] = after(_hash_of, notes.get(HASH, 0), digest, tensor.storage_offset())
         return digest
+
+
+def note_partial_write(dst: Tensor, written: Tensor) -> None:
+    """Bring a storage's notes up to date, from those on a copy of the elements that an op has written to it."""
+    notes, new = dst.untyped_storage().__dict__, written.untyped_storage().__dict__
+    notes[HASH] = after(_hash_of, notes.get(HASH, 0), new.get(HASH, 0), dst.storage_offset())
+    if UNINITIALIZED in new:
+        notes.setdefault(UNINITIALIZED, new[UNINITIALIZED])
 
 
 def _hash_of(*parts: object) -> int:

@@ -6,15 +6,19 @@ from typing import NamedTuple
 import torch
 
 from samebits.frameworks.torch import internals
-from samebits.frameworks.torch.tracing import collectives
+from samebits.frameworks.torch.tracing import collectives, touched
 from samebits.frameworks.torch.tracing.racy_kernels import RACY_KERNELS, RacyKernel
 from samebits.trace.format import OpFlag
 
 _ALLOCATING = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+_ALLOCATING |= {"empty_quantized", "_empty_affine_quantized", "_empty_per_channel_affine_quantized"}
 # They compute nothing, and some run in an order that is no part of the result, as a loader's batches arrive.
 _SILENT = {"_unsafe_view", "_local_scalar_dense", "item", "is_nonzero", "is_pinned", "_pin_memory", "pin_memory"}
 _SILENT |= {"record_stream", "is_same_size", "_has_compatible_shallow_copy_type", "unsafe_split", "unsafe_chunk"}
 _SILENT |= {"unsafe_split_with_sizes", "_efficientzerotensor"}
+# A subclass may answer these itself. Autograd asks while it holds a lock that a look at the tensor would wait for.
+_SILENT |= {"size", "stride", "numel", "dim", "storage_offset", "is_contiguous", "is_non_overlapping_and_dense"}
+_SILENT |= {"sym_size", "sym_stride", "sym_numel", "sym_storage_offset", "sym_is_contiguous", "is_strides_like_format"}
 _RESIZING = {"resize_", "resize_as_", "set_", "_resize_output_"}
 
 # These never read the values of their first argument.
@@ -54,6 +58,10 @@ _OPAQUE = {
 # These change their running statistics, though their schemas do not say so.
 _UNDECLARED_WRITES = {"native_batch_norm": (3, 4), "cudnn_batch_norm": (3, 4), "miopen_batch_norm": (3, 4)}
 
+_AUTOCAST_KEYS = torch.DispatchKey.AutocastCPU, torch.DispatchKey.AutocastCUDA
+# Autocast has no rule for these on the CPU, and so reaches the matrix products inside them.
+_CAST_INSIDE = {"_trilinear", "linalg_pinv", "linalg_matrix_exp", "affine_grid_generator"}
+
 
 class Role(Enum):
     """What an operator does, as far as the tracer must tell."""
@@ -88,6 +96,14 @@ class Traits(NamedTuple):
     accumulate: int | None = None
     # Its CPU kernel, if that may race.
     racy_kernel: RacyKernel | None = None
+    # For a write in place at indices, what reads those elements back.
+    read_touched: touched.Reader | None = None
+    # The dispatch keys that its kernel has in an untraced run, though PyTorch turns them off in a mode's handler.
+    keys: tuple[torch.DispatchKey, ...] = ()
+    # The keys of autocast that reach the ops inside its kernel, if the caller has them on.
+    autocast_keys: tuple[torch.DispatchKey, ...] = ()
+    # Whether it is a library's, whose schema may not declare all that it writes.
+    is_foreign: bool = False
 
 
 def traits_of(op: internals.Operator) -> Traits:
@@ -109,14 +125,19 @@ def traits_of(op: internals.Operator) -> Traits:
         return Traits(name, writes=writes, unread=frozenset({"out"}))
     flags = OpFlag.RANDOM if torch.Tag.nondeterministic_seeded in op.tags else OpFlag.NONE
     if namespace != "aten":
-        return Traits(name, flags=flags, writes=writes)
+        uncast = tuple(key for key in _AUTOCAST_KEYS if not internals.has_kernel(op.name(), key.name))
+        return Traits(name, flags=flags, writes=writes, autocast_keys=uncast, is_foreign=namespace != "samebits")
     if short in _ALLOCATING:
         return Traits(name, Role.ALLOCATES)
     if short in _RESIZING:
         return Traits(name, Role.RESIZES)
     if short in _SILENT or op.is_view or torch.Tag.inplace_view in op.tags:
         return Traits(name, Role.SILENT)
-    return _of_computing_aten_op(schema, flags)
+    traits = _of_computing_aten_op(schema, flags)
+    if traits.writes and not internals.has_kernel(op.name(), "ADInplaceOrView"):
+        # The `_foreach` ops leave it to the ops inside them to count each tensor's versions.
+        traits = traits._replace(keys=(torch.DispatchKey.ADInplaceOrView,))
+    return traits
 
 
 def _declared_writes(schema: internals.Schema) -> tuple[tuple[int, str], ...]:
@@ -145,4 +166,6 @@ def _of_computing_aten_op(schema: internals.Schema, flags: OpFlag) -> Traits:
         opaque=frozenset(_OPAQUE.get(short, ())),
         accumulate=next((i for i, argument in enumerate(schema.arguments) if argument.name == "accumulate"), None),
         racy_kernel=RACY_KERNELS.get(base),
+        read_touched=touched.READERS.get(short),
+        autocast_keys=(torch.DispatchKey.AutocastCPU,) if short in _CAST_INSIDE else (),
     )

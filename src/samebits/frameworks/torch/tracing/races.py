@@ -21,7 +21,7 @@ _RAW_TYPES = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 def run_on_schedule(
     kernel: RacyKernel, schedule: int, op: internals.Operator, args: Sequence[Any], kwargs: Mapping[str, object]
-) -> object:
+) -> Any:
     """Run an op. If its kernel races in this call, the result is that of the threads' order `schedule`."""
     if torch.get_num_threads() == 1 or not _are_plain_on_cpu((*args, *kwargs.values())):
         return op(*args, **kwargs)
@@ -76,7 +76,7 @@ def _write_in_turn(memory: Tensor, walk: Walk, schedule: int) -> None:
     if not walk.accumulates and (raw := _RAW_TYPES.get(memory.itemsize)):
         # `scatter_` lacks some types that `index_put_` has.
         memory, values = memory.view(raw), values.view(raw)
-    turns = list(zip(walk.places.split(walk.stretch), values.split(walk.stretch), strict=True))  # type: ignore[no-untyped-call]
+    turns = list(zip(walk.places.split(walk.stretch), values.split(walk.stretch), strict=True))
     if schedule > 1:
         turns.reverse()
     # On a vector, both of these ops are one serial loop.

@@ -109,12 +109,14 @@ def _index_put(
     if torch.are_deterministic_algorithms_enabled() or values.numel() <= 1:
         return None
     by_axis = _by_axis(indices)
-    axes, spread = list(by_axis), torch.broadcast_tensors(*by_axis.values())  # type: ignore[no-untyped-call]
+    axes, spread = list(by_axis), torch.broadcast_tensors(*by_axis.values())
     others = [axis for axis in range(dst.ndim) if axis not in by_axis]
     count = spread[0].numel() * math.prod(dst.shape[axis] for axis in others)
     if not _is_parallel(dst, count, grain, accumulate):
         return None
-    rows = sum(index % dst.shape[axis] * dst.stride(axis) for axis, index in zip(axes, spread, strict=True))
+    rows = torch.zeros(spread[0].shape, dtype=torch.int64, device="cpu")
+    for axis, index in by_axis.items():
+        rows += index % dst.shape[axis] * dst.stride(axis)
     if not _has_repeats(rows):
         return None
 

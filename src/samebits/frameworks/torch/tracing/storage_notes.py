@@ -5,6 +5,15 @@ A note is an attribute of the storage, in `storage.__dict__`, and so lasts exact
 
 from torch import Tensor
 
+# An input up to this size is hashed each time that it is read. A larger one that only traced ops can write is known by
+# the hash of what was last written to it. Any other is hashed each time, unless it is huge.
+SMALL_BYTES = 1 << 16
+HUGE_BYTES = 1 << 24
+
+# It is there once the script has taken the storage's address.
+EXPOSED = "_samebits_exposed"
+# An `outside_writes.Loan`, from then until an op reads the storage.
+LOAN = "_samebits_loan"
 # A hash of what traced ops last wrote to it.
 HASH = "_samebits_hash"
 # It is there from when a collective receives into the storage until an op has read or written all of it.

@@ -8,6 +8,7 @@ from torch import Tensor
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.backends.cpu import CPU
 from samebits.frameworks.torch.backends.devices import backend_for, is_triton_forced
+from samebits.frameworks.torch.tracing import subclasses
 from samebits.kernels._native import hash_memory
 from samebits.trace import later
 from samebits.trace.hashes import describe
@@ -32,9 +33,10 @@ def plain_parts(tensor: Tensor) -> list[Tensor]:
     """The plain tensors that hold any other tensor's values. There are none if it has no values, or none yet."""
     if is_plain(tensor):
         return [tensor]
-    if hasattr(tensor, "__tensor_flatten__") and type(tensor).__name__ != "AsyncCollectiveTensor":
-        parts = [getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]]
-    elif type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__ or tensor.is_meta:
+    parts: list[object]
+    if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+        parts = subclasses.contents(tensor)
+    elif tensor.is_meta:
         parts = []
     elif tensor.is_nested:
         parts = list(tensor.unbind())
@@ -85,14 +87,14 @@ def hash_plain(tensor: Tensor, threads: int) -> Digest:
     """The hash of a plain tensor. On a device it is only launched, and has its value later."""
     label = describe(tensor.dtype, tensor.shape).digest
     # FSDP frees the storage under a live tensor.
-    if not (tensor.data_ptr() and tensor.numel()):
+    if not (internals.address_of(tensor) and tensor.numel()):
         return _labelled(hash_memory(0, 0, 1), label)
     if is_hashed_on_device(tensor):
         from samebits.frameworks.torch.tracing.device_hashes import hash_later
 
         return later.defer(_labelled, hash_later(packed(tensor, tensor.device).detach()), label)
     tensor = packed(tensor)
-    return _labelled(hash_memory(tensor.data_ptr(), tensor.nbytes, threads), label)
+    return _labelled(hash_memory(internals.address_of(tensor), tensor.nbytes, threads), label)
 
 
 def _labelled(digest: int, label: int) -> int:

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,8 +12,8 @@ from samebits.base.memo import Memo
 from samebits.base.user_line import Line, user_line
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.internals import Operator, count_autograd_nodes, never_compiled
-from samebits.frameworks.torch.tracing import collectives, races, uninitialized
-from samebits.frameworks.torch.tracing.op_record import OpRecord
+from samebits.frameworks.torch.tracing import collectives, races, touched, uninitialized
+from samebits.frameworks.torch.tracing.op_record import OpRecord, note_partial_write
 from samebits.frameworks.torch.tracing.op_traits import Role, Traits, traits_of
 from samebits.frameworks.torch.tracing.storage_notes import RECEIVED, forget_hashes
 from samebits.frameworks.torch.tracing.tensor_hashes import is_capturing, is_plain, plain_tensors_in
@@ -53,15 +54,23 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
         # PyTorch turns these off until we return, and an op that conjugates inside, such as `pinv`, would be wrong.
         for key in _LAZY_VIEW_KEYS:
             internals.set_key_excluded(key, False)
-        if internals.is_compiler_mode_active():
-            return op(*args, **kwargs)
-        if types:
+        try:
+            if internals.is_compiler_mode_active():
+                return op(*args, **kwargs)
+            if not types:
+                return self._trace(op, args, kwargs)
+            if _TRAITS[op].role is Role.ALLOCATES:
+                # The subclass then runs with this mode still on, and the memory that it allocates gets its poison.
+                return NotImplemented
             # Our own looks at a subclass are none of its business.
             with internals.without_torch_function():
                 return self._trace(op, args, kwargs)
-        return self._trace(op, args, kwargs)
+        except RuntimeError:
+            if (restored := internals.with_numbers_as_tensors(op, args)) is None:
+                raise
+        return self.__torch_dispatch__(op, types, restored, kwargs)
 
-    def begin(self, flags: OpFlag = OpFlag.NONE) -> OpRecord:
+    def begin(self, flags: OpFlag = OpFlag.NONE, moves: bool = False) -> OpRecord:
         """Start the record of an op that is about to run. A backward op gets the line of its forward op."""
         node = internals.current_autograd_node()
         line = None
@@ -77,7 +86,7 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
             for number in range(max(self._nodes, nodes - _FORWARD_LINES), nodes):
                 self._forward_lines[number % _FORWARD_LINES] = line
             self._nodes = nodes
-        return OpRecord(self.stream, line, flags)
+        return OpRecord(self.stream, line, flags, moves)
 
     def _trace(self, op: Operator, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
         """Run an op, and record it as its role asks."""
@@ -89,9 +98,13 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
             if traits.role is Role.COMMUNICATES:
                 return self._communicate(traits.name, op, args, kwargs)
             return self._run_without_row(traits.role, op, args, kwargs)
-        record = self.begin(traits.flags)
-        unread = traits.unread
-        record.add_inputs([arg for i, arg in enumerate(args) if i not in unread] if unread else args)
+        record = self.begin(traits.flags, traits.moves)
+        unread, read_touched = traits.unread, traits.read_touched
+        if read_touched and (before := touched.before_write(read_touched, args)) is not None:
+            record.add_inputs((before, *args[1:]))
+        else:
+            read_touched = None
+            record.add_inputs([arg for i, arg in enumerate(args) if i not in unread] if unread else args)
         if kwargs:
             record.add_inputs([value for name, value in kwargs.items() if name not in unread])
         if traits.flags:
@@ -99,9 +112,17 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
 
         if traits.racy_kernel and (schedule := self.stream.recorder.schedule):
             result = races.run_on_schedule(traits.racy_kernel, schedule, op, args, kwargs)
+        elif traits.keys or traits.autocast_keys:
+            result = _run_with_keys(traits, op, args, kwargs)
         else:
             result = op(*args, **kwargs)
 
+        if read_touched:
+            record.finish(traits.name, (written_part := read_touched(*args),))
+            note_partial_write(result, written_part)
+            return result
+        if traits.is_foreign:
+            forget_hashes(plain_tensors_in(args))
         if traits.moves:
             _finish_copy_to_host(result, args)
         outputs = result if isinstance(result, (tuple, list)) else (result,)
@@ -114,11 +135,11 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
             # A run on the CPU has no such op. The copy still gets its notes.
             self.stream.ignoring += 1
             try:
-                record.finish(traits.name, outputs, traits.moves)
+                record.finish(traits.name, outputs)
             finally:
                 self.stream.ignoring -= 1
         else:
-            record.finish(traits.name, outputs, traits.moves)
+            record.finish(traits.name, outputs)
         return result
 
     def _communicate(self, name: str, op: Operator, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
@@ -149,6 +170,8 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
         result = op(*args, **kwargs)
         if allocates and is_plain(result) and result.numel():
             uninitialized.fill_with_poison(result, self.stream.recorder.poison, line)
+        elif allocates and result.is_quantized:
+            uninitialized.clear(result)
         elif role is Role.RESIZES:
             forget_hashes(plain_tensors_in(args))
         return result
@@ -164,6 +187,18 @@ def untraced() -> Iterator[None]:
     """A block for our own ops, which no dispatch mode and no tensor subclass sees."""
     with internals.without_dispatch_modes(), internals.without_torch_function():
         yield
+
+
+def _run_with_keys(traits: Traits, op: Operator, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
+    """Run an op with the dispatch keys that its kernel has in an untraced run. Our own ops need them off."""
+    keys = list(traits.keys)
+    if traits.autocast_keys:
+        with internals.with_callers_keys():
+            keys += [key for key in traits.autocast_keys if not internals.is_key_excluded(key)]
+    with ExitStack() as exits:
+        for key in keys:
+            exits.enter_context(internals.with_key_excluded(key, False))
+        return op(*args, **kwargs)
 
 
 def _refine_flags(record: OpRecord, traits: Traits, args: Sequence[object], kwargs: Mapping[str, object]) -> None:

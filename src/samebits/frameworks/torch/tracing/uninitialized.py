@@ -54,6 +54,11 @@ def fill_with_poison(tensor: Tensor, poison: int, line: Line | None) -> None:
     tensor.untyped_storage().__dict__[UNINITIALIZED] = Allocation(line, tensor.dtype)
 
 
+def clear(tensor: Tensor) -> None:
+    """Fill new memory with zeros, where its type has no poison that could be told from a value."""
+    tensor.untyped_storage().fill_(0)  # type: ignore[attr-defined]
+
+
 def allocation_of(tensor: Tensor) -> Allocation | None:
     """The note on a tensor's storage, or None if that is known to be initialized."""
     return getattr(tensor.untyped_storage(), UNINITIALIZED, None)

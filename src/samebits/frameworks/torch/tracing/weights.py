@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from samebits.base.user_line import Line
+from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.backends.memory import view
 from samebits.frameworks.torch.tracing.storage_notes import UNINITIALIZED, WEIGHT
 from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, is_hashed_on_device, packed
@@ -46,13 +47,13 @@ def check_finite(recorder: Recorder, weight: Tensor, line: Line | None, whole: b
 def _is_finite(weight: Tensor) -> bool | later.Later[bool]:
     values = torch.view_as_real(weight.resolve_conj()) if weight.is_complex() else weight
     code = _FLOAT_CODES.get(values.dtype)
-    if code is None or not values.data_ptr():
+    if code is None or not internals.address_of(values):
         return True
     if is_hashed_on_device(values):
         # The answer comes back as hashes do.
         return later.defer(operator.eq, hash_plain(values.detach().isfinite().all(), 1), _TRUE)
     values = packed(values)
-    return all_finite(values.data_ptr(), values.numel(), code)
+    return all_finite(internals.address_of(values), values.numel(), code)
 
 
 def _note_finite(
@@ -65,4 +66,4 @@ def _note_finite(
 
 def sketch(weights: Sequence[Tensor]) -> Sketch:
     """The sketch of those weights that are floating-point tensors and still have their memory."""
-    return hashes.sketch([view(packed(w)) for w in weights if w.dtype in _FLOAT_CODES and w.data_ptr()])
+    return hashes.sketch([view(packed(w)) for w in weights if w.dtype in _FLOAT_CODES and internals.address_of(w)])
