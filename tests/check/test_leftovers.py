@@ -53,6 +53,10 @@ SCRIPTS = {
         samebits.watch("best", best)
         pathlib.Path("best").write_text(str(best + 1))
         """,
+    "a file that only differs in itself": """
+        state = json.load(open("state.json")) if os.path.exists("state.json") else ""  # here
+        pathlib.Path("state.json").write_text(json.dumps(state + "step"))
+        """,
     "a count of folders": """
         os.makedirs("runs", exist_ok=True)
         number = len(os.listdir("runs"))  # here

@@ -41,10 +41,13 @@ FLOWS = {
         while time.time() - began < 5:  # later
             os.mkdir(f"{date.today()}")  # true
         """,
-    "the calendar": """
+    "ages": """
         frame["age"] = (pd.Timestamp.now() - frame.born).dt.days  # later
         now = datetime.now()  # true
-        print(f"{now.year}-{now.month}", str(now.day))
+        log = {"name": "%d-%d" % (now.month, now.day - 1), "when": now.year}
+        print(f"{(deadline - now).days} days are left")
+        year = date.today().year  # later
+        frame["years"] = year - frame.built
         """,
     "names alike": """
         def timed():

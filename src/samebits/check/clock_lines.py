@@ -1,4 +1,4 @@
-"""Finds, from a script's text, the lines whose clock readings may become a seed or a number of the calendar.
+"""Finds, from a script's text, the lines whose clock readings may become a seed or an age.
 
 Such a value stays the same for a second, a minute or a day, so two runs may share it by chance. The search goes by
 names and errs towards finding a line: a run that is shown a later clock there tells whether it mattered.
@@ -29,7 +29,7 @@ _PASSES = 4
 
 
 def lines_reaching_results(files: Iterable[str], readings: Collection[Line], seedings: Collection[Line]) -> set[Line]:
-    """Those of the `readings` that may reach a seed or the calendar, with the other ends of the timers that they start.
+    """Those of the `readings` that may reach a seed or an age, with the other ends of the timers that they start.
 
     `seedings` are the lines that are known to seed a generator.
     """
@@ -47,6 +47,7 @@ class _Flow:
     def __init__(self, trees: dict[str, ast.Module], readings: Collection[Line], seedings: Collection[Line]) -> None:
         self._readings, self._seedings = readings, seedings
         self._held: dict[_Name, set[Line]] = defaultdict(set)
+        self._of_calendar: set[_Name] = set()
         self.reaching: set[Line] = set()
         # The readings that are subtracted from or compared with each other, and those that are with anything else.
         self.timers: list[set[Line]] = []
@@ -86,7 +87,7 @@ class _Flow:
                     self._give((node, parameter.arg), default)
             case ast.Call():
                 self._call(node)
-            case ast.Attribute(value, attr) if _CALENDAR.fullmatch(attr) and not is_shown:
+            case ast.Attribute(value, "days") if not is_shown:
                 self.reaching |= self._origins(value)
             case ast.BinOp(left, ast.Sub(), right) | ast.Compare(left, _, [right, *_]):
                 ours, theirs = self._origins(left), self._origins(right)
@@ -94,6 +95,9 @@ class _Flow:
                     self.timers.append(ours | theirs)
                 else:
                     self.dating |= ours | theirs
+                    # An age may be taken in years, as in `now.year - born`.
+                    is_age = isinstance(node, ast.BinOp) and not isinstance(right, ast.Constant) and not is_shown
+                    self.reaching |= ours if is_age and self._is_of_calendar(left) else set()
 
     def _assign(self, target: ast.expr, value: ast.expr) -> None:
         if not isinstance(target, ast.Tuple):
@@ -120,6 +124,8 @@ class _Flow:
     def _give(self, name: _Name, value: ast.expr) -> None:
         if name[1] and (origins := self._origins(value)):
             self._held[name] |= origins
+            if self._is_of_calendar(value):
+                self._of_calendar.add(name)
             if _SEED.search(name[1]):
                 self.reaching |= origins
 
@@ -152,6 +158,13 @@ class _Flow:
             if isinstance(node.func, ast.Attribute):
                 parts.append(node.func.value)
         return found.union(*map(self._origins, parts))
+
+    def _is_of_calendar(self, node: ast.expr) -> bool:
+        """Whether an expression is a field of a date, such as its year."""
+        if isinstance(node, ast.Call):
+            return self._is_of_calendar(node.func)
+        is_field = isinstance(node, ast.Attribute) and bool(_CALENDAR.fullmatch(node.attr))
+        return is_field or self._name_of(node) in self._of_calendar
 
     def _name_of(self, node: ast.expr) -> _Name:
         if isinstance(node, ast.Subscript):

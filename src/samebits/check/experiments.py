@@ -5,11 +5,13 @@ gives it the second run's values. One that cannot, such as the order in which wo
 to one behaviour, and comparing two pinned runs with each other.
 """
 
+import shutil
 import time
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+from samebits.base.twins import twin_folder
 from samebits.check import first_line
 from samebits.check.bookkeeping import Bookkeeper
 from samebits.check.evidence import Evidence
@@ -98,6 +100,7 @@ class Experiments(Evidence):
         run = self._run(flipped, pin, variant)
         if self.divergence.difference:
             self._outcomes[run.trace.path] = self._outcome_from(self._bookkeeper.compare(run).differences, run.trace)
+        shutil.rmtree(twin_folder(run.trace.path), ignore_errors=True)
         return self.outcome_of(run.trace)
 
     def _run(self, flipped: Group, pin: Pin | None, variant: int = 0, like: Run | None = None) -> Run:

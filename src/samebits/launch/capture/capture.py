@@ -13,6 +13,7 @@ from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
+from samebits.base.twins import true_path
 from samebits.launch.capture import contents
 from samebits.launch.capture.system_calls import Watcher
 from samebits.launch.capture.tee import Tee
@@ -119,7 +120,7 @@ class Capture:
             outputs.unseen.append(f"files that compiled code or other programs wrote {where}")
         scratch, own = {name for name, is_users in self.notes[Note.TEMPORARY] if not is_users}, _our_own_outputs()
         for path, record in files.results(scratch):
-            name = path.removeprefix(files.folder + os.sep)
+            name = true_path(path).removeprefix(files.folder + os.sep)
             try:
                 if record is None:
                     if "__pycache__" not in path and "libraries' caches and scratch files" not in outputs.set_aside:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from samebits.base.caches import is_cache
+from samebits.base.twins import true_path
 from samebits.base.user_line import Line
 from samebits.outputs.file_states import FileState, state_of
 
@@ -53,7 +54,7 @@ class WrittenFiles:
     def opened(self, path: str, thread: int, flags: int) -> None:
         """Take in a system call that is about to be made."""
         self.threads.add(thread)
-        if path.startswith(self._own):
+        if true_path(path).startswith(self._own):
             return
         appends = bool(flags & os.O_APPEND)
         written = self.add(path, state_of(path), appends)
@@ -92,9 +93,9 @@ class WrittenFiles:
         seen = set()
         for first, written in self._files.items():
             for path, record in self._with_contents(first, written):
-                if path not in seen and not path.startswith(self._own):
+                if path not in seen and not true_path(path).startswith(self._own):
                     seen.add(path)
-                    yield path, None if self._is_no_result(path, scratch_names) else record
+                    yield path, None if self._is_no_result(true_path(path), scratch_names) else record
 
     def _with_contents(self, path: str, written: Written) -> Iterator[tuple[str, Written]]:
         """Yield a file if it has changed, or all the files in a folder that was given its name."""

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from samebits.base.patches import Patches
+from samebits.base.twins import is_twin
 from samebits.base.user_line import Line, caller_outside, line_outside_imports
 from samebits.determinism.listings import Entries
 from samebits.frameworks.loader import FRAMEWORKS
@@ -88,7 +89,7 @@ class _Calls(threading.local):
             call(src, dst, **kwargs)
         except OSError as error:
             # The twins may be on another file system than the script's own files.
-            if self._is_busy or error.errno != errno.EXDEV or not any(map(self._view.is_twin, (src, dst))):
+            if self._is_busy or error.errno != errno.EXDEV or not any(map(is_twin, (src, dst))):
                 raise
             with self._asking():
                 shutil.move(src, dst)

@@ -13,6 +13,7 @@ from functools import cached_property
 
 from samebits.base.caches import is_cache, is_compiled, is_system_file
 from samebits.base.patches import unpatched
+from samebits.base.twins import twin_folder
 from samebits.base.user_line import Line
 from samebits.recording.sources.folders import MADE, free_folders
 from samebits.recording.sources.replay import Replay
@@ -44,7 +45,7 @@ class LeftoverView:
         assert replay.plan.trace is not None
         self._replay = replay
         self._ours = os.path.dirname(replay.plan.trace) + os.sep
-        self._twins = f"{replay.plan.trace}-twins"
+        self._twins = twin_folder(replay.plan.trace)
         self.pin = Leftovers(replay.plan.pins[Pin.FILES.value]) if replay.is_pinned(Pin.FILES) else None
         self._free, self._dated = free_folders(replay)
         # The leftovers that this process has met, and whether each is shown as absent.
@@ -79,9 +80,6 @@ class LeftoverView:
         """Whether an entry of a folder is to be left out of its listing."""
         twin = self.redirect(path, Access.LOOK, line)
         return twin is not None and _status_of(twin) is None
-
-    def is_twin(self, path: object) -> bool:
-        return isinstance(path, str) and path.startswith(self._twins)
 
     def _is_leftover(self, path: str, status: os.stat_result | None) -> bool:
         if status is None or is_system_file(path):

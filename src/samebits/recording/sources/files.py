@@ -20,11 +20,11 @@ def install(patches: Patches, replay: Replay) -> None:
         from samebits.recording.experiments import file_calls, leftover_files
 
         file_calls.install(patches, leftover_files.LeftoverView(replay))
-    elif replay.plan.earlier_runs:
-        _note_reads(*replay.plan.earlier_runs)
+    elif replay.plan.earlier_runs and replay.plan.trace:
+        _note_reads(*replay.plan.earlier_runs, os.path.dirname(replay.plan.trace) + os.sep)
 
 
-def _note_reads(first_began: int, this_began: int) -> None:
+def _note_reads(first_began: int, this_began: int, own_folder: str) -> None:
     """Note each opening, for reading, of a file that holds what was written between the two times."""
     appended: set[str] = set()
 
@@ -40,7 +40,7 @@ def _note_reads(first_began: int, this_began: int) -> None:
             elif flags & os.O_WRONLY:
                 if is_earlier and status.st_size:
                     appended.add(path)
-            elif path in appended or (is_earlier and status.st_size):
+            elif path in appended or (is_earlier and status.st_size and not path.startswith(own_folder)):
                 _note_read(path)
 
     sys.addaudithook(audit)
