@@ -96,17 +96,26 @@ def fill(address):
     ctypes.memset(address, next(_runs) % 60, 2)
 
 
-@pytest.mark.parametrize("size", [10, 100_000])
-@pytest.mark.parametrize("make", [torch.zeros, torch.empty])
-def test_a_write_through_an_address_is_found_at_its_line(make, size):
+ADDRESSES = {
+    "data_ptr": lambda x: x.data_ptr(),
+    "storage": lambda x: x.untyped_storage().data_ptr(),
+    "numpy": lambda x: x.numpy().ctypes.data,
+    "asarray": lambda x: np.asarray(x).ctypes.data,
+    "dlpack": lambda x: np.from_dlpack(x).ctypes.data,
+}
+
+
+@pytest.mark.parametrize("way", ADDRESSES)
+@pytest.mark.parametrize(("make", "size"), [(torch.zeros, 10), (torch.zeros, 100_000), (torch.empty, 100_000)])
+def test_a_write_through_an_address_is_found_at_the_line_that_took_it(make, size, way):
     def write():
         x = make(size)
-        fill(x[3:].data_ptr())
+        fill(ADDRESSES[way](x[3:]))
         x.data_ptr()
         x.clone()
 
     report = report_on(write)
-    assert line_of(write, 2) in report
+    assert line_of(ADDRESSES[way]) in report
     assert "racy-kernel" not in report
 
 
@@ -120,25 +129,16 @@ def test_an_address_that_is_only_looked_at_adds_nothing():
     assert_deterministic(look, runs=2)
 
 
-def test_later_writes_through_any_alias_are_not_blamed_on_the_next_op():
-    def through(alias):
-        def write():
-            x = torch.zeros(100_000)
-            address = alias(x)
-            x.add_(1)
-            fill(address)
-            x * 2
+@pytest.mark.parametrize("way", ADDRESSES)
+def test_a_write_through_an_old_address_is_not_blamed_on_the_next_op(way):
+    def write():
+        x = torch.zeros(100_000)
+        address = ADDRESSES[way](x)
+        x.add_(1)
+        fill(address)
+        x * 2
 
-        return write
-
-    aliases = [
-        lambda x: x.data_ptr(),
-        lambda x: x.untyped_storage().data_ptr(),
-        lambda x: x.numpy().ctypes.data,
-        lambda x: np.from_dlpack(x).ctypes.data,
-    ]
-    for alias in aliases:
-        assert "racy-kernel" not in report_on(through(alias))
+    assert "racy-kernel" not in report_on(write)
 
 
 @torch.library.custom_op("test::secretly_fill", mutates_args=())

@@ -201,6 +201,16 @@ def calls_of(op, sample):
                 results.append(torch.autograd.grad(outputs, wanted, given, allow_unused=True, create_graph=left > 0))
         return results, inputs, [x._version for x in inputs]
 
+    def forward():
+        def dual(x):
+            return forward_ad.make_dual(x.detach().clone(), torch.randn_like(x)) if x.requires_grad else x.clone()
+
+        with forward_ad.dual_level():
+            args, kwargs = tree_map_only(torch.Tensor, dual, ((sample.input, *sample.args), sample.kwargs))
+            return tree_map_only(torch.Tensor, lambda x: forward_ad.unpack_dual(x).tangent, op.op(*args, **kwargs))
+
+    if op.supports_forward_ad:
+        yield forward
     yield from (partial(call, op.op, derivatives) for derivatives in (0, 1, 2))
     yield partial(call, op.op, is_cast=True)
     if op.inplace_variant:

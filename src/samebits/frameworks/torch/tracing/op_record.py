@@ -23,7 +23,7 @@ from samebits.trace.hashes import chained_later, describe
 from samebits.trace.later import Digest, after
 from samebits.trace.recorder import Stream, digest_of, stand_in_seeds
 
-_OUTSIDE_WRITE = "a write through data_ptr"
+_OUTSIDE_WRITE = "a write from outside PyTorch"
 _NUMBERS = (bool, int, float, complex)
 _SCALARS = (*_NUMBERS, str, type(None), torch.dtype, torch.memory_format, torch.layout)
 

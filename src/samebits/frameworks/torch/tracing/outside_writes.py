@@ -38,9 +38,8 @@ class Loan(NamedTuple):
 
 def install(patches: Patches) -> None:
     patches.on_undo(partial(expect_anywhere, False))
-    patches.wrap(Tensor, "data_ptr", _give_address)
-    patches.wrap(Tensor, "__dlpack__", _give_address)
-    patches.wrap(UntypedStorage, "data_ptr", _give_address)
+    for owner, name in ((Tensor, "data_ptr"), (Tensor, "numpy"), (Tensor, "__dlpack__"), (UntypedStorage, "data_ptr")):
+        patches.wrap(owner, name, _give_address)
     patches.wrap(ExtensionFileLoader, "create_module", _load_extension)
     for module in list(sys.modules.values()):
         if type(module) is ModuleType and isinstance(loader := vars(module).get("__loader__"), ExtensionFileLoader):
@@ -76,8 +75,8 @@ def _hash_of(storage: UntypedStorage, start: int, size: int) -> int:
 @internals.never_compiled
 def _give_address(original: Callable[..., Any], owner: Tensor | UntypedStorage, /, *args: Any, **kwargs: Any) -> Any:
     address = original(owner, *args, **kwargs)
-    # No mode is on inside an op, and PyTorch's own Python only compares addresses.
-    if internals.count_dispatch_modes() and not _is_called_by_torch():
+    # No mode is on inside an op.
+    if internals.count_dispatch_modes() and not _stays_in_torch():
         with internals.without_torch_function():
             if isinstance(owner, UntypedStorage):
                 _lend(owner, 0, owner.nbytes())
@@ -88,9 +87,12 @@ def _give_address(original: Callable[..., Any], owner: Tensor | UntypedStorage, 
     return address
 
 
-def _is_called_by_torch() -> bool:
+def _stays_in_torch() -> bool:
+    """Whether PyTorch's own Python asks for an address, which it only compares, unless it is exporting the tensor."""
     caller = caller_outside()
-    return caller is not None and caller.f_globals.get("__name__", "").partition(".")[0] == "torch"
+    if caller is None or caller.f_code.co_name in ("__array__", "__cuda_array_interface__", "from_dlpack"):
+        return False
+    return bool(caller.f_globals.get("__name__", "").partition(".")[0] == "torch")
 
 
 def _lend(storage: UntypedStorage, start: int, size: int) -> None:
