@@ -105,7 +105,9 @@ def test_a_job_may_save_its_work_after_a_signal_has_ended_its_shell(project):
     assert watched(project.folder / "a.trace") == 1
 
 
-@pytest.mark.parametrize("hold", ["BEGIN; SELECT * FROM ops", "BEGIN EXCLUSIVE; DELETE FROM run"])
+@pytest.mark.parametrize(
+    "hold", ["BEGIN; SELECT * FROM ops", pytest.param("BEGIN EXCLUSIVE; DELETE FROM run", marks=pytest.mark.slow)]
+)
 def test_a_reader_holds_nothing_up(project, hold):
     path = project.folder / "a.trace"
     with recording(project, "train.py") as process:

@@ -59,6 +59,7 @@ def test_ranks_that_had_seeds_of_their_own_keep_them(project):
     assert project.call("sh", "-c", "SLURM_PROCID=1 samebits run train.py").out.split() == released[:1]
 
 
+@pytest.mark.slow
 def test_ranks_are_matched_by_number_and_not_by_which_began_first(project):
     project.write("import os, samebits\nsamebits.watch('rank', os.environ['SLURM_PROCID'])")
     for name, order in (("a", "0 1 2"), ("b", "2 0 1")):

@@ -63,6 +63,7 @@ def test_an_environment_without_the_path_file_is_reached_through_pythonpath(proj
     assert "started with -I" in project.call("python", "-m", "samebits", "run", "--", "python", "-I", "train.py").err
 
 
+@pytest.mark.slow
 def test_two_installations_boot_once(project):
     make_environment(project)
     project.write(DRAW)
@@ -97,7 +98,7 @@ print(os.wait()[1], os.listdir("listed"), sys.modules["json"].MINE)
 """
 
 
-@pytest.mark.parametrize("where", ["beside the script", "on PYTHONPATH"])
+@pytest.mark.parametrize("where", [pytest.param("beside the script", marks=pytest.mark.slow), "on PYTHONPATH"])
 def test_the_users_modules_may_have_any_names(project, where):
     """Each standard module is shadowed, but for those that Python itself needs to start this script."""
     needed = project.call("python", "-c", "import runpy, sys; print(*sys.modules)").out.split()
@@ -119,6 +120,7 @@ def test_the_users_modules_may_have_any_names(project, where):
     project.check("--fix", script, *names).assert_identical()
 
 
+@pytest.mark.slow
 def test_a_spawned_child_gets_the_users_module_too(project):
     (project.folder / "own").mkdir()
     project.write("MINE = 'mine'", "own/json.py")

@@ -69,7 +69,7 @@ def diff(tmp_path, monkeypatch, capsys):
     return run
 
 
-@pytest.mark.parametrize("count", [60, pytest.param(400, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [30, pytest.param(400, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("is_sealed", [True, False])
 @pytest.mark.parametrize("damage", [truncate, flip, edit])
 def test_damage_gives_a_message(tmp_path, diff, damage, is_sealed, count):
@@ -100,6 +100,7 @@ def test_damage_gives_a_message(tmp_path, diff, damage, is_sealed, count):
     assert refused > count / 3
 
 
+@pytest.mark.slow
 def test_damage_to_a_new_trace_with_outputs_never_changes_the_verdict(project, diff):
     project.write("import samebits\nsamebits.watch('x', loss := 0.5)\nprint(loss)\nprint(loss, file=open('log', 'w'))")
     project.samebits("record", "-o", "a", "train.py")

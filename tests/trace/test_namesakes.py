@@ -1,5 +1,7 @@
 """A shell's processes share a name, and may begin in any order."""
 
+import pytest
+
 SCRIPT = "import os, samebits, sys\nsamebits.watch('x', [sys.argv[1], os.environ.get('FOLD'), os.environ.get('BUG')])"
 FIRST, SECOND, THIRD = "python train.py a", "FOLD=1 python train.py b", "FOLD=2 python train.py b"
 
@@ -10,6 +12,7 @@ def test_check_matches_them_by_their_arguments_and_environment(project):
     project.check("--", "sh", "-c", script).assert_identical()
 
 
+@pytest.mark.slow
 def test_diff_matches_them_by_their_arguments_where_the_environments_differ(project):
     project.write(SCRIPT)
     for name, script in [("a", f"{FIRST}; {SECOND}"), ("b", f"{SECOND}; {FIRST}"), ("c", f"BUG=1 {SECOND}; {FIRST}")]:

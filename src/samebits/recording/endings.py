@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from samebits.base import shadows
 from samebits.base.patches import Patches
 from samebits.recording.outputs.process_outputs import ProcessOutputs
 from samebits.recording.threads import Threads
@@ -90,5 +91,7 @@ class Endings:
         recorder, stream = self._recorder, self._threads.leave_tracers()
         # A worker's globals are its parent's, and those of a script that failed are half made.
         if stream and not (recorder.ending or recorder.failed or "--multiprocessing-fork" in sys.orig_argv):
-            self._outputs.add_main(stream)
+            # What describes a value may import more as it runs.
+            with shadows.ASIDE:
+                self._outputs.add_main(stream)
             self._threads.tracers.finish()
