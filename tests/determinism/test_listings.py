@@ -7,6 +7,8 @@ import sys
 from contextlib import closing
 from os import listdir
 
+import pytest
+
 import samebits
 from samebits.trace.format import ReadingKind
 from samebits.trace.reader import Trace
@@ -42,6 +44,7 @@ def test_listings_are_sorted_in_a_block_and_not_after_it(tmp_path):
     assert listings() == before != [names] * len(WAYS)
 
 
+@pytest.mark.slow
 def test_listings_are_sorted_noted_and_reordered_when_pathlib_was_imported_first(project):
     names = fill(project.folder / "data")
     lines = [f"shown.append([os.path.basename(path) for path in {way}])" for way in WAYS]

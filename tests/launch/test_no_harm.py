@@ -96,6 +96,7 @@ def test_each_signal_reaches_the_job_once_and_the_job_goes_on(project):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_a_job_may_save_its_work_after_a_signal_has_ended_its_shell(project):
     with recording(project, "--", "sh", "-c", "python train.py SIGTERM; true") as process:
         process.terminate()
@@ -133,6 +134,7 @@ def test_no_lock_is_asked_for(project):
             project.reporting("diff", "a.trace", "a.trace").assert_identical()
 
 
+@pytest.mark.slow
 def test_a_job_outlives_the_folder_of_its_trace(project):
     project.write(WATCH + "import shutil, time\nshutil.rmtree('out')\ntime.sleep(0.5)\nprint('done')")
     (project.folder / "out").mkdir()
@@ -153,6 +155,7 @@ def test_a_child_that_can_write_nothing_makes_the_trace_incomplete(project):
     assert project.reporting("diff", "a.trace", "a.trace").verdict == "inconclusive"
 
 
+@pytest.mark.slow
 def test_what_a_job_leaves_in_the_background_goes_on(project):
     project.write(WATCH)
     os.mkfifo(project.folder / "go")
@@ -163,11 +166,13 @@ def test_what_a_job_leaves_in_the_background_goes_on(project):
         eventually((project.folder / "uploaded").exists)
 
 
+@pytest.mark.slow
 def test_a_job_that_copies_its_folder_does_not_meet_the_growing_trace(project):
     project.write("import os\nprint(next(os.walk('.'))[1], [name for name in os.listdir(b'.') if name < b'a'])")
     assert project.samebits("record", "-o", "a.trace", "train.py").out == "[] []\n"
 
 
+@pytest.mark.slow
 def test_a_killed_record_leaves_what_it_had(project):
     with recording(project, "train.py") as process:
         process.send_signal(signal.SIGSTOP)

@@ -68,6 +68,7 @@ def test_ranks_are_matched_by_number_and_not_by_which_began_first(project):
     project.reporting("diff", "a", "b").assert_identical()
 
 
+@pytest.mark.slow
 def test_a_ray_worker_gets_its_seeds_when_it_is_told_its_rank(project):
     """As with Ray, the workers inherit one name, and set `RANK` themselves after their imports."""
     (project.folder / "ray/_private/workers").mkdir(parents=True)

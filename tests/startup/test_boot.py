@@ -56,6 +56,7 @@ def test_without_a_plan_the_path_file_does_nothing(project):
     assert project.call("python", "-c", code).out == "theirs\n[]\n"
 
 
+@pytest.mark.slow
 def test_an_environment_without_the_path_file_is_reached_through_pythonpath(project):
     make_environment(project, has_path_file=False)
     project.write(DRAW)
@@ -74,6 +75,7 @@ def test_two_installations_boot_once(project):
         assert len(trace.processes()) == 1
 
 
+@pytest.mark.slow
 def test_a_process_that_cannot_be_reached_is_named(project):
     project.write("import os, sys\nos.system(f'{sys.executable} -S -c pass')")
     project.write("#!/bin/sh\nenv -i `command -v python` -c pass", "launch.sh")
