@@ -69,6 +69,13 @@ SCRIPTS = {
             pathlib.Path("shards/0").write_text(str(random.random()))
         samebits.watch("w", [open("shards/0").read(), random.random()])
         """,
+    "a folder that is given its name when it is whole": """
+        if not os.path.exists("model"):  # here
+            os.makedirs("model.part/weights")
+            pathlib.Path("model.part/weights/0").write_text(str(random.random()))
+            os.rename("model.part", "model")
+        samebits.watch("w", [open("model/weights/0").read(), random.random()])
+        """,
     "a database": """
         with sqlite3.connect("study.db") as study:  # here
             study.execute("CREATE TABLE IF NOT EXISTS trials (x)")

@@ -134,3 +134,16 @@ def test_the_next_hash_seed_reorders_every_small_set(project, monkeypatch, first
 
     assert len(printed) == 7 and printed == untraced(first_seed)
     assert [line for line, other in zip(printed, untraced(seed), strict=True) if line == other] == []
+
+
+@pytest.mark.slow
+def test_a_tie_that_a_set_breaks_late_in_a_loop_is_blamed_on_the_set(project):
+    line = project.write("""
+        def vote(labels):
+            return max(set(labels), key=labels.count)  # here
+        def main():
+            rows = [["cat", "cat", "dog"]] * 30 + [["hen", "fox"]]
+            print("accuracy", sum(vote(row) in ("cat", "hen") for row in rows) / len(rows))
+        main()
+        """)
+    assert project.check().blame == ("hash-order", line)

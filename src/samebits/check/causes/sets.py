@@ -1,5 +1,6 @@
 """The causes in the order of a set: `hash-order` for strings, and `address-order` for other objects."""
 
+import re
 from collections import defaultdict
 
 from samebits.check.cause_kinds import CauseKind
@@ -8,6 +9,8 @@ from samebits.check.result import Cause
 from samebits.trace.format import ReadingKind
 from samebits.trace.pins import Pin
 from samebits.trace.reader import Site, Trace
+
+_MAKES_A_SET = re.compile(r"\b(frozen)?set\(")
 
 
 def address_order(experiments: Experiments) -> Cause | None:
@@ -37,6 +40,9 @@ def blame_hash_seed(experiments: Experiments, flipped: Outcome) -> Cause:
     site = experiments.divergence.op.site
     if origin is None and site and site.line in experiments.probes.get(site.file, ()):
         origin = site
+    # A probe sees only a line's first few passes, and may then blame the line that called it.
+    if experiments.divergence.difference and (line := experiments.first_line()) and _MAKES_A_SET.search(line.site.text):
+        origin = line.site
     sentence = "The result changes with PYTHONHASHSEED, which orders sets of strings and feeds hash()."
     return Cause(CauseKind.HASH_ORDER, origin, sentence)
 

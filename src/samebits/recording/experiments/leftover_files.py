@@ -9,7 +9,7 @@ import shutil
 import stat
 from contextlib import suppress
 from enum import Enum, auto
-from functools import cached_property
+from pathlib import PurePath
 
 from samebits.base.caches import is_cache, is_compiled, is_system_file
 from samebits.base.patches import unpatched
@@ -47,6 +47,7 @@ class LeftoverView:
         self._ours = os.path.dirname(replay.plan.trace) + os.sep
         self._twins = twin_folder(replay.plan.trace)
         self.pin = Leftovers(replay.plan.pins[Pin.FILES.value]) if replay.is_pinned(Pin.FILES) else None
+        self._folders = {made.value for made in replay.readings_so_far(ReadingKind.FOLDER) if made.what == MADE}
         self._free, self._dated = free_folders(replay)
         # The leftovers that this process has met, and whether each is shown as absent.
         self._is_absent: dict[str, bool] = {}
@@ -54,6 +55,9 @@ class LeftoverView:
     def redirect(self, path: str, access: Access, line: Line | None) -> str | None:
         """The twin to use in place of an absolute path, or None if the path itself is to be used."""
         status = _status_of(path)
+        if status is None and access in (Access.CREATE, Access.REPLACE):
+            # An earlier run may have made a folder of this name, and removed or renamed it.
+            self._folders.discard(path)
         if path.startswith(self._ours) or not self._is_leftover(path, status):
             return None
         assert status is not None
@@ -88,16 +92,16 @@ class LeftoverView:
         if status.st_ctime_ns < began or is_compiled(path):
             return False
         # A file that compiled code has written in this run is no leftover any more.
-        is_earlier = path in self._folders if stat.S_ISDIR(status.st_mode) else status.st_ctime_ns <= ended
+        is_earlier = status.st_ctime_ns <= ended
+        if stat.S_ISDIR(status.st_mode):
+            # A folder's time moves with each new entry, so it does not tell who made the folder.
+            is_inside = is_earlier and not self._folders.isdisjoint(map(str, PurePath(path).parents))
+            is_earlier = is_inside or path in self._folders or path in self._is_absent
         return is_earlier and (Leftovers.CACHES in (self.pin or Leftovers.FROZEN) or not is_cache(path))
-
-    @cached_property
-    def _folders(self) -> set[str]:
-        return {made.value for made in self._replay.readings_so_far(ReadingKind.FOLDER) if made.what == MADE}
 
     def _meet(self, path: str, use: LeftoverUse | None, line: Line | None) -> bool:
         """Note where a leftover is first used, and decide whether it is absent."""
-        if use and line:
+        if use and line and not path.endswith(".lock"):
             note(ReadingKind.FILE, use.value, line, path, most=3)
         if self.pin is None:
             return False

@@ -25,6 +25,8 @@ _DATED = re.compile(r"\d{6}|\d\d\D\d\d\D\d\d")
 def install(patches: Patches, replay: Replay) -> None:
     free, dated = free_folders(replay)
     patches.stand_in(os, "mkdir", partial(_make, free))
+    for name in ("rename", "replace"):
+        patches.stand_in(os, name, _rename)
     if dated:
         patches.stand_in(os, "stat", partial(_look, free, dated))
 
@@ -56,6 +58,13 @@ def _make(free: set[str], mkdir: Callable[..., None], /, *args: Any, **kwargs: A
             raise
     free.discard(folder := _absolute(args[0]))
     return note(ReadingKind.FOLDER, MADE, line, folder, most=_MOST_A_LINE)
+
+
+def _rename(rename: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
+    """A folder is often filled under another name, and given its own when it is whole."""
+    rename(*args, **kwargs)
+    if len(args) == 2 and not kwargs and os.path.isdir(args[1]) and (line := line_outside_imports(stand_in_caller())):
+        note(ReadingKind.FOLDER, MADE, line, _absolute(args[1]), most=_MOST_A_LINE)
 
 
 def _look(free: set[str], dated: set[str], stat: Callable[..., object], /, *args: Any, **kwargs: Any) -> object:

@@ -12,7 +12,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from samebits.base.patches import Patches
-from samebits.base.user_line import is_standard_library, line_outside_imports
+from samebits.base.user_line import is_standard_library, is_users, line_outside_imports
 from samebits.recording.call_sites import users_line
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
@@ -23,7 +23,7 @@ _ITEMS = 3
 _MOST_CHARACTERS = 500
 _MOST_SETS_A_LINE, _MOST_SETS_OF_LIBRARIES = 4, 32
 # How often one place in the code is looked at, and after how many sets in all the hooks are taken out.
-_MOST_VISITS, _MOST_CALLS = 16, 200_000
+_MOST_VISITS_TO_USERS, _MOST_VISITS_TO_LIBRARIES, _MOST_CALLS = 2000, 16, 200_000
 # A slot holds a pointer and a hash. A table of up to eight lies inside the set itself.
 _SLOT_BYTES, _SMALL_TABLE = struct.calcsize("Pn"), 8
 # One of the two ids that `sys.monitoring` leaves unassigned.
@@ -56,7 +56,7 @@ class _Watcher:
 
     def __init__(self) -> None:
         self._calls = 0
-        self._visits = dict[tuple[int, int], int]()
+        self._visits_left = dict[tuple[int, int], int]()
         self._noted: set[tuple[object, ...]] = set()
 
     def stand_in_for(self, kind: type, name: str) -> Callable[[Any], object]:
@@ -95,8 +95,10 @@ class _Watcher:
             stop()
         elif kind.__len__(items) > 1 and (frame := sys._getframe(1).f_back):
             place = id(frame.f_code), frame.f_lasti
-            if (visits := self._visits.get(place, 0)) < _MOST_VISITS:
-                self._visits[place] = visits + 1
+            if (left := self._visits_left.get(place)) is None:
+                left = _MOST_VISITS_TO_USERS if is_users(frame) else _MOST_VISITS_TO_LIBRARIES
+            if left:
+                self._visits_left[place] = left - 1
                 self._note(kind, items, frame)
 
     def _note(self, kind: Any, items: object, frame: FrameType) -> None:
