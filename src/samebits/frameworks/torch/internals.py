@@ -179,25 +179,35 @@ def wrap_autograd_kernel(patches: Patches, overload: str, wrapper: Callable[[Cal
     if not hasattr(torch.library, "get_kernel"):
         return
     name, _, form = overload.partition(".")
-    op = getattr(getattr(torch.ops.aten, name), form or "default")
-    is_composite = has_kernel(op.name(), "CompositeImplicitAutograd")
+    op, full_name = getattr(getattr(torch.ops.aten, name), form or "default"), f"aten::{overload}"
+    is_composite = has_kernel(full_name, "CompositeImplicitAutograd")
+    alias = torch.DispatchKey.CompositeImplicitAutograd if is_composite else torch.DispatchKey.Autograd
+    python_dispatcher = torch.DispatchKey.PythonDispatcher
 
     @never_compiled
-    def kernel(device: str, stock: Any, keys: torch.DispatchKeySet, /, *args: Any, **kwargs: Any) -> Any:
-        # A kernel at this key hides what would have come before a composite's own: a library's, and the compiler's.
-        if is_composite and torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), device):
+    def kernel(backend: torch.DispatchKey, stock: Any, keys: torch.DispatchKeySet, /, *args: Any, **kwargs: Any) -> Any:
+        # A kernel at this key hides what would have come before PyTorch's own: a library's, and the compiler's.
+        if is_composite and torch._C._dispatch_has_kernel_for_dispatch_key(full_name, backend):
             return op.redispatch(keys & torch._C._after_autograd_keyset, *args, **kwargs)
-        if is_composite and torch._C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PythonDispatcher):
-            return op.decompose(*args, **kwargs)
-        return wrapper(partial(stock.call_boxed, keys, *args, **kwargs), args)
+        if torch._C._dispatch_tls_is_dispatch_key_included(python_dispatcher) and alias in op.py_kernels:
+            return op.py_kernels[alias](*args, **kwargs)
+        return wrapper(lambda: stock.call_boxed(_keys_now(keys, args), *args, **kwargs), args)
 
     library = torch.library.Library("aten", "IMPL")
     patches.on_undo(library._destroy)
-    for device in ("CPU", "CUDA"):
-        key = f"Autograd{device}"
-        if not has_kernel(op.name(), key):
+    for backend in (torch.DispatchKey.CPU, torch.DispatchKey.CUDA):
+        key = f"Autograd{backend.name}"
+        if not has_kernel(full_name, key):
             stock = torch.library.get_kernel(op, key)
-            library.impl(overload, partial(kernel, device, stock), key, with_keyset=True)
+            library.impl(overload, partial(kernel, backend, stock), key, with_keyset=True)
+
+
+def _keys_now(keys: torch.DispatchKeySet, args: Sequence[object]) -> torch.DispatchKeySet:
+    """A call's keys, without Python's if that stood only for a mode which has been left since the call began."""
+    python = torch.DispatchKey.Python
+    if count_dispatch_modes() or any(isinstance(x, Tensor) and torch._C._dispatch_keys(x).has(python) for x in args):
+        return keys
+    return keys.remove(python)
 
 
 def wrap_jit_tracing(patches: Patches, wrapper: Callable[..., Any]) -> None:

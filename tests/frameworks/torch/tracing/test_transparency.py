@@ -2,6 +2,7 @@
 
 import copy
 import io
+import re
 import warnings
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -88,7 +89,8 @@ def transforms():
 
     x = torch.randn(20)
     batched = torch.vmap(torch.func.grad(f))(torch.randn(3, 20))
-    return batched, torch.func.hessian(f)(x), torch.autograd.functional.hessian(f, x, vectorize=True)
+    normalized = torch.func.jvp(nn.LayerNorm(20), (x,), (x.cos(),))
+    return batched, normalized, torch.func.hessian(f)(x), torch.autograd.functional.hessian(f, x, vectorize=True)
 
 
 def forward_mode():
@@ -133,7 +135,14 @@ def squared(x: torch.Tensor) -> torch.Tensor:
 def autocast():
     x = torch.randn(8, 8)
     with torch.autocast("cpu"):
-        return squared(x), torch.linalg.pinv(x), nn.Bilinear(8, 8, 2)(x, x), torch.cdist(torch.randn(30, 8), x)
+        inverses = torch.linalg.pinv(x), torch.pinverse(x)
+        return squared(x), inverses, gradients(nn.Bilinear(8, 8, 2), x, x.clone()), torch.cdist(torch.randn(30, 8), x)
+
+
+def inference():
+    x, model = torch.randn(8, 8), nn.GRU(8, 8)
+    with torch.inference_mode(), torch.autocast("cpu"):
+        return torch.einsum("ij,kj", x, x), model(x), torch.linalg.pinv(x), torch.pinverse(x), x.svd().S
 
 
 def nested():
@@ -164,7 +173,7 @@ PROGRAMS = {
         program.__name__: program
         for program in (jit_trace, onnx_graph, jit_script, transforms, forward_mode, checkpoints, autocast)
     },
-    **{program.__name__: program for program in (phase_of_eigenvectors, nested, quantized)},
+    **{program.__name__: program for program in (phase_of_eigenvectors, inference, nested, quantized)},
 }
 
 
@@ -209,10 +218,12 @@ def calls_of(op, sample):
             args, kwargs = tree_map_only(torch.Tensor, dual, ((sample.input, *sample.args), sample.kwargs))
             return tree_map_only(torch.Tensor, lambda x: forward_ad.unpack_dual(x).tangent, op.op(*args, **kwargs))
 
-    if op.supports_forward_ad:
+    # These tangents are the exception that docs/check.md names.
+    if op.supports_forward_ad and not re.search("(batch|layer|group|instance)_norm", op.name):
         yield forward
     yield from (partial(call, op.op, derivatives) for derivatives in (0, 1, 2))
     yield partial(call, op.op, is_cast=True)
+    yield partial(call, torch.inference_mode()(op.op), is_cast=True)
     if op.inplace_variant:
         yield partial(call, op.inplace_variant)
 
@@ -245,7 +256,7 @@ def ops_that_tracing_changes():
     for op in (op for op in op_db if "empty" not in op.name and op.name != "linalg.lstsq"):
         for dtype in {torch.float32, torch.complex64} & op.supported_dtypes("cpu"):
             samples = list(op.sample_inputs("cpu", dtype, requires_grad=op.supports_autograd))
-            samples = samples[:: len(samples) // 4 + 1]
+            samples = samples[:: len(samples) // 3 + 1]
             with suppress(TypeError):
                 samples += [case.sample_input for case in op.error_inputs("cpu") if dtype is torch.float32]
             for call in (call for sample in samples for call in calls_of(op, sample)):

@@ -59,8 +59,6 @@ _OPAQUE = {
 _UNDECLARED_WRITES = {"native_batch_norm": (3, 4), "cudnn_batch_norm": (3, 4), "miopen_batch_norm": (3, 4)}
 
 _AUTOCAST_KEYS = torch.DispatchKey.AutocastCPU, torch.DispatchKey.AutocastCUDA
-# Autocast has no rule for these on the CPU, and so reaches the matrix products inside them.
-_CAST_INSIDE = {"_trilinear", "linalg_pinv", "linalg_matrix_exp", "affine_grid_generator"}
 
 
 class Role(Enum):
@@ -100,7 +98,7 @@ class Traits(NamedTuple):
     read_touched: touched.Reader | None = None
     # The dispatch keys that its kernel has in an untraced run, though PyTorch turns them off in a mode's handler.
     keys: tuple[torch.DispatchKey, ...] = ()
-    # The keys of autocast that reach the ops inside its kernel, if the caller has them on.
+    # The keys of autocast that have no rule for it, and so reach the ops inside its kernel.
     autocast_keys: tuple[torch.DispatchKey, ...] = ()
     # Whether it is a library's, whose schema may not declare all that it writes.
     is_foreign: bool = False
@@ -124,8 +122,8 @@ def traits_of(op: internals.Operator) -> Traits:
     if namespace == "fsdp":
         return Traits(name, writes=writes, unread=frozenset({"out"}))
     flags = OpFlag.RANDOM if torch.Tag.nondeterministic_seeded in op.tags else OpFlag.NONE
+    uncast = tuple(key for key in _AUTOCAST_KEYS if not internals.has_kernel(op.name(), key.name))
     if namespace != "aten":
-        uncast = tuple(key for key in _AUTOCAST_KEYS if not internals.has_kernel(op.name(), key.name))
         return Traits(name, flags=flags, writes=writes, autocast_keys=uncast, is_foreign=namespace != "samebits")
     if short in _ALLOCATING:
         return Traits(name, Role.ALLOCATES)
@@ -133,7 +131,7 @@ def traits_of(op: internals.Operator) -> Traits:
         return Traits(name, Role.RESIZES)
     if short in _SILENT or op.is_view or torch.Tag.inplace_view in op.tags:
         return Traits(name, Role.SILENT)
-    traits = _of_computing_aten_op(schema, flags)
+    traits = _of_computing_aten_op(schema, flags)._replace(autocast_keys=uncast)
     if traits.writes and not internals.has_kernel(op.name(), "ADInplaceOrView"):
         # The `_foreach` ops leave it to the ops inside them to count each tensor's versions.
         traits = traits._replace(keys=(torch.DispatchKey.ADInplaceOrView,))
@@ -167,5 +165,4 @@ def _of_computing_aten_op(schema: internals.Schema, flags: OpFlag) -> Traits:
         accumulate=next((i for i, argument in enumerate(schema.arguments) if argument.name == "accumulate"), None),
         racy_kernel=RACY_KERNELS.get(base),
         read_touched=touched.READERS.get(short),
-        autocast_keys=(torch.DispatchKey.AutocastCPU,) if short in _CAST_INSIDE else (),
     )

@@ -34,6 +34,11 @@ def _has_batch_of_one(a: Tensor, b: Tensor) -> bool:
     return a.ndim == b.ndim == 3 and a.shape[0] != b.shape[0] and 1 in (a.shape[0], b.shape[0])
 
 
+def _is_autocast_on(first: Tensor, *_: object) -> bool:
+    """Autocast reaches the matrix products inside a kernel, but is off in a mode's handler."""
+    return torch.is_autocast_enabled(first.device.type)
+
+
 def _value_needs_gradient(_: Tensor, mask: Tensor, value: Tensor) -> bool:
     return value.requires_grad
 
@@ -42,14 +47,18 @@ def _always(*_: object) -> bool:
     return True
 
 
-# Ops that are made of others, each with the calls in which it picks other ones under a mode.
-_COMPOSITES: dict[str, _Condition] = {
+# Ops that give other bits under a mode, each with the calls in which it does.
+_RESULTS: dict[str, _Condition] = {
     "linalg_svdvals": _needs_no_gradient,
     "linalg_eigvals": _needs_no_gradient,
     "linalg_eigvalsh": _needs_no_gradient,
     "matmul": _has_batch_of_one,
+    "_trilinear": _is_autocast_on,
+    "affine_grid_generator": _is_autocast_on,
+    "linalg_matrix_exp": _is_autocast_on,
+    "linalg_pinv.atol_rtol_tensor": _is_autocast_on,
 }
-# Ops whose derivatives do so.
+# Ops whose derivatives do.
 _DERIVATIVES: dict[str, _Condition] = {
     "prod": _always,
     "prod.dim_int": _always,
@@ -77,7 +86,7 @@ _hidden = _Hidden()
 
 def install(patches: Patches) -> None:
     internals.wrap_jit_tracing(patches, _trace_for_jit)
-    for overload in (*_COMPOSITES, *_DERIVATIVES):
+    for overload in (*_RESULTS, *_DERIVATIVES):
         internals.wrap_autograd_kernel(patches, overload, partial(_call, overload))
 
 
@@ -108,19 +117,19 @@ def _hashable(values: Sequence[object]) -> list[object]:
 @internals.never_compiled
 def _call(overload: str, stock: Callable[[], Any], args: Sequence[object]) -> Any:
     """Run one of the listed ops, from just above autograd."""
-    is_composite = overload in _COMPOSITES
+    is_of_result = overload in _RESULTS
     if internals.is_compiler_mode_active() or internals.is_in_func_transform():
         return stock()
     with internals.without_torch_function():
-        takes_other_path = (_COMPOSITES if is_composite else _DERIVATIVES)[overload](*args)
+        takes_other_path = (_RESULTS if is_of_result else _DERIVATIVES)[overload](*args)
     if not takes_other_path:
         return stock()
     name = f"aten.{overload.partition('.')[0]}"
     # In forward mode, the derivative is computed along with the op.
-    tracer = _sole_tracer() if is_composite or internals.is_in_forward_mode() else None
+    tracer = _sole_tracer() if is_of_result or internals.is_in_forward_mode() else None
     result = _run_hidden(tracer, name, stock, args) if tracer else stock()
     with internals.without_torch_function():
-        if not is_composite and (node := _tensors_in(result)[0].grad_fn):
+        if not is_of_result and (node := _tensors_in(result)[0].grad_fn):
             number = internals.number_of_node(node)
             node.register_prehook(partial(_before_node, number))
             node.register_hook(partial(_after_node, number, name))

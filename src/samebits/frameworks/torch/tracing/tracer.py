@@ -112,7 +112,7 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
 
         if traits.racy_kernel and (schedule := self.stream.recorder.schedule):
             result = races.run_on_schedule(traits.racy_kernel, schedule, op, args, kwargs)
-        elif traits.keys or traits.autocast_keys:
+        elif traits.keys or traits.is_foreign or torch.is_inference_mode_enabled():
             result = _run_with_keys(traits, op, args, kwargs)
         else:
             result = op(*args, **kwargs)
@@ -192,9 +192,12 @@ def untraced() -> Iterator[None]:
 def _run_with_keys(traits: Traits, op: Operator, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
     """Run an op with the dispatch keys that its kernel has in an untraced run. Our own ops need them off."""
     keys = list(traits.keys)
-    if traits.autocast_keys:
+    # Only these come here straight from their caller. Others may be part of an op that has turned autocast off.
+    if traits.is_foreign or torch.is_inference_mode_enabled():
         with internals.with_callers_keys():
             keys += [key for key in traits.autocast_keys if not internals.is_key_excluded(key)]
+    if not keys:
+        return op(*args, **kwargs)
     with ExitStack() as exits:
         for key in keys:
             exits.enter_context(internals.with_key_excluded(key, False))
