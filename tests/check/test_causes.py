@@ -13,7 +13,7 @@ import numpy as np
 import samebits
 
 started = time.time()
-name = random.Random().random(), np.random.default_rng().random(), tempfile.mktemp()
+random.Random().random(), np.random.default_rng().random(), tempfile.mktemp()
 labels = sorted({"a", "b", "c"})
 """
 FILES = """

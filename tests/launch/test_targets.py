@@ -63,7 +63,7 @@ def test_scripts_as_people_save_them(project, start, encoding):
 @pytest.mark.parametrize(
     ("script", "reason"),
     [
-        ("print('nothing')", "nothing was observed"),
+        ("import sys\nprint('nothing', file=sys.stderr)", "nothing was observed"),
         ("def broken(:", "failed in run 1, with exit code 1"),
         (WATCH + "raise ValueError('its own error')", "failed in run 1, with exit code 1"),
         (WATCH + "import os\nos.kill(os.getpid(), 9)", "signal 9"),

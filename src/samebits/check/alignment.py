@@ -1,7 +1,7 @@
 """Finds the first difference between two traces, reading a few thousand ops at a time.
 
 Streams are matched by name and compared in order. Two allowances keep honest runs from being accused: workers that
-take tasks from one pool or queue may share out the same work differently, and a daemon may be cut off at any
+take tasks from one pool or queue may share out the same work differently, if each task ends alike, and a daemon may be cut off at any
 point when the run ends.
 """
 
@@ -122,6 +122,8 @@ def align(first: Trace, second: Trace) -> Alignment:
             differences = _beyond_sharing(pairs, differences)
         else:
             uneven |= any(pair.is_uneven() for pair in pairs)
+        if not differences and len(pairs) > 1 and all(pair.is_pooled for pair in pairs):
+            divergences += _tasks_that_differ(pairs)
         if all(pair.may_be_cut_off for pair in pairs):
             cut_off |= sum(pair.first.length for pair in pairs) != sum(pair.second.length for pair in pairs)
         divergences += [pair.divergence_at(at) for pair, at in differences]
@@ -178,3 +180,22 @@ def _beyond_sharing(pairs: list[StreamPair], differences: list[_Difference]) -> 
         return [missing]
     are_whole = ran_to_end(first.trace) and ran_to_end(second.trace)
     return differences if are_whole and not all(pair.may_be_cut_off for pair in pairs) else []
+
+
+def _tasks_that_differ(pairs: list[StreamPair]) -> list[Divergence]:
+    """The first task that ends with another result in each run, as when two tasks swap their random numbers."""
+    ours, theirs = (
+        {
+            name: (pair, side, position, result)
+            for pair, side in zip(pairs, sides, strict=True)
+            if side.stream
+            for name, (position, result) in side.trace.task_ends(side.stream).items()
+        }
+        for sides in ([pair.first for pair in pairs], [pair.second for pair in pairs])
+    )
+    for name, (pair, side, position, result) in ours.items():
+        if name in theirs and theirs[name][3] != result:
+            _, other, at, _ = theirs[name]
+            first, second = side.trace.op(side.stream, position), other.trace.op(other.stream, at)
+            return [Divergence(first, second, pair.key, position, pair.streams[0].process.rank)]
+    return []

@@ -45,8 +45,11 @@ class Bookkeeper:
 
     def compare(self, run: Run) -> Comparison:
         """How a run's outputs differ from the first's, but for what is known to be bookkeeping."""
+        return self._without_excused(self._all_differences(run))
+
+    def _all_differences(self, run: Run) -> Comparison:
         assert run.outputs is not None
-        return self._without_excused(compare(self._outputs, run.outputs, self._rules))
+        return compare(self._outputs, run.outputs, replace(self._rules, runs_apart=run.number - 1))
 
     def settle(self, second: Run) -> Comparison:
         """Like `compare`, but with reruns that tell which of the remaining differences are bookkeeping too."""
@@ -90,8 +93,7 @@ class Bookkeeper:
         """Run the target with a run's seeds, and return where its outputs differ from the first run's."""
         title = f"telling results from bookkeeping, rerun {next(self._numbers)}"
         run = self._launcher.run(title, replace(plan, sketches=False), like.threads, like.hash_seed)
-        assert run.outputs is not None
-        return run, {found.key: found for found in compare(self._outputs, run.outputs, self._rules).differences}
+        return run, {found.key: found for found in self._all_differences(run).differences}
 
     def _test_times(self, numbers: list[Difference], second: Run) -> None:
         """Excuse the numbers that follow the first run's clock, in a rerun with the second run's seeds."""

@@ -50,6 +50,7 @@ def check(
         plan = replace(
             new_plan(options, poison_of_run(number)),
             schedule=number,
+            delays_workers=number % 2 == 0,
             sketches=full,
             reorder_listings=factor is Factor.FILE_ORDER,
             later_clocks=later_clock.first_times(first.trace) if number == 2 else {},

@@ -92,18 +92,21 @@ class Experiments(Evidence):
         """The first rerun, in which nothing is flipped. The others are compared with it."""
         return self.rerun()
 
-    def rerun(self, flipped: Group = (), pin: Pin | None = None, variant: int = 0) -> Outcome:
+    def rerun(self, flipped: Group = (), pin: Pin | None = None, variant: int = 0, is_delayed: bool = False) -> Outcome:
         """Run the target with the first run's entropy, but for the sources that are flipped.
 
-        `variant` picks which behaviour `pin` is forced to. Addresses are pinned in every rerun.
+        `variant` picks which behaviour `pin` is forced to. Addresses are pinned in every rerun. With
+        `is_delayed`, workers are held back if they were in the second run.
         """
-        run = self._run(flipped, pin, variant)
+        run = self._run(flipped, pin, variant, is_delayed)
         if self.divergence.difference:
             self._outcomes[run.trace.path] = self._outcome_from(self._bookkeeper.compare(run).differences, run.trace)
         shutil.rmtree(twin_folder(run.trace.path), ignore_errors=True)
         return self.outcome_of(run.trace)
 
-    def _run(self, flipped: Group, pin: Pin | None, variant: int = 0, like: Run | None = None) -> Run:
+    def _run(
+        self, flipped: Group, pin: Pin | None, variant: int = 0, is_delayed: bool = False, like: Run | None = None
+    ) -> Run:
         """Make one rerun. One that follows every line is given the run whose thread count it is to be `like`."""
         first, started = self.first_run, time.monotonic()
         self._count += 1
@@ -120,6 +123,7 @@ class Experiments(Evidence):
             probes={} if like else self.probes,
             follows_lines=like is not None,
             notes_sets=False,
+            delays_workers=is_delayed and self.second_run.plan.delays_workers,
         )
 
         def has_gone_far_enough(trace: Trace) -> bool:
@@ -162,7 +166,7 @@ class Experiments(Evidence):
             ours = self._run((), pin, like=self.first_run).capture.notes[Note.LINE]
             # A race may go the same way twice.
             for _ in range(1 if group else 3):
-                theirs = self._run(group, pin, like=self.second_run).capture.notes[Note.LINE]
+                theirs = self._run(group, pin, is_delayed=not group, like=self.second_run).capture.notes[Note.LINE]
                 if found := first_line.find(ours, theirs, op.site, op.name):
                     self._first_lines[self._decisive] = found
                     break
@@ -184,7 +188,7 @@ class Experiments(Evidence):
 
     def repeats_with(self, pin: Pin) -> bool:
         """Whether two reruns with this pin agree."""
-        return self.rerun(pin=pin).far == self.rerun(pin=pin).far
+        return self.rerun(pin=pin).far == self.rerun(pin=pin, is_delayed=True).far
 
     def is_cured_by(self, pin: Pin) -> bool:
         """Whether two reruns agree with the pin, and reruns without it do not."""
@@ -192,7 +196,7 @@ class Experiments(Evidence):
         if not self.repeats_with(pin):
             return False
         recorded = {self.outcome_of(trace).near for trace in (self.first, self.second)}
-        return replayed.near not in recorded or any(self.rerun().far != replayed.far for _ in range(2))
+        return replayed.near not in recorded or any(self.rerun(is_delayed=True).far != replayed.far for _ in range(2))
 
     def bisect(
         self, groups: list[Group], unflipped: Outcome, pin: Pin | None = None, must_match_second: bool = False

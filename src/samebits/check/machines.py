@@ -68,6 +68,7 @@ def combined(results: list[Result], missing: list[int]) -> Result:
         results[0],
         ops_compared=sum(result.ops_compared for result in results),
         outputs_compared=sum(result.outputs_compared for result in results),
+        arrays_compared=sum(result.arrays_compared for result in results),
         unseen=[text for text in unseen if text != OTHER_RANKS],
         warnings=[text for result in results for text in result.warnings],
     )

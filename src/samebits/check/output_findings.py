@@ -27,7 +27,7 @@ def add_to(result: Result, comparison: Comparison, outputs: RunOutputs) -> None:
     compared = [output for output in comparison.compared if not output.is_empty_stdout]
     differing = {difference.output.title for difference in comparison.differences}
     result.outputs_compared = sum(output.title not in differing for output in compared)
-    result.ops_compared += result.outputs_compared
+    result.arrays_compared = sum(output.arrays for output in compared if output.title not in differing)
     names = {kind: [output.name for output in compared if output.kind is kind] for kind in Kind}
     if names[Kind.STDOUT]:
         result.compared.append("standard output")

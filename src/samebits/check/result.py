@@ -103,8 +103,9 @@ class Result:
     fixed: bool = False
     ops_compared: int = 0
     steps_compared: int = 0
-    # How many of those `ops_compared` are outputs: standard output, files and variables.
+    # Standard output, each file and each variable count as one output. The arrays are those in the variables.
     outputs_compared: int = 0
+    arrays_compared: int = 0
     varied: list[Factor] = field(default_factory=list)
     # What was varied in the run that differed, after plain reruns had agreed.
     differs_with: Factor | None = None

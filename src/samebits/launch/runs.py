@@ -26,6 +26,8 @@ _LAST_BYTES, _LAST_LINES = 8000, 15
 class Run:
     """A run that has ended, with all that is needed to start it again."""
 
+    # Its place among all the runs of the check, from 1.
+    number: int
     trace: Trace
     plan: Plan
     threads: int | None
@@ -93,7 +95,7 @@ class Launcher:
             outputs = capture.outputs(trace)
             if self._count == 1:
                 outputs.items = contents.kept(outputs.items, capture.folder, Masker(outputs.circumstances))
-        return Run(trace, plan, threads, hash_seed, seconds, log, capture, outputs)
+        return Run(self._count, trace, plan, threads, hash_seed, seconds, log, capture, outputs)
 
     def _show_progress(self, title: str, streams: Collection[StreamInfo]) -> None:
         ops, steps = sum(stream.length for stream in streams), max((stream.steps for stream in streams), default=0)

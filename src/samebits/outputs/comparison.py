@@ -65,6 +65,8 @@ class Rules:
     ignore: Sequence[str] = ()
     # Whether the script read a clock.
     may_be_timed: bool = False
+    # How many runs after the first the second came, at most.
+    runs_apart: int = 50
 
     def is_ignored(self, output: Output) -> bool:
         if not self.ignore or output.kind is Kind.STDOUT:
@@ -95,7 +97,9 @@ class _Comparer:
     def run(self) -> Comparison:
         ours, theirs = self._by_title(self._first), self._by_title(self._second)
         files = ([item.name for item in items.values() if item.kind is Kind.FILE] for items in (ours, theirs))
-        pairs = {pair.first: pair for pair in names.paired(next(files), next(files), self._lines)}
+        pairs = {
+            pair.first: pair for pair in names.paired(next(files), next(files), self._lines, self._rules.runs_apart)
+        }
         for title, a in ours.items():
             pair = pairs.get(a.name) if a.kind is Kind.FILE else None
             b = theirs.pop(f"file {pair.second}" if pair else title, None)

@@ -28,6 +28,7 @@ _TOKEN = re.compile(
     """
 )
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_OPENING = ("[", ":", "(")
 _CELLS = re.compile(r"\s*[,;\t|│┃]\s*|\s+")
 
 _LABELS = {
@@ -42,7 +43,7 @@ _KINDS = {word: kind for kind, words in _LABELS.items() for word in words.split(
 _QUALIFIERS = frozenset(
     """total mean avg average std median min max sum peak last per s is was of for in at so far about now cost spent
     used usage use id delta start end stop epoch step iter iteration batch sample train training test val eval fit this
-    list log history np float bytes cpu gpu p""".split()  # noqa: SIM905
+    list log history np float array tensor bytes cpu gpu p""".split()  # noqa: SIM905
 )
 _UNIT_KINDS = {"id": Bookkeeping.RUN_ID, "time": Bookkeeping.TIME, "memory": Bookkeeping.MEMORY}
 
@@ -85,7 +86,7 @@ class Context:
             return
         if not _HAS_NUMBER.search(line):
             self._heading = line
-        self._opener = line if line.rstrip().endswith(("[", ":", "(")) or line is self._heading else ""
+        self._opener = line if line.rstrip().endswith(_OPENING) or line is self._heading else ""
 
     def kind_of(self, token: Token) -> Bookkeeping | None:
         """What a token is called, by its unit, the words before it, or its column."""
@@ -97,7 +98,7 @@ class Context:
         if own := _own_label(before):
             return kind_named(own) or self._kind_of_column(token)
         is_bare = not _HAS_WORD.search(token.string)
-        is_list = is_bare and (self._opener is not self._heading or len(_cells(self._heading)) < 2)
+        is_list = is_bare and (self._opener.rstrip().endswith(_OPENING) or len(_cells(self._opener)) < 2)
         return self._kind_of_column(token) or (kind_named(self._opener) if is_list else None)
 
     def _kind_of_column(self, token: Token) -> Bookkeeping | None:

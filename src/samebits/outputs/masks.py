@@ -2,17 +2,20 @@
 
 import re
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 
 from samebits.outputs.output import Bookkeeping, Circumstances
 
 # Each kind is replaced by one character of Unicode's private area.
 MARKS = {kind: chr(0xE000 + number) for number, kind in enumerate(Bookkeeping)}
+MARK = re.compile(f"[{''.join(MARKS.values())}]")
 
 _MOST_MINUTES = 240
 _MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
 _TEMPORARY_LENGTH = 8
+_MOST_CHANCE = 1e-3
 # How many units of a number make a second.
 _UNITS = (1, 1e3, 1e6, 1e9)
 
@@ -68,7 +71,21 @@ class Masker:
         # A small count could pass for the seconds since the machine started.
         units = (1, 1e9) if len(text) > 8 else ()
         is_moment = any(began <= value / unit <= ended for began, ended in self._run.monotonic for unit in units)
-        return Bookkeeping.TIME if is_moment else None
+        return Bookkeeping.TIME if is_moment or self._is_duration(text) else None
+
+    def _is_duration(self, text: str) -> bool:
+        """Whether a number is the time between two of the script's clock readings, to too many digits for chance."""
+        durations = self._run.durations
+        if not durations or "e" in text.lower():
+            return False
+        for unit in _UNITS:
+            value = float(text) / unit
+            error = max(10.0 ** -len(text.partition(".")[2]) / unit, value * 1e-15)
+            at = bisect_left(durations, value - error)
+            if at < len(durations) and durations[at] <= value + error:
+                rivals = bisect_left(durations, 2 * value) - bisect_left(durations, value / 2)
+                return rivals * error < _MOST_CHANCE * value
+        return False
 
     def _mask_temporary(self, found: re.Match[str]) -> str:
         word = found[0]

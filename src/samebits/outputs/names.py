@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from samebits.outputs.labels import Context
 from samebits.outputs.lines import LineComparer
-from samebits.outputs.masks import MARKS, Masker
+from samebits.outputs.masks import MARK, Masker
 
-_MARK = f"[{''.join(MARKS.values())}]"
 # A count, or an id with a digit in it, with what joins it to the name.
-_VARYING = re.compile(rf"[-_ .(]*(?:{_MARK}|(?=[A-Za-z]*\d)[A-Za-z0-9]{{8,}}|(?<![a-z])v\d+|\d+)\)?")
-_COUNT = re.compile(r"[-_ .(]*v?(\d{1,6})\)?")
+_VARYING = re.compile(rf"[-_ .(]*(?:{MARK.pattern}|(?=[A-Za-z]*\d)[A-Za-z0-9]{{8,}}|(?<![a-z])v\d+|\d+)\)?")
+_COUNT = re.compile(r"[-_ .(]*v?(?<!\d)(?<!\d\.)(\d{1,6})(?!\d)\)?")
 _RANDOM_LOOKING = re.compile(r"(?=[a-z]*\d)(?=\d*[a-z])[a-z0-9]{6,}", re.IGNORECASE)
 
 
@@ -26,8 +25,11 @@ class Pair(NamedTuple):
     is_certain: bool
 
 
-def paired(ours: Iterable[str], theirs: Iterable[str], comparer: LineComparer) -> list[Pair]:
-    """Pair the paths that only one run wrote, and tell the comparer what was renamed."""
+def paired(ours: Iterable[str], theirs: Iterable[str], comparer: LineComparer, runs_apart: int) -> list[Pair]:
+    """Pair the paths that only one run wrote, and tell the comparer what was renamed.
+
+    A count in a name may have gone up by one in each run since the first.
+    """
     ours, theirs = set(ours), set(theirs)
     folders = [{folder for path in paths for folder in _folders_of(path)} for paths in (ours, theirs)]
     left = ours - theirs, theirs - ours
@@ -40,7 +42,7 @@ def paired(ours: Iterable[str], theirs: Iterable[str], comparer: LineComparer) -
                 is_moved = (_folders_of(a) - _folders_of(b)) & folders[1] or (
                     _folders_of(b) - _folders_of(a)
                 ) & folders[0]
-                if not is_moved and (pair := _as_pair(a, b, comparer)):
+                if not is_moved and (pair := _as_pair(a, b, comparer, runs_apart)):
                     pairs.append(pair)
                     left[0].remove(a)
                     left[1].remove(b)
@@ -71,8 +73,9 @@ def _grouped(paths: Iterable[str], masker: Masker, shape: Callable[[str], str]) 
     return groups
 
 
-def _as_pair(a: str, b: str, comparer: LineComparer) -> Pair | None:
-    parts = list(zip(a.split(os.sep), b.split(os.sep), strict=False))
+def _as_pair(a: str, b: str, comparer: LineComparer, runs_apart: int) -> Pair | None:
+    # A date may span several folders.
+    parts = list(zip(comparer.first.mask(a).split(os.sep), comparer.second.mask(b).split(os.sep), strict=False))
     is_certain, renamed = True, {}
     for number, (x, y) in enumerate(parts, 1):
         if x == y:
@@ -82,7 +85,7 @@ def _as_pair(a: str, b: str, comparer: LineComparer) -> Pair | None:
             continue
         if number < len(parts) and _differ_by_an_id(x, y):
             pass
-        elif _is_next_count(x, y) or all(mismatch.claim for mismatch in findings.mismatches):
+        elif _is_next_count(x, y, runs_apart) or all(mismatch.claim for mismatch in findings.mismatches):
             is_certain = False
         else:
             return None
@@ -101,15 +104,15 @@ def _differ_by_an_id(x: str, y: str) -> bool:
     return len(ours) == len(theirs) and is_random
 
 
-def _is_next_count(x: str, y: str) -> bool:
+def _is_next_count(x: str, y: str, most: int) -> bool:
     """Whether `y` is `x` with one count raised or added, as in "version_1" after "version_0", or "exp2" after "exp"."""
     return any(
-        x == y[: count.start()] + y[count.end() :] or x in _with_lower_count(y, count) for count in _COUNT.finditer(y)
+        x == y[: count.start()] + y[count.end() :] or x in _with_lower_count(y, count, most)
+        for count in _COUNT.finditer(y)
     )
 
 
-def _with_lower_count(name: str, count: re.Match[str]) -> Iterator[str]:
-    # Each run of a check raises the count, and there are only so many.
-    for lower in range(max(int(count[1]) - 50, 0), int(count[1])):
+def _with_lower_count(name: str, count: re.Match[str], most: int) -> Iterator[str]:
+    for lower in range(max(int(count[1]) - most, 0), int(count[1])):
         for digits in (str(lower), str(lower).zfill(len(count[1]))):
             yield name[: count.start(1)] + digits + name[count.end(1) :]

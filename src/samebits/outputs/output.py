@@ -61,6 +61,8 @@ class Output:
     is_shared: bool = False
     # False for a file that was only seen to change during the run, which another job may have written.
     is_attributed: bool = True
+    # How many arrays a variable holds.
+    arrays: int = 0
     # In a saved trace, which keeps no content: digests of the text without its bookkeeping.
     masked: tuple[str, ...] = ()
 
@@ -101,6 +103,8 @@ class Circumstances:
     wall: list[tuple[float, float]] = field(default_factory=list)
     # The same for the clocks that count from no date.
     monotonic: list[tuple[float, float]] = field(default_factory=list)
+    # In order, the times between the clock readings that the script may have subtracted.
+    durations: list[float] = field(default_factory=list)
     # The ids of its processes and threads.
     pids: set[int] = field(default_factory=set)
     # The random parts of the names that `tempfile` made, and the hex digits of the ids that `uuid` made.

@@ -14,7 +14,7 @@ _KEY = "outputs"
 # Raise this with any change to what `masked_digests` gives, or to the text of a value.
 RULES = 1
 _TABLE = """CREATE TABLE outputs (
-    kind TEXT, name TEXT, digest TEXT, masked TEXT, attributed INTEGER, new INTEGER, site TEXT
+    kind TEXT, name TEXT, digest TEXT, masked TEXT, attributed INTEGER, new INTEGER, arrays INTEGER, site TEXT
 )"""
 
 
@@ -28,6 +28,7 @@ def save(path: str, outputs: Outputs) -> None:
             " ".join(texts.masked_digests(item, outputs, masker)) if item.content is not None else "",
             item.is_attributed,
             item.is_new,
+            item.arrays,
             json.dumps(item.site),
         )
         for item in outputs.items
@@ -64,9 +65,12 @@ def load(trace: Trace) -> Outputs:
             Site(*place) if (place := json.loads(site)) else None,
             is_new=bool(new),
             is_attributed=bool(attributed),
+            arrays=arrays,
             masked=tuple(masked.split()),
         )
-        for kind, name, digest, masked, attributed, new, site in trace.query("SELECT * FROM outputs ORDER BY rowid")
+        for kind, name, digest, masked, attributed, new, arrays, site in trace.query(
+            "SELECT * FROM outputs ORDER BY rowid"
+        )
     ]
     outputs = Outputs(items, **{key: about[key] for key in ("is_partial", "set_aside", "unseen", "unreadable")})
     run = outputs.circumstances

@@ -9,7 +9,7 @@ from xxhash import xxh3_64, xxh3_64_intdigest
 from samebits.outputs import decoding
 from samebits.outputs.labels import Context
 from samebits.outputs.lines import Numbered, masked_lines
-from samebits.outputs.masks import Masker
+from samebits.outputs.masks import MARK, Masker
 from samebits.outputs.output import Kind, Output, Outputs, Printed
 from samebits.outputs.progress_bars import WithoutBars
 
@@ -63,11 +63,17 @@ def masked_digests(output: Output, run: Outputs, masker: Masker) -> tuple[str, .
     """Digests of an output without its bookkeeping. Two runs agree on the output if they have one in common."""
     found = []
     for by_value in (False, True):
-        ordered, unordered = xxh3_64(), 0
+        ordered, unordered, has_blanks = xxh3_64(), 0, False
         for line in masked_lines(lines_of(output, masker), masker, context_of(output), by_value):
             data = line.encode(errors="surrogatepass") + b"\n"
             ordered.update(data)
             unordered += xxh3_64_intdigest(data)
+            has_blanks = has_blanks or bool(MARK.search(line))
+        if not has_blanks:
+            # Only a table whose numbers are bookkeeping may differ in its padding.
+            ordered.reset()
+            for line in lines_of(output, masker):
+                ordered.update(line.encode(errors="surrogatepass"))
         found.append(ordered.hexdigest())
         if not output.is_shared:
             continue

@@ -5,13 +5,13 @@ import re
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from samebits.base.patches import Patches
 from samebits.processes import lineage, unreached
 from samebits.processes.plan import Plan
-from samebits.recording import python_facts
+from samebits.recording import head_starts, python_facts
 from samebits.recording.endings import Endings
 from samebits.recording.experiments import pins, probes
 from samebits.recording.outputs.process_outputs import ProcessOutputs
@@ -38,6 +38,8 @@ def record(plan: Plan, path: str, patches: Patches) -> None:
     threads.tracers.start()
     registry.install(plan, patches)
     process_outputs.install(patches)
+    if plan.delays_workers:
+        head_starts.install(patches)
     pins.install(plan.pins, patches)
     probes.install(plan.probes)
 
@@ -61,8 +63,13 @@ def _follow_children(recorder: Recorder, threads: Threads) -> None:
     lineage.on_new_process.insert(0, begin_child)
     # The lock is looked up at each fork, since a child has a new one.
     os.register_at_fork(before=lambda: recorder.lock.acquire(), after_in_parent=lambda: recorder.lock.release())
-    lineage.around_task.append(lambda: current.stream.task() if current.stream else nullcontext())
+    lineage.around_task.append(_as_task)
     lineage.on_start.append(partial(_note_unreachable, recorder))
+
+
+def _as_task() -> AbstractContextManager[None]:
+    task = lineage.current_task()
+    return current.stream.task(task.name) if current.stream and task else nullcontext()
 
 
 def _note_unreachable(recorder: Recorder, kind: lineage.ChildKind, words: list[str]) -> None:

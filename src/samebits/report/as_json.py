@@ -11,7 +11,8 @@ def render(result: Result) -> str:
     report = {
         "format": 1,
         "verdict": result.verdict.value,
-        "ops_compared": result.ops_compared,
+        "ops_compared": result.ops_compared + result.arrays_compared,
+        "outputs_compared": result.outputs_compared,
         "varied": [factor.value for factor in result.varied],
         "divergence": _divergence(result, result.divergence) if result.divergence else None,
         "reason": result.reason,

@@ -26,7 +26,7 @@ def place(result: Result, site: Site) -> str:
 
 def headline(result: Result) -> str:
     """The words that follow the verdict."""
-    ops = result.ops_compared - result.outputs_compared
+    ops = result.ops_compared
     if (divergence := result.divergence) and divergence.difference:
         return f"in {divergence.op.name}" + (f", after {_count(ops, 'equal op')}" if ops else "")
     if divergence:

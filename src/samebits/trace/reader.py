@@ -279,6 +279,17 @@ class Trace:
     def has_ops(self) -> bool:
         return bool(self.query("SELECT 1 FROM ops LIMIT 1"))
 
+    def task_ends(self, stream: StreamInfo) -> dict[int, tuple[int, int]]:
+        """By the hash of each task's name, the position and the result of its last op. Release 0.1 named no task."""
+        rows = self.query(
+            """SELECT mark.inputs, last.position, last.outputs FROM ops mark JOIN ops last
+               ON last.stream = mark.stream AND last.position = mark.position - 1 AND last.op != mark.op
+               WHERE mark.stream = ? AND mark.inputs AND mark.op = (SELECT id FROM labels WHERE text = ?)""",
+            stream.id,
+            format.TASK_OP,
+        )
+        return {name: (position, result) for name, position, result in rows}
+
     def has_flag(self, flag: OpFlag) -> bool:
         """Whether any op has this flag."""
         return bool(self.query("SELECT 1 FROM ops WHERE flags & ? LIMIT 1", flag))

@@ -164,16 +164,18 @@ class Stream:
                 self._register()
 
     @contextmanager
-    def task(self) -> Iterator[None]:
+    def task(self, name: str) -> Iterator[None]:
         """A block that runs one task of a pool.
 
-        A finished task is marked, or a shorter one would pass for one that was cut off.
+        A finished task is marked, or a shorter one would pass for one that was cut off. The mark has the
+        hash of the task's name as its inputs.
         """
         self.join_pool()
         start = self.position
         yield
         if self.position > start:
-            self.add(TASK_OP, later.after(_task_digest, self.position - start, self._latest), None)
+            digest = later.after(_task_digest, self.position - start, self._latest)
+            self.add(TASK_OP, digest, None, inputs=digest_of(name))
 
     def note_reading(
         self, kind: ReadingKind, what: str, line: Line | None, value: object = None, most: int = _MOST_READINGS

@@ -14,7 +14,7 @@ from typing import Any
 from xxhash import xxh3_128_hexdigest
 
 from samebits.base.twins import true_path
-from samebits.launch.capture import contents
+from samebits.launch.capture import contents, times
 from samebits.launch.capture.system_calls import Watcher
 from samebits.launch.capture.tee import Tee
 from samebits.launch.capture.written_files import WrittenFiles
@@ -29,6 +29,7 @@ from samebits.trace.reader import Site, Trace, is_trace
 _Notes = dict[Note, list[list[Any]]]
 # File times come from a clock that lags by up to a scheduler tick.
 _FILE_CLOCK_TICK = 0.01
+_ARRAY = re.compile(r" = \w+\[[\d, ]*\]$", re.MULTILINE)
 # The wall clock reads more than this, and no machine has been up for as long.
 _SECONDS_SINCE_1970 = 1e9
 
@@ -75,10 +76,11 @@ class Capture:
         self._tee.check()
         self.notes = found = notes.read(self.notes_folder)
         shutil.rmtree(self.notes_folder, ignore_errors=True)
-        about, shown = trace.about, _times_shown(trace)
+        about, shown = trace.about, times.spans_shown(trace)
         circumstances = Circumstances(
             wall=[(self._began[0], time.time()), *(span for span in shown if span[0] > _SECONDS_SINCE_1970)],
             monotonic=[(self._began[1], time.monotonic()), *(span for span in shown if span[0] < _SECONDS_SINCE_1970)],
+            durations=times.durations(trace),
             pids=self._pids | self._files.threads | {pid for pids in found[Note.PID] for pid in pids},
             temporary_names={name for name, _ in found[Note.TEMPORARY]},
             uuids={uuid for (uuid,) in found[Note.UUID]},
@@ -153,15 +155,6 @@ def _our_own_outputs() -> set[int]:
     return found
 
 
-def _times_shown(trace: Trace) -> list[tuple[float, float]]:
-    """The spans of time that the user's code was shown, which in an experiment are not the true ones."""
-    sql = """SELECT min(seconds), max(seconds) FROM (
-                 SELECT value / (CASE WHEN what GLOB '*_ns' THEN 1e9 ELSE 1.0 END) AS seconds FROM readings
-                 WHERE kind = ? AND what NOT GLOB 'time.process_time*' AND what NOT GLOB 'time.thread_time*'
-             ) GROUP BY CAST(seconds / 86400 AS INTEGER)"""
-    return [(first - 1e-3, last + 1e-3) for first, last in trace.query(sql, ReadingKind.CLOCK)]
-
-
 def _site(line: Sequence[Any] | None) -> Site | None:
     return Site(line[0], line[1], linecache.getline(line[0], line[1] or 0).strip()[:500]) if line else None
 
@@ -179,4 +172,4 @@ def _values(found: _Notes, masker: Masker) -> Iterator[Output]:
         owner = process if number == 1 else f"{process}#{number}"
         data = text.encode(errors="backslashreplace")
         title = VALUE_PREFIX + name + ("" if owner == "main" else f" in {owner.removeprefix('main/')}")
-        yield Output(Kind.VALUE, title, xxh3_128_hexdigest(data), _site(line), data)
+        yield Output(Kind.VALUE, title, xxh3_128_hexdigest(data), _site(line), data, arrays=len(_ARRAY.findall(text)))

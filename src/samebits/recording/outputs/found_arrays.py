@@ -36,6 +36,17 @@ def observe_all(stream: Stream, found: Iterable[tuple[str, object]], line: Line 
             stream.recorder.unseen.add(f"{what}, which cannot be read")
 
 
+def note_if_degenerate(stream: Stream, found: Iterable[tuple[str, object]], line: Line | None) -> None:
+    """Add no array to the stream, but note one that holds no finite number, since two such agree whatever made them."""
+    suspects = (entry for entry in found if is_numpy(entry[1]) and _may_be_degenerate(entry[1]))
+    observe_all(_Catcher(stream.recorder, "", daemon=False), suspects, line)
+
+
+def _may_be_degenerate(array: "Buffer") -> bool:
+    """Whether an array's first element is not finite. Nearly always it is, which saves a pass over the rest."""
+    return bool(array.size) and array.dtype.kind in "fc" and not sys.modules["numpy"].isfinite(array.flat[0])
+
+
 class ArrayReader(Arrays):
     """Reads a traced process's arrays: without their poison, and a framework's as its tracer does."""
 
@@ -49,9 +60,7 @@ class ArrayReader(Arrays):
 
         if (initialized := uninitialized.without_poison(array)) is not array:
             self._recorder.unseen.add("the elements of np.empty arrays that were never written")
-        # Nearly every array begins with a number, which saves a pass over it.
-        may_be_nan = self._wants_finite and array.size and array.dtype.kind in "fc" and array.flat[0] != array.flat[0]
-        if may_be_nan and is_degenerate(initialized, infinite_too=False):
+        if self._wants_finite and _may_be_degenerate(array) and is_degenerate(initialized, infinite_too=False):
             self._recorder.not_finite[path] = f"{path} holds no finite number"
         return initialized
 

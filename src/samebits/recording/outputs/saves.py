@@ -12,7 +12,7 @@ from samebits.base.user_line import caller_outside, line_outside_imports
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.recording.call_sites import stand_in_caller, users_line
 from samebits.recording.outputs import source_lines
-from samebits.recording.outputs.found_arrays import is_numpy, observe_all
+from samebits.recording.outputs.found_arrays import is_numpy, note_if_degenerate, observe_all
 from samebits.trace.format import ReadingKind
 from samebits.trace.recorder import current, note
 
@@ -50,8 +50,9 @@ def hook_saves(patches: Patches, is_compared: _IsCompared = lambda file: False) 
 def _save(is_compared: _IsCompared, name: str, save: Callable[..., None], /, *args: object, **kwargs: object) -> None:
     """Call one of NumPy's functions that save, and add what it saved to the trace."""
     save(*args, **kwargs)
-    if is_compared(args[0] if args else kwargs.get("file", kwargs.get("fname"))):
-        return
+    observe = (
+        note_if_degenerate if is_compared(args[0] if args else kwargs.get("file", kwargs.get("fname"))) else observe_all
+    )
     if not (current.stream and (line := line_outside_imports(caller_outside()))):
         return
     from samebits.arrays.nested import ArraySearch
@@ -61,7 +62,7 @@ def _save(is_compared: _IsCompared, name: str, save: Callable[..., None], /, *ar
         # A search leaves text out, but text that holds no path may be a result, such as the names of classes.
         is_names = array.dtype.kind in "UT" and not any(os.sep in text for text in array.flat)
         found = [("", array)] if is_names else ArraySearch().arrays(array)
-        observe_all(current.stream, ((f"numpy.{name}", a) for _, a in found), source_lines.where_computed(line))
+        observe(current.stream, ((f"numpy.{name}", a) for _, a in found), source_lines.where_computed(line))
 
 
 def _saved_values(name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> list[object]:
@@ -84,11 +85,11 @@ def _dump(
     result = dump(*args, **kwargs)
     # What a library pickles is mostly its own cache, which only the first run writes.
     value, file = [*args, *(kwargs[key] for key in _DUMP_KEYWORDS if key in kwargs), None, None][:2]
-    if current.stream and not is_compared(file) and (line := users_line(stand_in_caller())) and "numpy" in sys.modules:
+    if current.stream and (line := users_line(stand_in_caller())) and "numpy" in sys.modules:
         from samebits.arrays.nested import ArraySearch
 
         found = ((what, array) for _, array in ArraySearch().arrays(value) if numpy_too or not is_numpy(array))
-        observe_all(current.stream, found, line)
+        (note_if_degenerate if is_compared(file) else observe_all)(current.stream, found, line)
     return result
 
 
