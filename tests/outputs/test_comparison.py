@@ -23,7 +23,9 @@ from samebits.outputs.output import Circumstances, Kind, Output, Outputs
 NOON = calendar.timegm((2026, 3, 7, 12, 0, 0))
 UUIDS = "3f2a9c1e5b7d4e80a6c4d2f1b0e9a877", "91b04c6d2e8f4a13b5c7d9e0f1a2b3c4"
 RUNS = [
-    Circumstances([(NOON + 70 * n, NOON + 70 * n + 60)], [(500.0 + 70 * n, 560.0 + 70 * n)], {4000 + n}, {name}, {uuid})
+    Circumstances(
+        [(NOON + 70 * n, NOON + 70 * n + 60)], [(500.0 + 70 * n, 560.0 + 70 * n)], [], {4000 + n}, {name}, {uuid}
+    )
     for n, (name, uuid) in enumerate(zip(("k2_x9abq", "0pl3mzz7"), UUIDS, strict=True))
 ]
 
@@ -84,7 +86,8 @@ BOOKKEEPING = [
     ("Peak memory (MB): 512.5", "Peak memory (MB): 530"),
     (
         "\r  0%|  | 0/2 [00:00<?, ?it/s]\r100%|██| 2/2 [00:00<00:00, 9.1it/s]\nloss 1",
-        "\r  0%|  | 0/2 [00:00<?, ?it/s]\r 50%|█ | 1/2 [00:01<00:01, 1.1s/it]\r100%|██| 2/2 [00:02<00:00, 1.0s/it]\nloss 1",
+        "\r  0%|  | 0/2 [00:00<?, ?it/s]\r 50%|█ | 1/2 [00:01<00:01, 1.1s/it]"
+        "\r100%|██| 2/2 [00:02<00:00, 1.0s/it]\nloss 1",
     ),
     ("1/4 ━━ 1s 400ms/step - loss: 2\b\b\r4/4 ━━ 0s 9ms/step - loss: 1", "4/4 ━━ 1s 12ms/step - loss: 1"),
 ]

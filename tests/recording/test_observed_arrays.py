@@ -21,7 +21,7 @@ class Slotted:
 
 
 def verdict(project, body):
-    project.write(PRELUDE + textwrap.dedent(body) + "\ndel second\n")
+    project.write(PRELUDE + textwrap.dedent(body))
     return project.check()
 
 

@@ -1,8 +1,8 @@
 """Finds the first difference between two traces, reading a few thousand ops at a time.
 
 Streams are matched by name and compared in order. Two allowances keep honest runs from being accused: workers that
-take tasks from one pool or queue may share out the same work differently, if each task ends alike, and a daemon may be cut off at any
-point when the run ends.
+take tasks from one pool or queue may share out the same work differently, if each task ends alike, and a daemon may
+be cut off at any point when the run ends.
 """
 
 import re
@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from samebits.check.result import Divergence
 from samebits.trace.reader import StreamInfo, Trace
+
+_MOST_OPS_BACK = 100_000
 
 
 @dataclass(frozen=True)
@@ -196,6 +198,24 @@ def _tasks_that_differ(pairs: list[StreamPair]) -> list[Divergence]:
     for name, (pair, side, position, result) in ours.items():
         if name in theirs and theirs[name][3] != result:
             _, other, at, _ = theirs[name]
+            back = _ops_back_to_difference(side, position, other, at)
+            position, at = position - back, at - back
             first, second = side.trace.op(side.stream, position), other.trace.op(other.stream, at)
-            return [Divergence(first, second, pair.key, position, pair.streams[0].process.rank)]
+            return [Divergence(first, second, pair.key, position, pair.streams[0].process.rank, is_in_task=True)]
     return []
+
+
+def _ops_back_to_difference(ours: Side, our_end: int, theirs: Side, their_end: int) -> int:
+    """How many ops before the ends of one task in two runs its first difference is."""
+    reach = min(our_end, their_end, _MOST_OPS_BACK)
+    a, b = (
+        list(side.trace.results(side.stream, end - reach, end + 2))
+        for side, end in ((ours, our_end), (theirs, their_end))
+    )
+    (mark, _), _ = a.pop(), b.pop()
+    found = 0
+    for back, (x, y) in enumerate(zip(reversed(a), reversed(b), strict=True)):
+        if x[0] != y[0] or x[0] == mark:
+            break
+        found = back if x != y else found
+    return found

@@ -51,6 +51,8 @@ class Divergence:
     stream: str
     position: int
     rank: int | None = None
+    # Whether the runs did the same work, but gave its results to other tasks of a pool.
+    is_in_task: bool = False
     # Where no op differs but an output does: how. The two ops then stand for the output.
     difference: Difference | None = None
     # The library that the line calls, if that is known and no op says so.

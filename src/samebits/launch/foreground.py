@@ -50,7 +50,8 @@ def record(target: Target, options: Options, path: str) -> int:
         saved = SavedTrace.beside(path)
         exits.callback(saved.remove_folder)
         supervisor = exits.enter_context(supervising(if_killed=saved.rescue_command()))
-        capture = Capture(supervisor.folder, "job", recorded=True)
+        # Processes on other machines reach the folder of the trace, and may not reach a temporary one.
+        capture = Capture(saved.folder, "job", recorded=True)
         plan = new_plan(options, random_poison())
         plan = replace(plan, trace=saved.growing, sketches=True, notes=capture.notes_folder, is_saved=True)
         trace_file.begin(target, plan, options.threads)

@@ -16,6 +16,8 @@ from os import open as open_descriptor
 from typing import Any
 
 _MOST_WAITING = 500
+# Processes on two machines may have one id.
+_MACHINE = os.uname().nodename.encode(errors="replace").hex()[:128]
 
 
 class Note(str, Enum):
@@ -71,7 +73,7 @@ class NoteWriter:
             return
         data = (json.dumps(taken) + "\n").encode()
         try:
-            path = os.path.join(self.folder, str(getpid()))
+            path = os.path.join(self.folder, f"{getpid()}-{_MACHINE}")
             descriptor = open_descriptor(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
             try:
                 self.has_failed |= write(descriptor, data) < len(data)
@@ -84,7 +86,7 @@ class NoteWriter:
 def read(folder: str) -> dict[Note, list[list[Any]]]:
     """The fields of every note, by kind. Each process's are in the order that it wrote them."""
     found: dict[Note, list[list[Any]]] = defaultdict(list)
-    for name in sorted(listdir(folder), key=int):
+    for name in sorted(listdir(folder)):
         with open(os.path.join(folder, name), "rb") as file:
             # A process that was killed may have left half a line.
             for line in (line for line in file if line.endswith(b"\n")):

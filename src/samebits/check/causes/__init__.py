@@ -4,6 +4,7 @@ Each module holds the rules for one family of causes. A rule returns a `Cause`, 
 takes `Evidence` only reads the two traces, and one that takes `Experiments` may also run the target again.
 """
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeVar
@@ -26,6 +27,7 @@ from samebits.check.evidence import Evidence
 from samebits.check.experiments import Experiments, GaveUp
 from samebits.check.result import Cause, Divergence
 from samebits.trace.format import STEP_OP, OpFlag
+from samebits.trace.reader import Site
 
 _Known = TypeVar("_Known", bound=Evidence)
 Rule = Callable[[_Known], Cause | None]
@@ -39,6 +41,7 @@ _AT_THE_OP: tuple[Rule[Evidence], ...] = (
     instruction_sets.at_the_op,
     kernels.other_thread_count,
     kernels.race,
+    workers.shared_by_tasks,
 )
 
 # Without reruns, a source is named only if it is the one thing known to vary.
@@ -106,17 +109,25 @@ def at_first_line(experiments: Experiments, cause: Cause) -> tuple[Divergence, C
     """The divergence and its cause, moved to the first line whose result differs if no op shows that line."""
     divergence = experiments.traced_back(cause)
     is_value = divergence.both_have(OpFlag.OBSERVED) and divergence.op.name != STEP_OP
-    if cause.kind is CauseKind.LEFTOVER_FILE or not (is_value or cause.kind in _WANTING_A_LINE or cause.origin is None):
+    if cause.kind is CauseKind.LEFTOVER_FILE:
+        return (_moved(divergence, cause.origin) if divergence.difference else divergence), cause
+    if not (is_value or cause.kind in _WANTING_A_LINE or cause.origin is None):
         return divergence, cause
     try:
         line = experiments.first_line()
     except (GaveUp, KeyboardInterrupt):
         line = None
     if line is None:
-        return divergence, cause
-    if cause.origin is None or cause.kind is CauseKind.THREAD_COUNT:
+        return (_moved(divergence, cause.origin) if divergence.op.site is None else divergence), cause
+    # The line that starts a pool says less than the one in its tasks that races.
+    is_in_task = cause.kind is CauseKind.THREAD_RACE and re.search(r"/(task |map#|parallel#)", line.writer)
+    if cause.origin is None or cause.kind is CauseKind.THREAD_COUNT or is_in_task:
         cause = replace(cause, origin=line.site)
     if is_value:
-        first, second = (op and op._replace(site=line.site) for op in (divergence.first, divergence.second))
-        divergence = replace(divergence, first=first, second=second)
+        divergence = _moved(divergence, line.site)
     return replace(divergence, library=line.library if is_value or cause.origin == line.site else None), cause
+
+
+def _moved(divergence: Divergence, site: Site | None) -> Divergence:
+    first, second = (op and op._replace(site=site) for op in (divergence.first, divergence.second))
+    return replace(divergence, first=first, second=second)

@@ -4,7 +4,7 @@ from samebits.check.cause_kinds import RUN_DETERMINISTICALLY, CauseKind
 from samebits.check.evidence import Evidence
 from samebits.check.experiments import Experiments
 from samebits.check.result import Cause
-from samebits.trace.format import ReadingKind
+from samebits.trace.format import OpFlag, ReadingKind
 from samebits.trace.pins import Pin
 from samebits.trace.reader import Reading
 
@@ -21,6 +21,16 @@ def shared_generator(evidence: Evidence) -> Cause | None:
                 sentence = f"The thread started at this line shares {draw.what}'s generator with another."
                 return Cause(CauseKind.THREAD_RACE, thread.site, sentence)
     return None
+
+
+def shared_by_tasks(evidence: Evidence) -> Cause | None:
+    """The same results came to other tasks in each run, so it is their order that decides which gets which."""
+    divergence = evidence.divergence
+    if not divergence.is_in_task:
+        return None
+    shared = "a generator" if divergence.both_have(OpFlag.RANDOM) else "some state"
+    sentence = f"The tasks of a pool share {shared}, and reach it in another order in each run."
+    return Cause(CauseKind.THREAD_RACE, divergence.op.site, sentence)
 
 
 def completion_order(experiments: Experiments) -> Cause | None:
@@ -54,7 +64,7 @@ def race(evidence: Evidence) -> Cause | None:
     active = {stream.name for stream in evidence.first.streams().values()}
     if not (in_pool or any(worker.what == "thread" and worker.value in active for worker in workers)):
         return None
-    sentence = "Workers start at this line, and the runs differ with all else held equal."
+    sentence = "Workers run at the same time, and the runs differ with all else held equal."
     return Cause(CauseKind.THREAD_RACE, (in_pool or workers[0]).site, sentence)
 
 

@@ -3,14 +3,20 @@
 This needs no hook in any library, so it serves NumPy, pandas, scikit-learn and whatever else a script calls.
 """
 
+import io
+import os
 import sys
 import threading
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic_ns, time
 from types import FrameType, FunctionType, ModuleType
+from typing import Any
 
+from samebits.base import shadows
+from samebits.base.caches import is_cache
 from samebits.base.user_line import Line, is_users, is_users_file
 from samebits.outputs import labels, objects
 from samebits.outputs.masks import Masker
@@ -25,12 +31,13 @@ from samebits.trace.marks import ignore
 from samebits.trace.recorder import Recorder, digest_of
 
 # These stand among the names of the variables that a statement leaves.
-RETURNED, PRINTED = "(returned)", "(printed)"
+RETURNED, PRINTED, WRITTEN = "(returned)", "(printed)", "(written)"
 
 # A statement is followed until it has run so often, or its hashes have taken so long.
 _MOST_VISITS, _MOST_NANOSECONDS = 1000, 500_000_000
 # A function stops being followed after so many lines in a row that are not.
 _MOST_SKIPPED = 10_000
+_LAST_BYTES = 1 << 20
 _MISSING = object()
 
 _TraceFunction = Callable[[FrameType, str, object], "_TraceFunction | None"]
@@ -45,6 +52,8 @@ class _Running:
     before: dict[str, int]
     library: str | None
     printed: list[str] = field(default_factory=list)
+    # The paths and the open files that it wrote to.
+    files: list[object] = field(default_factory=list)
 
 
 class _Latest(threading.local):
@@ -63,7 +72,8 @@ class LineEffects:
         self._masker, self._masked_uuids = Masker(names), 0
         printing.listeners.append(self._add_printed)
 
-    def install(self) -> None:
+    def install(self, on_write: list[Callable[[object], None]]) -> None:
+        on_write.append(self._add_file)
         sys.settrace(self._on_call)
         threading.settrace(self._on_call)
 
@@ -101,6 +111,10 @@ class LineEffects:
         if self._latest.running:
             self._latest.running.printed.append(text)
 
+    def _add_file(self, file: object) -> None:
+        if self._latest.running:
+            self._latest.running.files.append(file)
+
     def _begin(self, frame: FrameType, statement: Statement) -> _Running:
         line, began = (frame.f_code.co_filename, statement.line), monotonic_ns()
         values = _values(frame, statement.reads)
@@ -115,6 +129,8 @@ class LineEffects:
         line, values = (frame.f_code.co_filename, statement.line), _values(frame, (*statement.writes, *statement.reads))
         values |= {} if returned is None else {RETURNED: returned}
         values |= {PRINTED: "".join(running.printed)} if running.printed else {}
+        opened = [values[name] for name in statement.reads if issubclass(type(values.get(name)), io.IOBase)]
+        values |= {WRITTEN: ends} if any(ends := [_end_of(file) for file in [*running.files, *opened]]) else {}
         digests = {name: self._digest(value) for name, value in values.items()}
         after = {name: digest for name, digest in digests.items() if digest and digest != running.before.get(name)}
         # Only the first passes are worth the time that sorting takes.
@@ -128,7 +144,7 @@ class LineEffects:
 
     def _digest(self, value: object, is_unordered: bool = False) -> int:
         """The hash of a value without its bookkeeping, or 0 if it holds no result."""
-        with ignore():
+        with ignore(), shadows.ASIDE:
             try:
                 value = objects.as_sorted_rows(value) if is_unordered else value
             except (TypeError, ValueError, RuntimeError):
@@ -143,6 +159,22 @@ class LineEffects:
             if not labels.kind_named(path[-40:])
         ]
         return digest_of("\n".join(kept)) if kept else 0
+
+
+def _end_of(file: Any) -> str | None:
+    """The last of what a path or an open file has been given, as text in which temporary names can be masked."""
+    with suppress(OSError, TypeError, ValueError, AttributeError):
+        if isinstance(file, io.IOBase):
+            if not file.closed:
+                if not file.writable():
+                    return None
+                file.flush()
+            file = file.name  # type: ignore[attr-defined]
+        if not isinstance(file, int) and os.path.isfile(file) and not is_cache(os.fsdecode(file)):
+            with open(file, "rb") as written:
+                written.seek(max(os.path.getsize(file) - _LAST_BYTES, 0))
+                return written.read().decode("latin-1")
+    return None
 
 
 def _values(frame: FrameType, names: tuple[str, ...]) -> dict[str, object]:

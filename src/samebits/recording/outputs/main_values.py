@@ -24,7 +24,8 @@ def note_main(recorder: Recorder, notes: NoteWriter) -> None:
     script = source_lines.parsed(file)
     lines, timings = source_lines.assignment_lines(script), durations.duration_names(script)
     ignored = source_lines.ignored_names(script)
-    passing = unordered_loops.temporaries(script, vars(main))
+    reasons = dict.fromkeys(unordered_loops.temporaries(script, vars(main)), "from a loop that has no fixed order")
+    reasons |= dict.fromkeys(source_lines.existence_tests(script), "which says whether a file was there")
     # Beside a training loop, a NumPy array that is all NaN is a log that was never filled.
     writer = ValueWriter(ArrayReader(recorder, wants_finite=not recorder.trains))
     writer.leave_out(value for name, value in _variables() if name in ignored)
@@ -32,8 +33,8 @@ def note_main(recorder: Recorder, notes: NoteWriter) -> None:
         if name in ignored:
             continue
         text = writer.text_of(value, VALUE_PREFIX + name + (" (time)" if name in timings else ""))
-        if text and name in passing:
-            notes.add(Note.SET_ASIDE, f"{VALUE_PREFIX}{name}, from the last pass of a loop that has no fixed order")
+        if text and name in reasons:
+            notes.add(Note.SET_ASIDE, f"{VALUE_PREFIX}{name}, {reasons[name]}")
         elif text:
             line = (file, lines[name]) if name in lines else None
             notes.add(Note.VALUE, recorder.name, sys.orig_argv, recorder.started, name, line, text)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +15,8 @@ _WRITING = os.O_WRONLY | os.O_RDWR
 _PATHS = {"open": 0, "os.rename": 1, "os.link": 1, "os.symlink": 1, "sqlite3.connect": 0}
 
 
-def install(notes: NoteWriter) -> None:
+def install(notes: NoteWriter, listeners: list[Callable[[object], None]]) -> None:
+    """Note each path once, and give it to the `listeners` each time."""
     seen: set[str] = set()
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -27,6 +29,8 @@ def install(notes: NoteWriter) -> None:
                 sys._getframe(1).f_globals["__name__"],
             )
             is_ours = module.startswith(("samebits.outputs", "samebits.trace", "importlib"))
+            for listener in () if is_ours else listeners:
+                listener(path)
             if path not in seen and not is_ours:
                 seen.add(path)
                 appends = event == "open" and bool(arguments[2] & os.O_APPEND)

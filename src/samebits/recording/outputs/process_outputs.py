@@ -2,9 +2,9 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from os import getpid, getppid
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -42,10 +42,10 @@ class ProcessOutputs:
         else:
             self._begin_child()
         lineage.on_new_process.append(self._begin_child)
-        opened_files.install(self._notes)
-        # A saved trace must also be comparable with one of release 0.1, which holds no files.
-        saves.hook_saves(patches, lambda file: not self._plan.is_saved and _is_lasting(file))
-        patches.wrap(tempfile._RandomNameSequence, "__next__", self._name_temporary)  # type: ignore[attr-defined]
+        on_write: list[Callable[[object], None]] = []
+        opened_files.install(self._notes, on_write)
+        saves.hook_saves(patches, partial(self._is_compared, on_write))
+        patches.on_import("tempfile", lambda module: self._hook_temporary_names(patches, module))
         patches.on_import("uuid", lambda module: self._hook_uuids(patches, module))
         if self._plan.finds_writers:
             from samebits.recording.experiments import writers
@@ -54,7 +54,7 @@ class ProcessOutputs:
         if self._plan.follows_lines:
             from samebits.recording.experiments.line_effects import LineEffects
 
-            LineEffects(self._recorder, self._notes, self._circumstances, self._printing).install()
+            LineEffects(self._recorder, self._notes, self._circumstances, self._printing).install(on_write)
 
     def add_main(self, stream: Stream) -> None:
         """Add what the script has left in `__main__`."""
@@ -73,6 +73,13 @@ class ProcessOutputs:
         if self._notes.has_failed:
             self._recorder.give_up(OSError("the notes on its outputs could not be written"))
 
+    def _is_compared(self, on_write: list[Callable[[object], None]], file: object) -> bool:
+        """Whether arrays that have just been saved are compared as their file, and so need not be in the trace."""
+        for listener in on_write:
+            listener(file)
+        # A saved trace must also be comparable with one of release 0.1, which holds no files.
+        return not self._plan.is_saved and _is_lasting(file)
+
     def _begin_child(self) -> None:
         self._notes.begin_child()
         self._printing.begin_child()
@@ -80,6 +87,10 @@ class ProcessOutputs:
 
     def _note_ids(self) -> None:
         self._notes.add(Note.PID, getpid(), getppid())
+
+    def _hook_temporary_names(self, patches: Patches, module: ModuleType) -> None:
+        with suppress(AttributeError):
+            patches.wrap(module._RandomNameSequence, "__next__", self._name_temporary)
 
     def _name_temporary(self, make: Callable[..., str], names: object) -> str:
         name = make(names)
@@ -89,8 +100,9 @@ class ProcessOutputs:
         return name
 
     def _hook_uuids(self, patches: Patches, module: ModuleType) -> None:
-        for name in ("uuid1", "uuid4"):
-            patches.wrap(module, name, self._make_uuid)
+        for name in ("uuid1", "uuid4", "uuid6", "uuid7"):
+            if hasattr(module, name):
+                patches.wrap(module, name, self._make_uuid)
 
     def _make_uuid(self, make: "Callable[..., UUID]", /, *args: object, **kwargs: object) -> "UUID":
         made = make(*args, **kwargs)

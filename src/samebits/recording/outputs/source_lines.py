@@ -1,11 +1,14 @@
 """What a script's text says about its variables."""
 
 import ast
+import re
 import tokenize
 from collections.abc import Iterator
 from functools import cache
 
 from samebits.base.user_line import Line
+
+_EXISTENCE_TEST = re.compile(r"(not )?[^ ]*\b(exists|isfile|isdir|is_file|is_dir)\(([^()]|\([^()]*\))*\)")
 
 
 @cache
@@ -53,6 +56,19 @@ def imported_names(module: ast.Module) -> dict[str, str]:
     imports = (node for node in own_nodes(module) if isinstance(node, ast.ImportFrom))
     found = {alias.asname or alias.name: node.module or "" for node in imports for alias in node.names}
     return {name: source for name, source in found.items() if name not in assigned}
+
+
+def existence_tests(module: ast.Module) -> set[str]:
+    """The variables that are given nothing but whether a file is there, as `is_new = not os.path.exists(log)` is."""
+    tests, others = set(), set()
+    for node in own_nodes(module):
+        if isinstance(node, ast.Assign):
+            target, value = node.targets[0], node.value
+            is_paired = isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple)
+            pairs = zip(target.elts, value.elts, strict=False) if is_paired else [(target, value)]  # type: ignore[attr-defined]
+            for name, given in pairs:
+                (tests if _EXISTENCE_TEST.fullmatch(ast.unparse(given)) else others).add(ast.unparse(name))
+    return tests - others
 
 
 def ignored_names(module: ast.Module) -> set[str]:
