@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import pickle
 import random
 import threading
 from types import ModuleType
@@ -103,6 +104,13 @@ def test_a_function_imported_in_one_block_is_deterministic_in_the_next(tmp_path)
         assert (listdir(tmp_path), random.random()) == (sorted(names), first)
     seed()
     assert random.random() != first
+
+
+def test_a_function_imported_in_a_block_still_pickles_after_it():
+    with samebits.deterministic(0):
+        listdir = os.listdir
+    assert listdir is not os.listdir
+    assert pickle.loads(pickle.dumps(listdir)) is os.listdir
 
 
 def test_an_inherited_method_is_inherited_again():

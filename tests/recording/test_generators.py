@@ -144,7 +144,7 @@ UNSEEDED = {
 }
 
 
-@pytest.mark.parametrize("name", quick_but(UNSEEDED, "numba", "joblib", "estimator", "torch.Generator"))
+@pytest.mark.parametrize("name", quick_but(UNSEEDED, *(name for name in UNSEEDED if name != "polars")))
 def test_an_unseeded_generator_is_named_with_advice_that_is_true_for_it(project, name):
     script, advice = UNSEEDED[name]
     line = project.write(script)

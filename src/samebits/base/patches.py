@@ -7,18 +7,17 @@ One that was not covered keeps working for whoever has imported it by name meanw
 since determinism may be turned on again. So a wrapper must itself ask whether it is still wanted.
 """
 
-import copy
 import functools
 import inspect
 import os
-import sys
 from collections.abc import Callable
 from contextlib import suppress
-from types import FunctionType, MethodType, ModuleType, NoneType
-from typing import Any, SupportsIndex, TypeVar
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, TypeVar
 
 from samebits.base import shadows
 from samebits.base.imports import WATCHER, act_on
+from samebits.base.stand_ins import ClassMethod, Route, StandIn
 
 _Item = TypeVar("_Item")
 _MISSING = object()
@@ -58,7 +57,7 @@ class Patches:
 
     def wrap(self, owner: object, name: str, wrapper: Wrapper) -> None:
         """Send each call of a function or method to `wrapper`."""
-        replacement = _routed_function(_Route(getattr(owner, name), wrapper))
+        replacement = _routed_function(Route(getattr(owner, name), wrapper))
         # A function is pickled by name, and the original's name may be that of a place which still holds the original.
         if isinstance(owner, ModuleType):
             replacement.__module__, replacement.__qualname__ = owner.__name__, name
@@ -68,11 +67,11 @@ class Patches:
 
     def wrap_compiled_method(self, owner: type, name: str, wrapper: Wrapper) -> None:
         """Like `wrap`, for a method of an extension's class."""
-        self.builtin_attribute(owner, name, _routed_function(_Route(vars(owner)[name], wrapper)))
+        self.builtin_attribute(owner, name, _routed_function(Route(vars(owner)[name], wrapper)))
 
     def stand_in(self, owner: ModuleType, name: str, wrapper: Wrapper) -> None:
         """Like `wrap`, for a built-in function or a bound method."""
-        route = _Route(getattr(owner, name), wrapper)
+        route = Route(getattr(owner, name), wrapper)
         route.replacement = StandIn(route, owner.__name__, name)
         self.attribute(owner, name, route.replacement)
 
@@ -84,7 +83,7 @@ class Patches:
 
     def class_method(self, owner: type, name: str, wrapper: Wrapper) -> None:
         """Like `stand_in`, for a class method of a built-in class."""
-        self.builtin_attribute(owner, name, _ClassMethod(vars(owner)[name], wrapper))
+        self.builtin_attribute(owner, name, ClassMethod(vars(owner)[name], wrapper))
 
     def redirect(self, function: Any, wrapper: Wrapper) -> None:
         """Like `wrap`, for a Python function with many aliases: it stays the same object, with other code."""
@@ -93,7 +92,7 @@ class Patches:
         code, keywords = function.__code__, function.__kwdefaults__
         original = FunctionType(code, function.__globals__, None, function.__defaults__)
         original.__kwdefaults__ = keywords
-        route = _Route(original, wrapper)
+        route = Route(original, wrapper)
         self.attribute(function, "__signature__", inspect.signature(function))
         function.__kwdefaults__ = ours = {**(keywords or {}), "_route": route}
         function.__code__ = _redirected.__code__
@@ -155,17 +154,7 @@ class Patches:
         return False
 
 
-class _Route:
-    """Where the calls of one replaced function go."""
-
-    __slots__ = ("original", "replacement", "wrapper")
-
-    def __init__(self, original: Callable[..., Any], wrapper: Wrapper) -> None:
-        self.original, self.wrapper = original, wrapper
-        self.replacement: object = None
-
-
-def _routed_function(route: _Route) -> Callable[..., Any]:
+def _routed_function(route: Route) -> Callable[..., Any]:
     @functools.wraps(route.original)
     def replacement(*args: Any, **kwargs: Any) -> Any:
         return route.wrapper(route.original, *args, **kwargs)
@@ -179,7 +168,7 @@ def _pass_on(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return original(*args, **kwargs)
 
 
-def _route_of(value: object) -> _Route | None:
+def _route_of(value: object) -> Route | None:
     """The route of one of our wrappers, or None for any other value."""
     route = vars(value).get("_samebits_route") if type(value) in (FunctionType, StandIn) else None
     # `functools.wraps` copies the attribute to another library's wrapper.
@@ -204,80 +193,5 @@ def unpatched(function: Callable[..., Any]) -> Callable[..., Any]:
     return inspect.unwrap(function, stop=lambda inner: type(inner) is MethodType)  # type: ignore[no-any-return]
 
 
-def _redirected(*args: Any, _route: _Route, **kwargs: Any) -> Any:
+def _redirected(*args: Any, _route: Route, **kwargs: Any) -> Any:
     return _route.wrapper(_route.original, *args, **kwargs)
-
-
-class StandIn:
-    """Passes for a built-in function or a bound method: it compares, copies and pickles as the original does."""
-
-    def __init__(self, route: _Route, module: str, name: str) -> None:
-        self.__wrapped__, self._samebits_route, self._name = route.original, route, name
-        self.__doc__, self.__module__ = route.original.__doc__, module
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._samebits_route.wrapper(self.__wrapped__, *args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        # Dynamo looks at the arguments of `__init__`, before there is anything to ask.
-        if name == "__wrapped__":
-            raise AttributeError(name)
-        return getattr(self.__wrapped__, name)
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """What `isinstance` sees. Picklers would take a Python function apart, and find our own attributes."""
-        return StandIn if isinstance(self.__wrapped__, FunctionType) else self.__wrapped__.__class__
-
-    def __eq__(self, other: object) -> bool:
-        return other is self or bool(other == self.__wrapped__)
-
-    def __hash__(self) -> int:
-        return hash(self.__wrapped__)
-
-    def __repr__(self) -> str:
-        return repr(self.__wrapped__)
-
-    def __copy__(self) -> object:
-        return self._in_place_of(copy.copy(self.__wrapped__)) if self._is_bound() else self
-
-    def __deepcopy__(self, memo: dict[int, object]) -> object:
-        return self._in_place_of(copy.deepcopy(self.__wrapped__, memo)) if self._is_bound() else self
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        if self._is_bound():
-            # A method takes its object along, such as a generator with its state.
-            return self.__wrapped__.__reduce_ex__(protocol)
-        if getattr(sys.modules.get(self.__module__), self._name, None) is self:
-            return self._name
-        import pkgutil
-
-        return pkgutil.resolve_name, (f"{self.__module__}:{self._name}",)
-
-    def save_with(self, pickler: Any) -> None:
-        """Give one of dill's picklers the very bytes of the original, from which `datasets` names its cache files."""
-        original = self.__wrapped__
-        home = sys.modules.get(getattr(original, "__module__", ""))
-        if self._is_bound() or getattr(home, self._name, None) is original:
-            pickler.save(original)
-        elif isinstance(reduced := self.__reduce_ex__(pickler.proto), str):
-            pickler.save_global(self, reduced)
-        else:
-            pickler.save_reduce(*reduced, obj=self)
-
-    def _in_place_of(self, copied: object) -> object:
-        return self if copied is self.__wrapped__ else copied
-
-    def _is_bound(self) -> bool:
-        return not isinstance(getattr(self.__wrapped__, "__self__", sys), (ModuleType, NoneType))
-
-
-class _ClassMethod:
-    """Takes the place of a built-in class method in its class."""
-
-    def __init__(self, original: Any, wrapper: Wrapper) -> None:
-        self._original, self._wrapper = original, wrapper
-
-    def __get__(self, instance: object, owner: type | None = None) -> StandIn:
-        bound = self._original.__get__(instance, owner)
-        return StandIn(_Route(bound, self._wrapper), bound.__module__, bound.__name__)

@@ -3,7 +3,7 @@
 import sys
 from types import FrameType
 
-from samebits.base.patches import StandIn
+from samebits.base.stand_ins import StandIn
 from samebits.base.user_line import Line, file_of, is_users
 
 

@@ -7,7 +7,8 @@ stand-in.
 import sys
 from types import ModuleType
 
-from samebits.base.patches import Patches, StandIn, Wrapper
+from samebits.base.patches import Patches, Wrapper
+from samebits.base.stand_ins import StandIn
 
 # By `id`, since a stand-in equals its original.
 _stand_ins: dict[int, StandIn] = {}
