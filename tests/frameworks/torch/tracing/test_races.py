@@ -6,6 +6,7 @@ import random
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.testing._internal.two_tensor import TwoTensor
 
 import samebits
 from samebits.frameworks.torch.tracing import racy_kernels
@@ -144,6 +145,14 @@ def test_the_walk_is_in_the_order_of_pytorchs_loops():
         result = torch.addcmul(*operands)
         strides = [result.stride(axis) for axis in racy_kernels.walk_order(operands)]
         assert all(outer > inner for outer, inner in itertools.pairwise(strides))
+
+
+def test_a_race_inside_a_subclass_shows(on_schedule):
+    def call():
+        pair = TwoTensor(randn(50), randn(50))
+        return pair.index_put([ids(50, 4000)], TwoTensor(randn(4000), randn(4000))).b
+
+    assert not torch.equal(on_schedule(1, call), on_schedule(2, call))
 
 
 def test_a_function_with_a_race_fails_its_assertion():

@@ -286,3 +286,25 @@ def test_the_rank_where_a_difference_began_is_named(project):
     launch = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     found = project.check("--", "torchrun", *launch, "train.py").divergence
     assert (found["rank"], found["line"]) == (1, line)
+
+
+@pytest.mark.slow
+def test_a_difference_in_a_distributed_tensor_is_found_at_its_line(project):
+    line = project.write("""
+        import random, torch, torch.distributed as dist
+        from torch.distributed.fsdp import fully_shard
+        from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
+
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        mesh = init_device_mesh("cpu", (1,))
+        torch.manual_seed(0)
+        model = fully_shard(torch.nn.Linear(300, 300), mesh=mesh)
+        model(torch.ones(2, 300)).sum().backward()
+        torch.optim.Adam(model.parameters(), foreach=True).step()
+        x = distribute_tensor(torch.ones(300, 300), mesh, [Shard(0)])
+        torch.empty_like(x).clone()
+        torch.save((x * random.random()).full_tensor(), "x.pt")  # here
+        dist.destroy_process_group()
+    """)
+    project.environment["GLOO_SOCKET_IFNAME"] = "lo"
+    assert project.check().blame == ("unseeded-rng", line)

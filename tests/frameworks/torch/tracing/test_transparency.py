@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
 
+@torch.inference_mode()
 def shown(value):
     if not isinstance(value, torch.Tensor):
         return repr(value)

@@ -59,8 +59,8 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
                 return op(*args, **kwargs)
             if not types:
                 return self._trace(op, args, kwargs)
-            if _TRAITS[op].role is Role.ALLOCATES:
-                # The subclass then runs with this mode still on, and the memory that it allocates gets its poison.
+            if self._looks_inside(_TRAITS[op], types):
+                # The subclass then runs the op with this mode still on.
                 return NotImplemented
             # Our own looks at a subclass are none of its business.
             with internals.without_torch_function():
@@ -87,6 +87,13 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
                 self._forward_lines[number % _FORWARD_LINES] = line
             self._nodes = nodes
         return OpRecord(self.stream, line, flags, moves)
+
+    def _looks_inside(self, traits: Traits, types: Sequence[type]) -> bool:
+        """Whether to trace the plain ops by which subclasses carry out an op, which then get poison and a schedule."""
+        if traits.racy_kernel and self.stream.recorder.schedule:
+            # One that declares no inner tensors may have none, and then the op would go unseen.
+            return all(hasattr(kind, "__tensor_flatten__") for kind in types)
+        return traits.role is Role.ALLOCATES
 
     def _trace(self, op: Operator, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
         """Run an op, and record it as its role asks."""
