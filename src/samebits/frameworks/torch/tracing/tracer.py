@@ -80,7 +80,7 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
             if 0 < self._nodes - number <= _FORWARD_LINES:
                 line = self._forward_lines[number % _FORWARD_LINES]
         # The two innermost frames are ours, so the search skips them.
-        line = line or user_line(sys._getframe(2))
+        line = line or user_line(sys._getframe(1).f_back)
         # An op's node is made just before the op reaches us. A GPU's backward thread counts its own nodes from 0.
         if (nodes := count_autograd_nodes()) > self._nodes:
             for number in range(max(self._nodes, nodes - _FORWARD_LINES), nodes):
@@ -125,19 +125,14 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
             result = op(*args, **kwargs)
 
         if read_touched:
-            record.finish(traits.name, (written_part := read_touched(*args),))
-            note_partial_write(result, written_part)
+            record.finish(traits.name, (written := read_touched(*args),))
+            note_partial_write(result, written)
             return result
         if traits.is_foreign:
             forget_hashes(plain_tensors_in(args))
         if traits.moves:
             _finish_copy_to_host(result, args)
-        outputs = result if isinstance(result, (tuple, list)) else (result,)
-        if traits.opaque:
-            outputs = [output for i, output in enumerate(outputs) if i not in traits.opaque]
-        if traits.writes:
-            written = [args[i] if i < len(args) else kwargs.get(name) for i, name in traits.writes]
-            outputs = written + [output for output in outputs if not any(output is other for other in written)]
+        outputs = _outputs_of(traits, result, args, kwargs)
         if traits.name == "aten._to_copy" and _only_changes_device(args[0], result):
             # A run on the CPU has no such op. The copy still gets its notes.
             self.stream.ignoring += 1
@@ -209,6 +204,19 @@ def _run_with_keys(traits: Traits, op: Operator, args: Sequence[object], kwargs:
         for key in keys:
             exits.enter_context(internals.with_key_excluded(key, False))
         return op(*args, **kwargs)
+
+
+def _outputs_of(
+    traits: Traits, result: object, args: Sequence[object], kwargs: Mapping[str, object]
+) -> Sequence[object]:
+    """The arguments that an op has written, and then its other results, but for any workspace."""
+    outputs = result if isinstance(result, (tuple, list)) else (result,)
+    if traits.opaque:
+        outputs = [output for i, output in enumerate(outputs) if i not in traits.opaque]
+    if traits.writes:
+        written = [args[i] if i < len(args) else kwargs.get(name) for i, name in traits.writes]
+        outputs = written + [output for output in outputs if not any(output is other for other in written)]
+    return outputs
 
 
 def _refine_flags(record: OpRecord, traits: Traits, args: Sequence[object], kwargs: Mapping[str, object]) -> None:
