@@ -86,6 +86,7 @@ UNSEEDED = {
     ),
     "numba": (
         """
+        import threading
         import numba, numpy as np
 
         @numba.njit
@@ -96,6 +97,14 @@ UNSEEDED = {
         def shifted(x):
             return x + noise()
 
+        @numba.njit
+        def seeded():
+            np.random.seed(1)
+            return np.random.normal()
+
+        thread = threading.Thread(target=seeded)
+        thread.start()
+        thread.join()
         np.random.seed(0)
         result = np.array([shifted(1.0)])
         """,
@@ -151,4 +160,24 @@ def test_an_unseeded_generator_is_named_with_advice_that_is_true_for_it(project,
     finished = project.check()
     assert finished.blame == ("unseeded-rng", line), finished.out
     assert advice in " ".join(finished.out.split())
+    project.check("--fix", "train.py").assert_identical()
+
+
+@pytest.mark.slow
+def test_forked_workers_that_go_on_with_their_parents_generator_are_noted(project):
+    line = project.write("""
+        import multiprocessing
+        import numpy as np
+
+        def draw(_):
+            return np.random.random()  # here
+
+        np.random.seed(0)
+        np.random.random()
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(pool.map(draw, range(4), 1))
+    """)
+    assert project.samebits("record", "-o", "a.trace", "train.py").code == 0
+    with closing(Trace(str(project.folder / "a.trace"))) as trace:
+        assert {reading.site.line for reading in trace.readings(ReadingKind.FORKED)} == {line}
     project.check("--fix", "train.py").assert_identical()

@@ -45,7 +45,7 @@ def seed_global_generators(
     def seed_imported(what: str, module: ModuleType) -> None:
         if what in libraries.BY_MODULE and libraries.is_namesake(module):
             return
-        if what in PER_THREAD and what not in _reached and _is_in_shared_task():
+        if what in PER_THREAD and what not in _reached and lineage.is_in_shared_task():
             # Which thread imports it is chance. Each is seeded at its first draw.
             _reached.add(what)
         else:
@@ -64,7 +64,7 @@ def seed_generator(what: str, seed: int, *, as_entropy: bool = False) -> None:
             generator.seed(generator.argument(seed))
         if seeded.get(what) is not _Owner.WE and (state := generator.state()) is not None:
             # A task that imports the module goes on to draw from it, which must not pass for the script's seeding.
-            seeded[what] = _Owner.WE if _is_in_shared_task() else state
+            seeded[what] = _Owner.WE if lineage.is_in_shared_task() else state
         _reached.add(what)
     except Exception as error:
         if what not in libraries.BY_MODULE:
@@ -76,12 +76,6 @@ def seed_generator(what: str, seed: int, *, as_entropy: bool = False) -> None:
 
 def _seeded_like(what: str) -> dict[str, object]:
     return _thread.seeded if what in PER_THREAD else _seeded
-
-
-def _is_in_shared_task() -> bool:
-    """Whether this thread is running a task that another worker might have got."""
-    task = lineage.current_task()
-    return task is not None and task.turn is not lineage.Turn.ONLY_WORKER
 
 
 def watch_library_seeds(patches: Patches, wrapper_for: Callable[[str], Wrapper]) -> None:
@@ -116,7 +110,7 @@ def leave_to_script(what: str) -> None:
 def note_use(what: str) -> None:
     """Remember that the script has used a generator. Before a worker's first task, that may have been to seed it."""
     if _seeded_like(what).get(what) is not _Owner.WE:
-        _seeded_like(what)[what] = _Owner.WE if _is_in_shared_task() else _Owner.SCRIPT
+        _seeded_like(what)[what] = _Owner.WE if lineage.is_in_shared_task() else _Owner.SCRIPT
 
 
 def is_inherited(what: str) -> bool:

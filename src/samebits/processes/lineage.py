@@ -116,6 +116,11 @@ def current_task() -> Task[Any] | None:
     return _thread.task
 
 
+def is_in_shared_task() -> bool:
+    """Whether this thread is running a task that another worker might have got."""
+    return _thread.task is not None and _thread.task.turn is not Turn.ONLY_WORKER
+
+
 def is_daemon() -> bool:
     """Whether this thread may be cut off at any point when the run ends."""
     return _process.is_daemon or (_thread.is_daemon if _thread.name else threading.current_thread().daemon)

@@ -57,6 +57,8 @@ class ReadingKind(str, Enum):
     KERAS = "keras"
     # That draw was for an object of this class, whose `random_state` is None.
     ESTIMATOR = "estimator"
+    # A task that any worker might have got drew from the copy of a generator that a fork had made.
+    FORKED = "forked"
     # The user's code read this time.
     CLOCK = "clock"
     # A directory's entries came in this order.

@@ -72,6 +72,7 @@ _BY_EXPERIMENT: tuple[Rule[Experiments], ...] = (
     kernels.race_in_compiled_call,
     # What is left, when replaying and pinning all that can be has left the runs apart.
     generators.unseeded_in_pool,
+    generators.copied_by_fork,
     workers.shared_queue,
     libraries.native_order,
     libraries.threads_inside,

@@ -74,6 +74,19 @@ def unseeded_in_pool(evidence: Evidence) -> Cause | None:
     return None
 
 
+def copied_by_fork(experiments: Experiments) -> Cause | None:
+    """Forked workers go on with copies of their parent's generator, so a task's draws depend on who gets it."""
+    draws = experiments.of_kind(ReadingKind.FORKED)
+    if not draws or experiments.is_fixed:
+        return None
+    sentence = (
+        f"This line draws from the copy of {draws[0].what}'s global generator that each forked worker has, "
+        "and which worker gets a task is chance."
+    )
+    advice = f"Give each task a seed of its own, as with np.random.default_rng(task). Or use {RUN_DETERMINISTICALLY}"
+    return Cause(CauseKind.UNSEEDED_RNG, draws[0].site, sentence, advice)
+
+
 def blame_generator(evidence: Evidence, made: Reading) -> Cause:
     advice = _RESEEDING_ADVICE.get(made.what)
     return Cause(CauseKind.UNSEEDED_RNG, made.site, f"A {made.what} is made or reseeded here without a seed.", advice)

@@ -2,6 +2,7 @@
 
 import importlib
 import random
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,6 +11,7 @@ from typing import TypeVar
 
 from samebits.base.patches import Patches
 from samebits.base.user_line import caller_outside, is_users, line_outside_imports
+from samebits.processes import lineage
 from samebits.recording.sources import removable
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
@@ -27,16 +29,26 @@ _last_drawer: dict[str, int] = {}
 # How many more draws from each unseeded generator have their lines looked up. That takes longer than a draw does.
 _draws_to_follow: dict[str, int] = {}
 _MOST_FOLLOWED = 10_000
+# The generators that a fork has copied into this process, and that have had no seed since.
+_copied: set[str] = set()
 
 
 def install(patches: Patches, replay: Replay) -> None:
     _hook_functions(patches, "random", random)
     patches.on_import("numpy.random", partial(_hook_numpy, patches))
+    patches.append(lineage.on_new_process, _begin_process)
+
+
+def _begin_process() -> None:
+    _last_drawer.clear()
+    if "numpy.random" in sys.modules:
+        _copied.add("numpy.random")
 
 
 def mark_unseeded(what: str) -> None:
     """Remember that a global generator has just begun from our stand-in for the system's entropy."""
     _unseeded.add(what)
+    _copied.discard(what)
     _draws_to_follow.setdefault(what, _MOST_FOLLOWED)
     _last_drawer.pop(what, None)
 
@@ -44,6 +56,7 @@ def mark_unseeded(what: str) -> None:
 def mark_seeded(what: str) -> None:
     """Remember that the script has given a generator a seed or a state."""
     _unseeded.discard(what)
+    _copied.discard(what)
     _draws_to_follow.pop(what, None)
 
 
@@ -98,6 +111,8 @@ def note_draw(what: str) -> None:
     note(ReadingKind.DRAW, what, line, what in _unseeded, most=1)
     if "keras" in caller.f_globals.get("__name__", "").partition(".")[0]:
         note(ReadingKind.KERAS, what, line, most=1)
+    if what in _copied and lineage.is_in_shared_task():
+        note(ReadingKind.FORKED, what, line, most=1)
     if what in _unseeded:
         for class_name in _lacking_random_state(caller):
             note(ReadingKind.ESTIMATOR, class_name, line, most=1)

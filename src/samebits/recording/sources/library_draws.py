@@ -2,6 +2,7 @@
 
 import dis
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -51,8 +52,11 @@ def _draw_unless_seeded(
 
 def _compile(compile_for: Callable[..., _Result], dispatcher: Any, /, *args: object, **kwargs: object) -> _Result:
     """Note the first draw in a function that numba compiles, or loads from its cache, unless it seeds before that."""
-    first = next(_generator_calls(dispatcher.py_func, set()), None)
-    if first and first[0] != "seed":
+    calls = _generator_calls(dispatcher.py_func, set())
+    if getattr(dispatcher, "targetoptions", {}).get("parallel"):
+        # A seed reaches only the thread that gives it.
+        calls = (call for call in calls if call[0] != "seed")
+    if (first := next(calls, None)) and first[0] != "seed":
         line = first[1] if is_users_file(first[1][0]) else line_outside_imports(caller_outside("numba"))
         note(ReadingKind.GLOBAL, "numba", line, most=1)
     return compile_for(dispatcher, *args, **kwargs)
@@ -72,6 +76,9 @@ def _generator_calls(function: object, seen: set[object]) -> Iterator[tuple[str,
     for value, line in _named_values(function.__code__, names):
         if type(value).__module__.startswith("numba."):
             yield from _generator_calls(getattr(value, "py_func", None), seen)
+        elif value is getattr(sys.modules.get("numpy.random"), "seed", None):
+            # In recent versions it is no method.
+            yield "seed", (file, line)
         elif inspect.isroutine(value) and type(getattr(value, "__self__", None)).__name__ in ("RandomState", "Random"):
             yield value.__name__, (file, line)
 
