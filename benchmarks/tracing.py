@@ -45,9 +45,9 @@ def times(name: str, step: models.Step, turn: float) -> None:
     )
 
 
-def peak_megabytes(*words: str) -> float:
+def peak_megabytes(*words: str, folder: str | None = None) -> float:
     command = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "samebits", *words]
-    return int(subprocess.check_output(command)) / (2**20 if sys.platform == "darwin" else 2**10)
+    return int(subprocess.check_output(command, cwd=folder)) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def main() -> None:

@@ -174,3 +174,17 @@ def test_a_difference_at_the_end_of_a_large_output_is_seen(project):
     assert project.check().divergence["op"] == "file big"
     write(project, "for _ in range(300):\n    print('x' * 10**6)\nprint(random.random())")
     assert project.check().divergence["op"] == "stdout"
+
+
+def test_a_block_that_the_script_ignores_may_print_and_write_anything(project):
+    write(
+        project,
+        """
+        import samebits
+        print("loss", 0.5)
+        with samebits.ignore():
+            print(random.random())
+            print(random.random(), file=open("samples", "w"))
+        """,
+    )
+    project.check().assert_identical()

@@ -2,6 +2,7 @@
 
 import random
 import re
+import sys
 
 import pytest
 from command_line import quick_but
@@ -69,6 +70,15 @@ PLACES = ["partN()", "in_thread(partN)", "in_child(partN)"]
 ENDINGS = ["", "sys.exit(0)", "sys.stdout.flush(); ctypes.CDLL(None).fflush(None); os._exit(0)"]
 
 
+# The search for the cause comes after the verdict, and takes most of the time.
+WITHOUT_EXPERIMENTS = """
+from samebits.check import causes
+from samebits.cli import main
+causes.find_by_experiment, causes.at_first_line = causes.find_in_traces, lambda known, cause: (known.divergence, cause)
+main()
+"""
+
+
 def generated(seed, is_planted):
     rng, lines = random.Random(seed), [HEAD, "began = time.perf_counter()"]
     lines.append("logging.basicConfig(filename='log', format='%(asctime)s %(process)d %(message)s')")
@@ -83,11 +93,11 @@ def generated(seed, is_planted):
     return "\n".join([*lines, rng.choice(ENDINGS)]) + "\n"
 
 
-@pytest.mark.parametrize("seed", quick_but(range(72), *(seed for seed in range(72) if seed % 13)))
+@pytest.mark.parametrize("seed", quick_but(range(72), *(seed for seed in range(72) if seed % 19)))
 def test_a_planted_difference_is_found_and_none_is_made_up(project, seed):
     project.write(script := generated(seed, is_planted=False))
     finished = project.check()
     assert finished.verdict == "identical", finished.out + script
     project.write(script := generated(seed, is_planted=True))
-    finished = project.check()
-    assert finished.verdict == "diverged", finished.out + script
+    finished = project.call(sys.executable, "-c", WITHOUT_EXPERIMENTS, "check", "train.py")
+    assert (finished.code, finished.out.split(":")[0]) == (1, "diverged"), finished.out + finished.err + script

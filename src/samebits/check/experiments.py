@@ -7,9 +7,11 @@ to one behaviour, and comparing two pinned runs with each other.
 
 import shutil
 import time
+from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 from samebits.base.twins import twin_folder
 from samebits.check import first_line
@@ -26,6 +28,7 @@ from samebits.trace.pins import Pin
 from samebits.trace.reader import Trace
 
 _MOST_SECONDS = 600
+_SECONDS_OF_A_SHORT_RUN = 30
 
 # The name by which Python's hash seed is flipped, like any source.
 HASH_SEED = "the hash seed"
@@ -74,6 +77,8 @@ class Experiments(Evidence):
             self._outcomes[second.trace.path] = self._outcome_from(bookkeeper.settled.differences, second.trace)
         # The sources whose flip was found to change the run, and the pin that it was found under.
         self._decisive: tuple[Group, Pin | None] = (), None
+        # The notes on every line, from the reruns that have followed them, by what was flipped and pinned.
+        self._followed: dict[tuple[Group, Pin | None], list[list[list[Any]]]] = defaultdict(list)
         self._first_lines: dict[tuple[Group, Pin | None], FirstLine | None] = {}
 
     @property
@@ -88,6 +93,14 @@ class Experiments(Evidence):
         return {file: lines for file in sorted(files) if (lines := lines_using_sets(file))}
 
     @cached_property
+    def _follows_every_rerun(self) -> bool:
+        """Whether reruns follow every line, which saves two more. That would slow a long run, or hide a race."""
+        is_plain = not (
+            self.probes or self.of_kind(ReadingKind.WORKER) or "torch.compile" in "".join(self.first.op_names())
+        )
+        return self.divergence.difference is not None and is_plain and self.first_run.seconds < _SECONDS_OF_A_SHORT_RUN
+
+    @cached_property
     def replayed(self) -> Outcome:
         """The first rerun, in which nothing is flipped. The others are compared with it."""
         return self.rerun()
@@ -98,7 +111,10 @@ class Experiments(Evidence):
         `variant` picks which behaviour `pin` is forced to. Addresses are pinned in every rerun. With
         `is_delayed`, workers are held back if they were in the second run.
         """
-        run = self._run(flipped, pin, variant, is_delayed)
+        follows = self._follows_every_rerun and not variant
+        run = self._run(flipped, pin, variant, is_delayed, like=self.first_run if follows else None)
+        if follows:
+            self._followed[flipped, pin].append(run.capture.notes.get(Note.LINE, []))
         if self.divergence.difference:
             self._outcomes[run.trace.path] = self._outcome_from(self._bookkeeper.compare(run).differences, run.trace)
         shutil.rmtree(twin_folder(run.trace.path), ignore_errors=True)
@@ -127,7 +143,7 @@ class Experiments(Evidence):
         )
 
         def has_gone_far_enough(trace: Trace) -> bool:
-            if time.monotonic() > min(self._deadline, started + 30 + 5 * first.seconds):
+            if time.monotonic() > min(self._deadline, started + 30 + (20 if like else 5) * first.seconds):
                 raise GaveUp
             return not self.divergence.difference and self._length_in(trace) >= self._far
 
@@ -163,10 +179,11 @@ class Experiments(Evidence):
         if self._decisive not in self._first_lines:
             self._first_lines[self._decisive] = None
             (group, pin), op = self._decisive, self.divergence.op
-            ours = self._run((), pin, like=self.first_run).capture.notes[Note.LINE]
+            ours = (self._followed[(), pin] or [self._run((), pin, like=self.first_run).capture.notes[Note.LINE]])[0]
+            known = self._followed[group, pin][0 if group else 1 :]
             # A race may go the same way twice.
-            for _ in range(1 if group else 3):
-                theirs = self._run(group, pin, is_delayed=not group, like=self.second_run).capture.notes[Note.LINE]
+            runs = (self._run(group, pin, is_delayed=not group, like=self.second_run) for _ in range(1 if group else 3))
+            for theirs in chain(known, (run.capture.notes[Note.LINE] for run in runs)):
                 if found := first_line.find(ours, theirs, op.site, op.name):
                     self._first_lines[self._decisive] = found
                     break

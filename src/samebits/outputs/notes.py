@@ -34,6 +34,8 @@ class Note(str, Enum):
     PRINTED = "printed"
     # The path, the user's line, the state of the file before, whether it is appended to, and whether by `logging`.
     OPENED = "opened"
+    # A path that was opened under `samebits.ignore()`.
+    IGNORED = "ignored"
     # The path of an open file, and a thread or task that writes to it.
     WRITER = "writer"
     # The process's name, its command line, when it began, the variable, the user's line, and the value as text.

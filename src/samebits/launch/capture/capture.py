@@ -1,5 +1,6 @@
 """Watches one run from its start, and makes its `Outputs` when it has ended."""
 
+import hashlib
 import linecache
 import os
 import re
@@ -9,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from xxhash import xxh3_128_hexdigest
@@ -17,9 +19,9 @@ from samebits.base.twins import true_path
 from samebits.launch.capture import contents, times
 from samebits.launch.capture.system_calls import Watcher
 from samebits.launch.capture.tee import Tee
-from samebits.launch.capture.written_files import WrittenFiles
+from samebits.launch.capture.written_files import Written, WrittenFiles
 from samebits.outputs import notes
-from samebits.outputs.file_states import FileState
+from samebits.outputs.file_states import FileState, state_of
 from samebits.outputs.masks import Masker
 from samebits.outputs.notes import Note
 from samebits.outputs.output import STDOUT, VALUE_PREFIX, Circumstances, Kind, Output, Outputs, Printed
@@ -93,57 +95,79 @@ class Capture:
 
     def _stdout(self, outputs: Outputs) -> Output:
         entries = [entry for inode, *entry in self.notes[Note.PRINTED] if inode == self._tee.inode]
-        pids = defaultdict(set)
-        for writer, pid, *_ in entries:
-            pids[writer].add(pid)
         outputs.is_printed_cut = any(text is None for *_, text in entries)
-        # Processes that share a name, as a shell's commands do, cannot be told apart from run to run.
+        outputs.is_all_printed = sum(len(_encoded(text or "")) for *_, text in entries) == self._tee.size
+        stdout = Output(Kind.STDOUT, STDOUT, self._tee.digest, content=self._tee.copy)
+        kept = [entry for entry in entries if entry[0] is not None and entry[-1]]
+        if outputs.is_all_printed and any(entry[0] is None for entry in entries):
+            outputs.set_aside.append("what was printed under samebits.ignore()")
+            data = _encoded("".join(text for *_, text in kept))
+            stdout = replace(stdout, digest=hashlib.sha256(data).hexdigest(), content=data)
+        pids = defaultdict(set)
+        for writer, pid, *_ in kept:
+            pids[writer].add(pid)
+        # Processes that share a name cannot be told apart from run to run.
         outputs.printed = [
             Printed(writer, is_pooled or len(pids[writer]) > 1, _site(line), text)
-            for writer, _, is_pooled, line, text in entries
-            if text
+            for writer, _, is_pooled, line, text in kept
         ]
-        size = sum(len(entry.text.encode(errors="replace")) for entry in outputs.printed)
-        outputs.is_all_printed = size == self._tee.size
-        is_shared = len(pids) > 1 or any(entry.is_pooled for entry in outputs.printed)
-        return Output(Kind.STDOUT, STDOUT, self._tee.digest, content=self._tee.copy, is_shared=is_shared)
+        return replace(stdout, is_shared=len(pids) > 1 or any(entry.is_pooled for entry in outputs.printed))
 
     def _written(self, outputs: Outputs) -> Iterator[Output]:
-        files, writers = self._files, defaultdict(set)
-        for path, line, before, appends, is_log in self.notes[Note.OPENED]:
-            written = files.add(path, FileState(*before) if before else None, appends)
-            written.line = written.line or line
-            written.is_shared |= is_log and outputs.has_workers and not self._watcher
-        for path, writer in self.notes[Note.WRITER]:
-            writers[os.path.realpath(path)].add(writer)
-        if not (self._watcher and self._watcher.is_complete):
-            is_whole = files.scan(self._began[0] - _FILE_CLOCK_TICK)
-            where = "outside the working folder" if is_whole else "in some folders"
-            outputs.unseen.append(f"files that compiled code or other programs wrote {where}")
+        self._add_noted_files(outputs)
         scratch, own = {name for name, is_users in self.notes[Note.TEMPORARY] if not is_users}, _our_own_outputs()
-        for path, record in files.results(scratch):
-            name = true_path(path).removeprefix(files.folder + os.sep)
+        ignored, has_caches = {os.path.realpath(path) for (path,) in self.notes[Note.IGNORED]}, False
+        for path, written in self._files.results(scratch):
+            name = true_path(path).removeprefix(self._files.folder + os.sep)
             try:
-                if record is None:
-                    if "__pycache__" not in path and "libraries' caches and scratch files" not in outputs.set_aside:
-                        outputs.set_aside.append("libraries' caches and scratch files")
-                elif record.is_attributed or not (os.stat(path).st_ino in own or is_trace(path)):
-                    start = record.before.size if record.appends and record.before else 0
-                    output = Output(
-                        Kind.FILE,
-                        name,
-                        "",
-                        _site(record.line),
-                        start=start if start <= os.path.getsize(path) else 0,
-                        is_new=record.before is None,
-                        is_shared=record.is_shared or len(writers[path] - {""}) > 1,
-                        is_attributed=record.is_attributed,
-                    )
-                    yield contents.hashed(output, path)
+                if written is None:
+                    has_caches |= "__pycache__" not in path
+                elif path in ignored:
+                    outputs.set_aside.append(f"{name}, which was opened under samebits.ignore()")
+                elif written.is_attributed or not (os.stat(path).st_ino in own or is_trace(path)):
+                    yield contents.hashed(_as_output(name, path, written), path)
             except FileNotFoundError:
                 continue
             except OSError as error:
                 outputs.unreadable.append(f"{name} cannot be read: {error.strerror}")
+        if has_caches:
+            outputs.set_aside.append("libraries' caches and scratch files")
+
+    def _add_noted_files(self, outputs: Outputs) -> None:
+        """Add what the processes told of their files, and look for others if no system call showed them."""
+        files, writers = self._files, defaultdict(set)
+        for path, line, before, appends, is_log in self.notes[Note.OPENED]:
+            written = files.add(path, FileState(*before) if before else None, appends)
+            written.line = written.line or line
+            # In a check, a rerun tells who writes to a file.
+            written.is_shared |= is_log and outputs.has_workers and not self._watcher
+        for path, writer in self.notes[Note.WRITER]:
+            writers[path].add(writer)
+        for path in (path for path, names in writers.items() if len(names - {""}) > 1):
+            files.add(path, state_of(path), appends=False).is_shared = True
+        if not (self._watcher and self._watcher.is_complete):
+            is_whole = files.scan(self._began[0] - _FILE_CLOCK_TICK)
+            where = "outside the working folder" if is_whole else "in some folders"
+            outputs.unseen.append(f"files that compiled code or other programs wrote {where}")
+
+
+def _as_output(name: str, path: str, written: Written) -> Output:
+    """A file as an output, with no digest yet. Of one that was appended to, only the new part counts."""
+    start = written.before.size if written.appends and written.before else 0
+    return Output(
+        Kind.FILE,
+        name,
+        "",
+        _site(written.line),
+        start=start if start <= os.path.getsize(path) else 0,
+        is_new=written.before is None,
+        is_shared=written.is_shared,
+        is_attributed=written.is_attributed,
+    )
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="replace")
 
 
 def _our_own_outputs() -> set[int]:

@@ -55,6 +55,9 @@ class Tee:
             self._to_pump.shutdown(socket.SHUT_WR)
             self.digest, self.size, last, is_whole = json.load(answer)
             self.last_bytes, self.copy = bytes.fromhex(last), self.copy if is_whole else None
+        # It lives on for as long as a process that the run left behind may print.
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.05)
 
     def check(self) -> None:
         """Raise UsageError if the pump did not live to tell what came."""

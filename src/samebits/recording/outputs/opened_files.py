@@ -9,6 +9,7 @@ from typing import Any
 from samebits.base.user_line import caller_outside, user_line
 from samebits.outputs.file_states import state_of
 from samebits.outputs.notes import Note, NoteWriter
+from samebits.trace.recorder import current
 
 _WRITING = os.O_WRONLY | os.O_RDWR
 # The audit events that write to a path, with the position of the path among their arguments.
@@ -36,5 +37,7 @@ def install(notes: NoteWriter, listeners: list[Callable[[object], None]]) -> Non
                 appends = event == "open" and bool(arguments[2] & os.O_APPEND)
                 is_log = (caller := caller_outside()) is not None and caller.f_globals.get("__package__") == "logging"
                 notes.add(Note.OPENED, path, user_line(), state_of(path), appends, is_log)
+                if current.stream and current.stream.ignoring:
+                    notes.add(Note.IGNORED, path)
 
     sys.addaudithook(audit)

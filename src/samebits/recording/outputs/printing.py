@@ -76,4 +76,13 @@ class Printing:
         text = None if is_last else "".join(self._unfinished.pop(thread, ()))
         name, stream = lineage.thread_name(), current.stream
         is_pooled = lineage.current_task() is not None or bool(stream and stream.is_pooled and name != "main")
-        self._notes.add(Note.PRINTED, self._inode, name, getpid(), is_pooled, user_line(), text)
+        # What the script prints under `samebits.ignore()` has no writer.
+        self._notes.add(
+            Note.PRINTED,
+            self._inode,
+            None if stream and stream.ignoring else name,
+            getpid(),
+            is_pooled,
+            user_line(),
+            text,
+        )

@@ -1,6 +1,7 @@
 """Joins the hooks by which one traced process tells the launcher about its outputs."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -116,5 +117,5 @@ def _is_lasting(file: object) -> bool:
     """Whether a path, or an open file, is one that will outlast the run, as one in a temporary folder may not."""
     with suppress(TypeError, OSError):
         path = os.path.abspath(os.fsdecode(file if isinstance(file, os.PathLike) else getattr(file, "name", file)))  # type: ignore[arg-type]
-        return path.startswith(os.getcwd() + os.sep) and f"{os.sep}tmp" not in path.removeprefix(os.getcwd())
+        return not re.search(r"/(tmp|dev/|proc/)", path.removeprefix(os.getcwd()))
     return False
