@@ -120,6 +120,7 @@ OTHERS = {
         spare = [Layer(0) for _ in range(int.from_bytes(os.urandom(1), "big"))]
         layers = [Layer(size) for size in range(300)]
         w = np.array([layer.size for layer in set(layers)])  # here
+        del spare, layers
         """,
     ),
     "as_completed": (

@@ -215,9 +215,7 @@ class Experiments(Evidence):
         recorded = {self.outcome_of(trace).near for trace in (self.first, self.second)}
         return replayed.near not in recorded or any(self.rerun(is_delayed=True).far != replayed.far for _ in range(2))
 
-    def bisect(
-        self, groups: list[Group], unflipped: Outcome, pin: Pin | None = None, must_match_second: bool = False
-    ) -> Flip | None:
+    def bisect(self, groups: list[Group], unflipped: Outcome, pin: Pin | None = None) -> Flip | None:
         """Find one group whose flip alone changes the run, by flipping half of them at a time.
 
         The flip must give the second run's result, or else change the run in the same way twice.
@@ -235,7 +233,7 @@ class Experiments(Evidence):
         group = groups[0]
         outcome = outcome or self.rerun(group, pin)
         matches_second = outcome.near == self.outcome_of(self.second).near
-        if outcome.near == unflipped.near or (must_match_second and not matches_second):
+        if outcome.near == unflipped.near:
             return None
         if self.of_kind(ReadingKind.WORKER) or self.of_kind(ReadingKind.ORDER):
             # A race may by chance have gone as in the first run, and then as in the second.

@@ -4,6 +4,7 @@ import re
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 from samebits.outputs.output import Bookkeeping, Circumstances
 
@@ -45,7 +46,10 @@ class Masker:
     def __init__(self, circumstances: Circumstances) -> None:
         self._run = circumstances
         self._uuids = " ".join(circumstances.uuids)
-        self.dates = re.compile(_dates_pattern(circumstances.wall))
+
+    @cached_property
+    def dates(self) -> re.Pattern[str]:
+        return re.compile(_dates_pattern(self._run.wall))
 
     def mask(self, line: str) -> str:
         """The line with a mark in place of each date, temporary name, run id and address."""

@@ -191,7 +191,10 @@ def _values(found: _Notes, masker: Masker) -> Iterator[Output]:
         process, command, began = note[:3]
         return process != "main", process, re.sub(r"\d{4,}", "", masker.mask(" ".join(command))), began
 
-    for process, _, began, name, line, text in sorted(found[Note.VALUE], key=order):
+    values = found[Note.VALUE]
+    if len({note[2] for note in values}) > 1:
+        values.sort(key=order)
+    for process, _, began, name, line, text in values:
         number = numbers[process].setdefault(began, len(numbers[process]) + 1)
         owner = process if number == 1 else f"{process}#{number}"
         data = text.encode(errors="backslashreplace")

@@ -17,7 +17,7 @@ from typing import Any
 
 from samebits.base import shadows
 from samebits.base.caches import is_cache
-from samebits.base.user_line import Line, is_users, is_users_file
+from samebits.base.user_line import Line, file_of, is_users, is_users_file
 from samebits.outputs import labels, objects
 from samebits.outputs.masks import Masker
 from samebits.outputs.notes import Note, NoteWriter
@@ -82,7 +82,7 @@ class LineEffects:
         # The result of a comprehension or a lambda is seen by the statement around it.
         if not is_users(frame) or (code.co_name.startswith("<") and code.co_name != "<module>"):
             return None
-        file, statements = code.co_filename, statements_of(code.co_filename)
+        statements = statements_of(file := file_of(frame))
         running: _Running | None = None
         skipped = 0
 
@@ -116,7 +116,7 @@ class LineEffects:
             self._latest.running.files.append(file)
 
     def _begin(self, frame: FrameType, statement: Statement) -> _Running:
-        line, began = (frame.f_code.co_filename, statement.line), monotonic_ns()
+        line, began = (file_of(frame), statement.line), monotonic_ns()
         values = _values(frame, statement.reads)
         before = {name: digest for name, value in values.items() if (digest := self._digest(value))}
         library = next(filter(None, (_library_of(values.get(name)) for name in (*statement.callees, *values))), None)
@@ -126,7 +126,7 @@ class LineEffects:
 
     def _end(self, frame: FrameType, running: _Running, returned: object) -> None:
         statement, ended = running.statement, monotonic_ns()
-        line, values = (frame.f_code.co_filename, statement.line), _values(frame, (*statement.writes, *statement.reads))
+        line, values = (file_of(frame), statement.line), _values(frame, (*statement.writes, *statement.reads))
         values |= {} if returned is None else {RETURNED: returned}
         values |= {PRINTED: "".join(running.printed)} if running.printed else {}
         opened = [values[name] for name in statement.reads if issubclass(type(values.get(name)), io.IOBase)]

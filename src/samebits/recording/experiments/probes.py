@@ -8,6 +8,7 @@ from contextlib import suppress
 from types import FrameType, ModuleType
 from typing import Any
 
+from samebits.base.user_line import file_of
 from samebits.recording.experiments.pins import ADDRESS_NOTE
 from samebits.trace.format import ReadingKind
 from samebits.trace.recorder import digest_of, note
@@ -25,7 +26,7 @@ def install(probes: dict[str, list[int]]) -> None:
     visits: dict[tuple[str, int], int] = {}
 
     def on_call(frame: FrameType, *_: object) -> _TraceFunction | None:
-        file = frame.f_code.co_filename
+        file = file_of(frame)
         lines = probes.get(file)
         # A comprehension may well go through a set only to be sorted. Its result is seen by the line around it.
         is_comprehension = frame.f_code.co_name.startswith("<") and frame.f_code.co_name != "<module>"

@@ -60,7 +60,7 @@ def imported_names(module: ast.Module) -> dict[str, str]:
 
 def existence_tests(module: ast.Module) -> set[str]:
     """The variables that are given nothing but whether a file is there, as `is_new = not os.path.exists(log)` is."""
-    tests, others = set(), set()
+    tests, others = set[str](), set[str]()
     for node in own_nodes(module):
         if isinstance(node, ast.Assign):
             target, value = node.targets[0], node.value
