@@ -132,8 +132,9 @@ def traits_of(op: internals.Operator) -> Traits:
     if short in _SILENT or op.is_view or torch.Tag.inplace_view in op.tags:
         return Traits(name, Role.SILENT)
     traits = _of_computing_aten_op(schema, flags)._replace(autocast_keys=uncast)
-    if traits.writes and not internals.has_kernel(op.name(), "ADInplaceOrView"):
-        # The `_foreach` ops leave it to the ops inside them to count each tensor's versions.
+    may_write = traits.writes or internals.has_kernel(op.name(), "CompositeImplicitAutograd")
+    if may_write and not internals.has_kernel(op.name(), "ADInplaceOrView"):
+        # The `_foreach` ops and the composites leave it to the ops inside them to count each tensor's versions.
         traits = traits._replace(keys=(torch.DispatchKey.ADInplaceOrView,))
     return traits
 
