@@ -67,6 +67,7 @@ def test_scripts_as_people_save_them(project, start, encoding):
         ("def broken(:", "failed in run 1, with exit code 1"),
         (WATCH + "raise ValueError('its own error')", "failed in run 1, with exit code 1"),
         (WATCH + "import os\nos.kill(os.getpid(), 9)", "signal 9"),
+        ("import ctypes\nprint('ok', flush=True)\nctypes.CDLL(None)._exit(0)", "cut short"),
         (WATCH + "import ctypes\nctypes.CDLL(None)._exit(0)", "cut short"),
         (WATCH + "import os\nos.wait() if os.fork() else (samebits.watch('y', 2), os.abort())", "cut short"),
         ("import numpy as np\nw = np.full(3, np.nan)", "no finite number"),

@@ -83,6 +83,7 @@ BOOKKEEPING = [
     ("   fit_time  score\n0    0.0125    0.9", "   fit_time  score\n0  0.125  0.9"),
     ('{"times": [0.1, 0.25], "loss": [1, 2]}', '{"times": [0.3, 0.5], "loss": [1, 2]}'),
     ('{\n "times": [\n  0.1,\n  0.2\n ]\n}', '{\n "times": [\n  0.3,\n  0.5\n ]\n}'),
+    tuple(f"fit_times = {[[n / 7] * 50] * 2}, ms: [np.float64({n}e-3), np.float64({n}.5)]" for n in (1, 2)),
     ("Peak memory (MB): 512.5", "Peak memory (MB): 530"),
     (
         "\r  0%|  | 0/2 [00:00<?, ?it/s]\r100%|██| 2/2 [00:00<00:00, 9.1it/s]\nloss 1",
@@ -97,6 +98,7 @@ RESULTS = [
     ("took 1.2 0.91", "took 1.3 0.92"),
     ("error rate 0.1, time step 3", "error rate 0.2, time step 3"),
     ("time_series [1.5, 2]", "time_series [1.6, 2]"),
+    ("time [1.5, 2] 7", "time [1.6, 2] 8"),
     ("min 0.1 max 0.5 min 0.2", "min 0.1 max 0.6 min 0.2"),
     ("w 0.5 h = 2", "w 0.6 h = 2"),
     ("weights " + "ab" * 32, "weights " + "cd" * 32),

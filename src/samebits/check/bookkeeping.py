@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from itertools import count, pairwise
 
 from samebits.launch.runs import Launcher, Run
@@ -24,6 +24,7 @@ _STRETCHES = (8, 1024)
 _DIGITS_OF_A_SURE_TIME = 3
 # A claim is refuted once reruns have repeated so many digits of it, or so many times.
 _DIGITS_OF_A_RESULT, _MOST_RERUNS = 10, 6
+_MANY_SEEDS = 1000
 
 _Key = tuple[str, int, int]
 
@@ -60,7 +61,7 @@ class Bookkeeper:
             self._excuse([difference for difference in differences if difference.mismatch.claim])
             if not any(difference.mismatch.token >= 0 for difference in differences if not difference.mismatch.claim):
                 return self._without_excused(comparison)
-        if _seeds_of(self._first.trace) != _seeds_of(second.trace):
+        if differences and _have_other_seeds(self._first.trace, second.trace):
             return self._without_excused(comparison)
         self._test_times([difference for difference in differences if _is_unlabelled(difference)], second)
         claims = [
@@ -163,9 +164,11 @@ def _is_unlabelled(difference: Difference) -> bool:
     return not (difference.mismatch.claim or difference.mismatch.is_final)
 
 
-def _seeds_of(trace: Trace) -> set[str]:
-    """The seeds that the script gave its generators. If they differ, so may anything that was drawn."""
-    return {str(reading.value) for reading in trace.readings(ReadingKind.SEED)}
+def _have_other_seeds(first: Trace, second: Trace) -> bool:
+    """Whether the script gave its generators other seeds in each run, so that anything drawn may differ."""
+    ours, theirs = ({str(seed.value) for seed in trace.readings(ReadingKind.SEED)} for trace in (first, second))
+    # A thread notes only so many, and a pool's threads may have shared them out differently.
+    return ours != theirs and (len(ours) < _MANY_SEEDS or ours.isdisjoint(theirs))
 
 
 def _is_shared(order: Difference, run: Run) -> bool:
@@ -186,15 +189,14 @@ def _digits_in(text: str) -> int:
 def _is_scaled(series: list[str], factor: int) -> bool:
     """Whether a number last changed as a time, a rate or a time's variance does, when the clock is stretched."""
     before, after = series[-2:]
+    # Only a rate with some digits can be seen to shrink.
+    scales = [Decimal(factor), Decimal(factor**2), *([1 / Decimal(factor)] if _digits_in(before) > 1 else [])]
     try:
         a, b = Decimal(before), Decimal(after)
-    except InvalidOperation:
+        # Each number was rounded or cut off when it was printed. A float32 has only so many digits.
+        return any(abs(b - scale * a) <= scale * _last_place(a) + _last_place(b) + abs(b) / 10**6 for scale in scales)
+    except ArithmeticError:
         return False
-    # Each number was rounded or cut off when it was printed. A float32 has only so many digits.
-    return any(
-        abs(b - scale * a) <= scale * _last_place(a) + _last_place(b) + abs(b) / 10**6
-        for scale in (Decimal(factor), Decimal(factor**2), *([1 / Decimal(factor)] * (_digits_in(before) > 1)))
-    )
 
 
 def _last_place(number: Decimal) -> Decimal:

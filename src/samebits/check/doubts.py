@@ -50,6 +50,8 @@ def _unfinished_run(trace: Trace, label: str) -> str | None:
 
 def _unfinished_process(trace: Trace, label: str) -> str | None:
     about = trace.about
+    if not about["limited"] and any(p.name == "main" and not p.ending for p in trace.processes().values()):
+        return f"the trace of {label} is cut short: the process main ended abruptly"
     for stream in trace.streams().values():
         process = stream.process
         if not (process.ending or about["limited"] or (stream.daemon and process.name != "main")):
@@ -72,7 +74,7 @@ def _too_little_seen(trace: Trace, outputs: Outputs | None) -> str | None:
     if not untraced and has_nothing(trace, outputs):
         return f"nothing was observed: the target ran no op of a framework, and gave out no result. {_WATCH}"
     if not processes:
-        return "nothing was observed inside the target: it started no Python process that has samebits"
+        return "nothing was observed inside the target: it ran no Python that has samebits, or that was cut short"
     if outputs and outputs.unreadable:
         return f"{outputs.unreadable[0]}. Pass it to --ignore if it is no result"
     if untraced and not any(name == STEP_OP or name.startswith("watch(") for name in trace.op_names(OpFlag.OBSERVED)):

@@ -15,7 +15,7 @@ from samebits.trace.reader import Site
 
 # In place of a line's number: the output as a whole, its name, and the order of its lines.
 _WHOLE, _NAME, _ORDER = -1, -2, -3
-_MOST_HEADING_LINES = 3
+_MOST_HEADING_LINES, _MOST_SITES = 3, 500
 _MOST_LINES_TO_SORT = 500_000
 
 
@@ -135,8 +135,8 @@ class _Comparer:
         site, line = output.site, (mismatch.lines[0] or mismatch.lines[1] or "").rstrip("\n")
         if output.kind is Kind.STDOUT:
             printed = (self._first if mismatch.lines[0] else self._second).printed
-            # Only the first difference is shown, and a search for each would take quadratic time.
-            is_shown = not mismatch.claim or mismatch.line < 1000
+            # Only an early difference is ever shown, and a search for each would take quadratic time.
+            is_shown = mismatch.is_final or len(self._result.differences) < _MOST_SITES
             site = next((entry.site for entry in printed if line in entry.text), None) if is_shown else None
         self._result.differences.append(Difference(output, mismatch, site))
 

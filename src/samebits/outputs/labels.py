@@ -28,6 +28,7 @@ _TOKEN = re.compile(
     """
 )
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_REACH = 200
 _OPENING = ("[", ":", "(")
 _CELLS = re.compile(r"\s*[,;\t|│┃]\s*|\s+")
 
@@ -79,6 +80,9 @@ class Context:
         # A file of bare numbers has only its name to say what they are.
         self._opener = name
         self._heading = ""
+        # The line that was last asked about, how far it has been read, and where its open lists began.
+        self._line, self._read_to = "", 0
+        self._open: list[int] = []
 
     def see(self, line: str) -> None:
         """Take in a line that has been dealt with."""
@@ -94,15 +98,35 @@ class Context:
             return kind
         if not is_numeric(token):
             return None
-        before = token.string[max(token.start() - 300, 0) : token.start()]
-        if own := _own_label(before):
+        end = self._start_of_list(token)
+        if own := _own_label(token.string[max(end - _REACH, 0) : end]):
             return kind_named(own) or self._kind_of_column(token)
-        is_bare = not _HAS_WORD.search(token.string)
+        is_bare = not _HAS_WORD.search(token.string, 0, _REACH)
         is_list = is_bare and (self._opener.rstrip().endswith(_OPENING) or len(_cells(self._opener)) < 2)
         return self._kind_of_column(token) or (kind_named(self._opener) if is_list else None)
 
+    def _start_of_list(self, token: Token) -> int:
+        """Where the outermost list of numbers around a token opens, or else where the token starts."""
+        line, at = token.string, token.start()
+        if "[" not in line and "(" not in line:
+            return at
+        # A line's tokens come in order, so each part of a long list is read once.
+        if line is not self._line or at < self._read_to:
+            self._line, self._read_to, self._open = line, 0, []
+        for part in _LIST_PARTS.finditer(line, self._read_to, at):
+            if part[0].endswith(("[", "(")):
+                self._open.append(part.start())
+            elif part[0] in "])":
+                del self._open[-1:]
+            else:
+                self._open.clear()
+        self._read_to = at
+        return self._open[0] if self._open else at
+
     def _kind_of_column(self, token: Token) -> Bookkeeping | None:
         # Columns are counted from the right, since a table's index has no heading.
+        if not self._heading or len(token.string) > 50 * len(self._heading):
+            return None
         for separator in (",", "\t", ";", "|"):
             if 0 < self._heading.count(separator) == token.string.count(separator):
                 return kind_named(self._heading.split(separator)[-1 - token.string.count(separator, token.end())])
@@ -115,14 +139,15 @@ class Context:
 
 _HAS_WORD = re.compile(r"[A-Za-z]{2}")
 _HAS_NUMBER = re.compile(r"(?<![\w.@])\d+(?![\w@])")
-# The numbers of a list that has not been closed yet, and the words since the last number.
-_OPEN_LIST = re.compile(r"[\[(](?:[-+\d.eE,\s]|np\.float\d+\(|(?<=\d)\)(?=,))*$")
+# A bracket, or anything else that cannot be part of a list of numbers.
+_LIST_PARTS = re.compile(r"np\.float\d+\(|[\[\]()]|(?<!\d)e|[^-+\d.e,\s]")
+# The words since the last number.
 _SINCE_NUMBER = re.compile(r"(?:[^\d,;]|(?<=[A-Za-z\[])\d+|(?<=epoch |Epoch )\d+(?=: ?$)|(?<=step )\d+(?=: ?$))*$")
 
 
 def _own_label(before: str) -> str:
     """The words in a line that belong to the number after `before`."""
-    found = _SINCE_NUMBER.search(_OPEN_LIST.sub("", before))
+    found = _SINCE_NUMBER.search(before)
     return found[0] if found and _WORDS.search(found[0]) else ""
 
 

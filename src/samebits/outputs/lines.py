@@ -133,7 +133,7 @@ class LineComparer:
     def _final(self, number: int, a: str, b: str, masked: tuple[str, str], context: Context) -> Mismatch:
         """A mismatch of whole lines. Its values are the same in all runs that differ only in their bookkeeping."""
         x, y = (
-            next(masked_lines([line], masker, copy.copy(context), by_value=True))
+            next(masked_lines([line], masker, copy.deepcopy(context), by_value=True))
             for line, masker in zip(masked, (self.first, self.second), strict=True)
         )
         return Mismatch(number, -1, (a, b), (x, y) if x != y else masked)

@@ -1,6 +1,7 @@
 """Keeps a run's outputs in its saved trace, as digests. What the run printed or wrote is never stored."""
 
 import json
+import time
 from contextlib import closing
 
 from samebits.outputs import texts
@@ -13,6 +14,7 @@ from samebits.trace.reader import Site, Trace
 _KEY = "outputs"
 # Raise this with any change to what `masked_digests` gives, or to the text of a value.
 RULES = 1
+_MOST_SECONDS = 60
 _TABLE = """CREATE TABLE outputs (
     kind TEXT, name TEXT, digest TEXT, masked TEXT, attributed INTEGER, new INTEGER, arrays INTEGER, site TEXT
 )"""
@@ -20,12 +22,19 @@ _TABLE = """CREATE TABLE outputs (
 
 def save(path: str, outputs: Outputs) -> None:
     masker = Masker(outputs.circumstances)
+    # Logs are few, and come before a great many files of data.
+    deadline = time.monotonic() + _MOST_SECONDS
+    masked = {
+        item.title: texts.masked_digests(item, outputs, masker)
+        for item in sorted(outputs.items, key=lambda item: item.kind is Kind.FILE)
+        if item.content is not None and time.monotonic() < deadline
+    }
     rows = [
         (
             item.kind.value,
             json.dumps(item.name),
             item.digest,
-            " ".join(texts.masked_digests(item, outputs, masker)) if item.content is not None else "",
+            " ".join(masked.get(item.title, ())),
             item.is_attributed,
             item.is_new,
             item.arrays,

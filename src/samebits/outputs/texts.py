@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 
 from xxhash import xxh3_64, xxh3_64_intdigest
 
@@ -12,6 +13,8 @@ from samebits.outputs.lines import Numbered, masked_lines
 from samebits.outputs.masks import MARK, Masker
 from samebits.outputs.output import Kind, Output, Outputs, Printed
 from samebits.outputs.progress_bars import WithoutBars
+
+_MOST_CHARACTERS = 1 << 23
 
 
 def lines_of(output: Output, masker: Masker) -> WithoutBars:
@@ -60,7 +63,13 @@ def by_writer(printed: list[Printed], masker: Masker) -> list[Numbered]:
 
 
 def masked_digests(output: Output, run: Outputs, masker: Masker) -> tuple[str, ...]:
-    """Digests of an output without its bookkeeping. Two runs agree on the output if they have one in common."""
+    """Digests of an output without its bookkeeping. Two runs agree on the output if they have one in common.
+
+    An output with too much text has none, since the user waits for this at the end of a job.
+    """
+    sizes = accumulate(map(len, lines_of(output, masker)))
+    if any(size > _MOST_CHARACTERS for size in sizes):
+        return ()
     found = []
     for by_value in (False, True):
         ordered, unordered, has_blanks = xxh3_64(), 0, False

@@ -66,7 +66,7 @@ class Endings:
     def _exit_with(self, exit: Callable[[int], None], status: int) -> None:
         self._recorder.failed = status != 0
         # A forked child always ends in this way, and its variables are its parent's.
-        if os.getpid() == self._pid and threading.current_thread() is threading.main_thread():
+        if os.getpid() == self._pid:
             self._add_results()
         self._finish_and_call(exit, status)
 

@@ -138,7 +138,7 @@ class Capture:
         files, writers = self._files, defaultdict(set)
         for path, line, before, appends, is_log in self.notes[Note.OPENED]:
             written = files.add(path, FileState(*before) if before else None, appends)
-            written.line = written.line or line
+            written.line, written.appends = written.line or line, written.appends and appends
             # In a check, a rerun tells who writes to a file.
             written.is_shared |= is_log and outputs.has_workers and not self._watcher
         for path, writer in self.notes[Note.WRITER]:
@@ -153,13 +153,15 @@ class Capture:
 
 def _as_output(name: str, path: str, written: Written) -> Output:
     """A file as an output, with no digest yet. Of one that was appended to, only the new part counts."""
-    start = written.before.size if written.appends and written.before else 0
+    before, now = written.before, state_of(path)
+    # One that has changed without growing was emptied first.
+    start = before.size if written.appends and before and now and before.size < now.size else 0
     return Output(
         Kind.FILE,
         name,
         "",
         _site(written.line),
-        start=start if start <= os.path.getsize(path) else 0,
+        start=start,
         is_new=written.before is None,
         is_shared=written.is_shared,
         is_attributed=written.is_attributed,

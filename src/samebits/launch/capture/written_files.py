@@ -14,7 +14,7 @@ from samebits.base.twins import true_path
 from samebits.base.user_line import Line
 from samebits.outputs.file_states import FileState, state_of
 
-_NO_FILES = ("/dev/", "/proc/", "/sys/", "/run/", "/var/run/")
+_NO_FILES = ("/dev/", "/proc/", "/sys/")
 _SHARED_MEMORY = re.compile(r"/dev/shm/(?!torch_|sem\.|psm_|joblib_|__KMP|nccl|loky)")
 # What tools keep for themselves, even inside the working folder.
 _TOOLS = re.compile(
@@ -58,8 +58,8 @@ class WrittenFiles:
             return
         appends = bool(flags & os.O_APPEND)
         written = self.add(path, state_of(path), appends)
-        # Once it is emptied or replaced, all of it is this run's.
-        written.appends &= not flags & os.O_TRUNC and (appends or bool(flags))
+        # Once it is opened in any other way, all of it is this run's.
+        written.appends &= appends and not flags & os.O_TRUNC
         if appends and not written.is_shared:
             others = written.appenders = {other for other in written.appenders if os.path.exists(f"/proc/{other}")}
             written.is_shared = bool(others - {thread})

@@ -18,7 +18,7 @@ _PATHS = {"open": 0, "os.rename": 1, "os.link": 1, "os.symlink": 1, "sqlite3.con
 
 def install(notes: NoteWriter, listeners: list[Callable[[object], None]]) -> None:
     """Note each path once, and give it to the `listeners` each time."""
-    seen: set[str] = set()
+    seen: set[tuple[str, bool]] = set()
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event not in _PATHS or (event == "open" and not arguments[2] & _WRITING):
@@ -32,9 +32,9 @@ def install(notes: NoteWriter, listeners: list[Callable[[object], None]]) -> Non
             is_ours = module.startswith(("samebits.outputs", "samebits.trace", "importlib"))
             for listener in () if is_ours else listeners:
                 listener(path)
-            if path not in seen and not is_ours:
-                seen.add(path)
-                appends = event == "open" and bool(arguments[2] & os.O_APPEND)
+            appends = event == "open" and arguments[2] & (os.O_APPEND | os.O_TRUNC) == os.O_APPEND
+            if (path, appends) not in seen and not is_ours:
+                seen.add((path, appends))
                 is_log = (caller := caller_outside()) is not None and caller.f_globals.get("__package__") == "logging"
                 notes.add(Note.OPENED, path, user_line(), state_of(path), appends, is_log)
                 if current.stream and current.stream.ignoring:
