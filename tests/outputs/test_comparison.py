@@ -84,6 +84,9 @@ BOOKKEEPING = [
     ('{"times": [0.1, 0.25], "loss": [1, 2]}', '{"times": [0.3, 0.5], "loss": [1, 2]}'),
     ('{\n "times": [\n  0.1,\n  0.2\n ]\n}', '{\n "times": [\n  0.3,\n  0.5\n ]\n}'),
     tuple(f"fit_times = {[[n / 7] * 50] * 2}, ms: [np.float64({n}e-3), np.float64({n}.5)]" for n in (1, 2)),
+    tuple(f"Epoch 2/2 ━━━━━━━━━━ 10/10 0:00:00 • {n}.5it/s v_num: {n}.000\nloss 1" for n in (1, 2)),
+    tuple(f'"shared_object_id": 14029844761716{n}, "date_saved": "{dated("%Y-%m-%d@%H:%M:%S")[n]}"' for n in (0, 1)),
+    tuple(f"""params,std_fit_time,rank\n"{{'C': 1, 'gamma': 2}}",0.{n},1""" for n in (1, 2)),
     ("Peak memory (MB): 512.5", "Peak memory (MB): 530"),
     (
         "\r  0%|  | 0/2 [00:00<?, ?it/s]\r100%|██| 2/2 [00:00<00:00, 9.1it/s]\nloss 1",

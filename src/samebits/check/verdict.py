@@ -60,6 +60,8 @@ def judge_saved(first: Trace, second: Trace, ignore: Sequence[str]) -> Result:
                 f"{older} was not recorded with the same outputs, as it is from an older samebits or a killed run, so "
                 "only what both traces hold was compared: not standard output, files, or values other than arrays"
             )
+            if result.divergence:
+                result.warnings.append("an older samebits traced a few ops differently, such as torch.linalg.svdvals")
         return result
     first.hides_main_arrays = second.hides_main_arrays = True
     ours, theirs = stored.load(first), stored.load(second)

@@ -3,6 +3,7 @@
 A label is only a claim: a simulation's "mean waiting time" is a result. `check` tests the claim with a further run.
 """
 
+import csv
 import re
 from functools import lru_cache
 
@@ -124,12 +125,13 @@ class Context:
         return self._open[0] if self._open else at
 
     def _kind_of_column(self, token: Token) -> Bookkeeping | None:
-        # Columns are counted from the right, since a table's index has no heading.
         if not self._heading or len(token.string) > 50 * len(self._heading):
             return None
-        for separator in (",", "\t", ";", "|"):
-            if 0 < self._heading.count(separator) == token.string.count(separator):
-                return kind_named(self._heading.split(separator)[-1 - token.string.count(separator, token.end())])
+        for separator in (separator for separator in ",\t;|" if separator in self._heading):
+            names = _fields(self._heading, separator)
+            if 1 < len(names) == len(_fields(token.string, separator)):
+                return kind_named(names[len(_fields(token.string[: token.end()], separator)) - 1])
+        # Columns that are set apart by spaces are counted from the right, since a table's index has no heading.
         names, cells = _cells(self._heading), _cells(token.string)
         if len(names) < 2 or not 0 <= len(cells) - len(names) <= 1:
             return None
@@ -153,3 +155,12 @@ def _own_label(before: str) -> str:
 
 def _cells(line: str) -> list[str]:
     return [cell for cell in _CELLS.split(line) if cell]
+
+
+@lru_cache(16)
+def _fields(line: str, separator: str) -> list[str]:
+    """The fields of a line of CSV, or none if it is no such line."""
+    try:
+        return next(csv.reader([line.rstrip("\r\n")], delimiter=separator))
+    except csv.Error:
+        return []

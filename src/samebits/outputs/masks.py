@@ -22,6 +22,9 @@ _UNITS = (1, 1e3, 1e6, 1e9)
 
 _SHAPES = [
     (Bookkeeping.ADDRESS, r"(?<= at )0x[0-9a-fA-F]{6,16}\b"),
+    # What `id()` gives, as in a Keras model's "shared_object_id".
+    (Bookkeeping.ADDRESS, r"(?<=object_id\": )\d{9,16}\b"),
+    (Bookkeeping.RUN_ID, r"\bv_num[=:] ?[\w.]+"),
     # The names that `mktemp` makes in a shell.
     (Bookkeeping.TEMPORARY, r"(?<=/tmp\.)[A-Za-z0-9]{10}\b"),
     (Bookkeeping.PROCESS, r"\b(?:Thread|ThreadPoolExecutor|\w*Process|\w*PoolWorker)-\d+(?:[_:]\d+)*"),
@@ -122,7 +125,7 @@ def _dates_pattern(spans: list[tuple[float, float]]) -> str:
     with_colons = rf"(?:{hours}):(?:{minutes})(?::[0-6]\d{fraction})?"
     joined = rf"(?:{hours})[-_.h]?(?:{minutes})(?:[-_.m]?[0-6]\d(?:[-_.]?\d{{6}})?)?"
     spaced = rf"(?:{hours})[-_.](?:{minutes})(?:[-_.][0-6]\d)?"
-    after_day = rf"(?:(?:,? +|[T_/-]){with_colons}|[T_/-]{{0,2}}{joined}| {spaced})?"
+    after_day = rf"(?:(?:,? +|[T_/@-]){with_colons}|[T_/-]{{0,2}}{joined}| {spaced})?"
     alone = rf"(?<!:)(?:{hours}):(?:{minutes}):[0-6]\d{fraction}"
     return rf"(?<!\d)(?<!\d\.)(?:{_WEEKDAY}(?:{days}){after_day}|{alone})(?!\d)"
 

@@ -180,11 +180,11 @@ def attributes_of(value: object) -> dict[str, object]:
     return {name: item for name, item in found.items() if type(name) is str and not name.startswith("_samebits")}
 
 
-def state_of(value: Any) -> dict[str, object]:
-    """A library object's attributes, or what it would pickle, if its data is in compiled code as a booster's is."""
+def compiled_state_of(value: Any) -> dict[str, object] | None:
+    """What an object would pickle, if its data is in compiled code as a booster's is. None for any other object."""
     found = attributes_of(value)
     if found and not any(package_of(type(item)) == "ctypes" for item in found.values()):
-        return found
+        return None
     # Whatever cannot be pickled is a handle or a lock.
     with suppress(Exception), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -193,7 +193,7 @@ def state_of(value: Any) -> dict[str, object]:
             if isinstance(state, dict):
                 return {str(name).lstrip("_"): item for name, item in state.items()}
             return {"state": (reduced[1], state)}
-    return found
+    return None
 
 
 def as_sorted_rows(value: Any) -> object:

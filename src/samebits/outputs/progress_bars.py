@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x08+")
 # A bar of tqdm's, with its description. What follows its bracket was printed by someone else.
 _TQDM = re.compile(r"^.*?(?:%\|[^|]*\| *\S+|\d[a-zA-Z]*|\| *\| *\S+) +\[\d+(?::\d\d)+(?:<[\d:?]+)?, [^\]]*/[^\]]*\]\s*")
+# A bar of Rich's, which Lightning draws too. Keras puts its counts first, and its last line holds results.
+_RICH = re.compile(r"^.*[━╸╺]{8} +(?:\d+/[\d?-]+|\d+%).*\s*")
 _LOOKS_LIKE_PROGRESS = re.compile(r"\d ?%|\d/\d|\d/Unknown|[█━]|\[[=>.#\s-]{5,}\]|\bETA\b")
 
 
@@ -19,7 +21,7 @@ class WithoutBars:
 
     def __iter__(self) -> Iterator[str]:
         for line in self._lines:
-            if "\r" in line or "\x08" in line or "[0" in line or "it/s" in line or "s/it" in line:
+            if "\r" in line or "\x08" in line or "[0" in line or "it/s" in line or "s/it" in line or "━" in line:
                 yield from self._what_stays(line)
             # Nested bars move down the screen by empty lines.
             elif not self.has_bars or line.strip():
@@ -29,7 +31,7 @@ class WithoutBars:
         *overwritten, last = re.split(r"[\r\x08]+(?!\n)", line)
         for piece, is_overwritten in [*((piece, True) for piece in overwritten), (last, False)]:
             plain = _CONTROL.sub("", piece)
-            rest = _TQDM.sub("", plain)
+            rest = _RICH.sub("", _TQDM.sub("", plain))
             if rest != plain or (is_overwritten and _LOOKS_LIKE_PROGRESS.search(plain)):
                 self.has_bars = True
                 piece = rest if rest != plain else ""

@@ -144,7 +144,11 @@ class ValueWriter:
         elif objects.is_users(kind):
             self._write_fields(objects.attributes_of(value).items(), path, depth, place)
         elif objects.has_results(kind):
-            for name, item in sorted(objects.state_of(value).items(), key=lambda entry: _UUID.sub("*", entry[0])):
+            # An estimator may keep its compiled model under a private name.
+            state = objects.compiled_state_of(value)
+            place = place if state is None else _Place.PUBLIC
+            fields = objects.attributes_of(value) if state is None else state
+            for name, item in sorted(fields.items(), key=lambda entry: _UUID.sub("*", entry[0])):
                 inner = _Place.PRIVATE if name.startswith("_") or place is _Place.PRIVATE else _Place.PUBLIC
                 self._write(item, f"{path}.{_UUID.sub('*', name)}", depth + 1, inner)
 

@@ -145,20 +145,19 @@ class LineEffects:
     def _digest(self, value: object, is_unordered: bool = False) -> int:
         """The hash of a value without its bookkeeping, or 0 if it holds no result."""
         with ignore(), shadows.ASIDE:
-            try:
-                value = objects.as_sorted_rows(value) if is_unordered else value
-            except (TypeError, ValueError, RuntimeError):
-                return 0
+            if is_unordered:
+                with suppress(TypeError, ValueError, RuntimeError):
+                    value = objects.as_sorted_rows(value) or value
             text = ValueWriter(self._arrays, spells_out=False).text_of(value, "")
         if len(self._names.uuids) != self._masked_uuids:
             self._masker, self._masked_uuids = Masker(self._names), len(self._names.uuids)
         entries = (line.partition(" = ") for line in text.splitlines())
         kept = [
-            path + (self._masker.mask(item) if item.startswith(("'", "/")) else item)
+            ("" if is_unordered else path) + (self._masker.mask(item) if item.startswith(("'", "/")) else item)
             for path, _, item in entries
             if not labels.kind_named(path[-40:])
         ]
-        return digest_of("\n".join(kept)) if kept else 0
+        return digest_of("\n".join(sorted(kept) if is_unordered else kept)) if kept else 0
 
 
 def _end_of(file: Any) -> str | None:
@@ -193,5 +192,7 @@ def _library_of(value: object) -> str | None:
         module = type(value).__module__
     package = str(module).partition(".")[0]
     file = vars(sys.modules[package]).get("__file__") if package in sys.modules else None
-    is_library = file and package not in (*sys.stdlib_module_names, "__main__", "samebits") and not is_users_file(file)
-    return package if is_library else None
+    is_library = (
+        file and package not in (*sys.stdlib_module_names, "__main__", "samebits", "tqdm") and not is_users_file(file)
+    )
+    return package.lstrip("_") if is_library else None
