@@ -161,11 +161,15 @@ OTHERS = {
 }
 
 
+SLOW = ("SciPy", "scikit-learn", "jobs in turn", "RandomState", "numpy reseeded", "beside a log", "hash", "date seed")
+SLOW += ("process pool", "urandom seed")
+
+
 def write(project, body):
     return project.write(PRELUDE + textwrap.dedent(body).strip("\n") + "\nprint(time.time() - started)\n")
 
 
-@pytest.mark.parametrize("name", quick_but([*FIXABLE, *OTHERS], "SciPy", "scikit-learn", "jobs in turn"))
+@pytest.mark.parametrize("name", quick_but([*FIXABLE, *OTHERS], *SLOW))
 def test_cause_and_origin(project, name):
     cause, body = (FIXABLE | OTHERS)[name]
     line, finished = write(project, body), project.check()

@@ -3,6 +3,7 @@
 import textwrap
 
 import pytest
+from command_line import quick_but
 
 PRELUDE = """
 import collections, multiprocessing, os, pickle, tempfile, time, types
@@ -25,30 +26,30 @@ def verdict(project, body):
     return project.check()
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        "model = types.SimpleNamespace(layers=collections.deque([{(0, 1): noise()}]))",
-        "model = Slotted(); model.w = noise()",
-        "pickle.dump({'w': noise()}, open('model', 'wb'))",
-        "np.save('classes', ['a', str(second)])",
-        "w = np.empty(3); w[:2] = noise()",
-        "import torch\ntorch.save({'w': torch.from_numpy(noise())}, 'model')",
-        """
+BODIES = [
+    "model = types.SimpleNamespace(layers=collections.deque([{(0, 1): noise()}]))",
+    "model = Slotted(); model.w = noise()",
+    "pickle.dump({'w': noise()}, open('model', 'wb'))",
+    "np.save('classes', ['a', str(second)])",
+    "w = np.empty(3); w[:2] = noise()",
+    "import torch\ntorch.save({'w': torch.from_numpy(noise())}, 'model')",
+    """
         import torch
         model = torch.nn.Linear(2, 1, bias=False).to(torch.float64) if torch.manual_seed(0) else None
         torch.optim.SGD(model.parameters()).step()
         model.weight.detach().numpy()[0] = noise()
         """,
-        """
+    """
         def work(count):
             for i in range(count):
                 samebits.watch("i", i)
         with multiprocessing.get_context("fork").Pool(1) as pool:
             pool.map(work, [2 + second])
         """,
-    ],
-)
+]
+
+
+@pytest.mark.parametrize("body", quick_but(BODIES, *(body for body in BODIES if "torch" in body)))
 def test_a_difference_is_seen(project, body):
     assert verdict(project, body).verdict == "diverged"
 
