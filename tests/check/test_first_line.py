@@ -10,6 +10,9 @@ def fit(values):
     with open("/dev/urandom", "rb") as source:
         return [value + source.read(7).hex() for value in values]
 
+def train(values, workers):
+    return fit(values) if workers > 1 else values
+
 def unique(values):
     return sorted(set(values), key=lambda value: fit([""]))
 """
@@ -43,6 +46,11 @@ def test_the_call_is_named_and_not_a_difference_that_heals(with_library, call, c
     """)
     finished = with_library.check()
     assert (*finished.blame, finished.divergence["line"], finished.divergence["library"]) == (cause, 4, 4, "booster")
+
+
+def test_a_call_that_repeats_on_one_worker_is_a_race(with_library):
+    line = with_library.write("import booster\nmodel = booster.train(['a'], workers=3)  # here")
+    assert with_library.check().blame == ("thread-race", line)
 
 
 def test_unknown_comes_with_the_first_line(project):

@@ -1,6 +1,5 @@
 """Everything that leaves a run is compared, and its bookkeeping raises no alarm."""
 
-import os
 import sys
 import textwrap
 
@@ -50,8 +49,9 @@ def test_bookkeeping_is_listed_and_nothing_of_the_users_is_touched(project):
     finished.assert_identical()
     set_aside = "; ".join(finished.report["set_aside"])
     assert all(kind in set_aside for kind in ("elapsed times", "dates", "process ids", "temporary names", "run ids"))
-    runs = len(os.listdir(project.folder / "runs"))
-    assert len((project.folder / "history.csv").read_text().splitlines()) == 1 + 3 * runs
+    # The rerun whose clock was stretched has left no false times there.
+    header, *rows = (project.folder / "history.csv").read_text().splitlines()
+    assert header == "step,loss,seconds" and len(rows) == 3 * 3
 
 
 def test_saved_traces_set_bookkeeping_aside_and_keep_no_text(project):
@@ -73,12 +73,13 @@ DISGUISED = {
     "in a file's name": "open(f'model_{random.random()}.pt', 'w').close()  # here",
     "before os._exit": "print(random.random())  # here\nos._exit(0)",
     "left before os._exit": "score = random.random()  # here\nos._exit(0)",
+    "in a loop": "labels = {1, 2}\nfor _ in range(len(labels)):\n    w = random.random()  # here\n    assert w",
     "by keyword": "with tempfile.TemporaryFile() as f:\n    import numpy\n"
     "    pickle.dump(obj=numpy.array([random.random()]), file=f)  # here",
 }
 
 
-@pytest.mark.parametrize("name", quick_but(DISGUISED, "as a coarse time", "by keyword"))
+@pytest.mark.parametrize("name", quick_but(DISGUISED, "as a coarse time", "by keyword", "in a loop"))
 def test_a_result_does_not_pass_for_bookkeeping(project, name):
     line = write(project, "began = time.time()\n" + DISGUISED[name])
     assert project.check().blame == ("unseeded-rng", line)
@@ -182,6 +183,7 @@ def test_a_block_that_the_script_ignores_may_print_and_write_anything(project):
         """
         import samebits
         print("loss", 0.5)
+        os.system("echo child")
         with samebits.ignore():
             print(random.random())
             print(random.random(), file=open("samples", "w"))

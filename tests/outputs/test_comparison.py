@@ -87,6 +87,7 @@ BOOKKEEPING = [
     tuple(f"Epoch 2/2 ━━━━━━━━━━ 10/10 0:00:00 • {n}.5it/s v_num: {n}.000\nloss 1" for n in (1, 2)),
     tuple(f'"shared_object_id": 14029844761716{n}, "date_saved": "{dated("%Y-%m-%d@%H:%M:%S")[n]}"' for n in (0, 1)),
     tuple(f"""params,std_fit_time,rank\n"{{'C': 1, 'gamma': 2}}",0.{n},1""" for n in (1, 2)),
+    tuple(repr({"PYTHONHASHSEED": f"{n}", "SAMEBITS_PLAN": f'{{"key": {n}}}'}) for n in (1, 2)),
     ("Peak memory (MB): 512.5", "Peak memory (MB): 530"),
     (
         "\r  0%|  | 0/2 [00:00<?, ?it/s]\r100%|██| 2/2 [00:00<00:00, 9.1it/s]\nloss 1",
@@ -102,6 +103,7 @@ RESULTS = [
     ("error rate 0.1, time step 3", "error rate 0.2, time step 3"),
     ("time_series [1.5, 2]", "time_series [1.6, 2]"),
     ("time [1.5, 2] 7", "time [1.6, 2] 8"),
+    ("Starting training process\nFinal accuracy 0.6", "Starting training process\nFinal accuracy 0.2"),
     ("min 0.1 max 0.5 min 0.2", "min 0.1 max 0.6 min 0.2"),
     ("w 0.5 h = 2", "w 0.6 h = 2"),
     ("weights " + "ab" * 32, "weights " + "cd" * 32),
@@ -253,3 +255,31 @@ def test_a_file_too_large_to_keep_is_compared_by_its_hash():
     first, second = outputs(0, {"out": "took 1s\n"}), outputs(1, {"out": "took 2s\n"})
     first.items[0] = replace(first.items[0], content=None)
     assert compare(first, second, Rules("/work")).differences[0].mismatch.is_final
+
+
+def test_a_last_line_that_looks_like_progress_is_a_result():
+    assert results("fold 2/3\rfold 3/3 accuracy 0.5\r", "fold 2/3\rfold 3/3 accuracy 0.6\r")
+
+
+def test_a_file_that_only_the_second_run_writes_is_a_result_unless_it_is_a_backup():
+    assert results({"last.pt": "1"}, {"last.pt": "1", "best.pt": "1"})
+    assert not results({"last.pt": "1"}, {"last.pt": "1", "last.pt.bak": "1"})
+
+
+def test_tensorboards_events_are_looked_into():
+    from tensorboard.compat.proto import event_pb2, summary_pb2
+
+    def events(run, loss):
+        values = [("loss", loss), ("train/train_runtime", 1 + run)][:: 1 if run else -1]
+        records = [
+            event_pb2.Event(wall_time=NOON + 70 * run, file_version="brain.Event:2"),
+            event_pb2.Event(
+                wall_time=NOON + 70 * run + 0.5,
+                summary=summary_pb2.Summary(value=[{"tag": tag, "simple_value": x} for tag, x in values]),
+            ),
+        ]
+        framed = (record.SerializeToString() for record in records)
+        return b"".join(len(data).to_bytes(8, "little") + bytes(4) + data + bytes(4) for data in framed)
+
+    assert not results(events(0, 0.5), events(1, 0.5))
+    assert results(events(0, 0.5), events(1, 0.25))

@@ -30,6 +30,23 @@ def text(value):
     return written
 
 
+class Node:
+    def __init__(self, value):
+        self.value, self.neighbours = value, set()
+
+
+class History(list):
+    def __init__(self, best):
+        self.best = best
+
+
+def ring(n):
+    nodes = [Node(n), *map(Node, range(2, 30))]
+    for node in nodes:
+        node.neighbours.update(nodes)
+    return set(nodes)
+
+
 def looped(n):
     items = [n]
     items.append(items)
@@ -56,6 +73,12 @@ HOLDERS = {
     "dataclass": Record,
     "named tuple": lambda n: collections.namedtuple("Pair", "a b")(1, n),
     "loop": looped,
+    "choice": lambda n: {"all": (pair := [[1], [2]]), "chosen": pair[n]},
+    "object as key": lambda n: {Node(n): 1},
+    "graph of sets": ring,
+    "class attribute": lambda n: type("Config", (), {"rate": n, "__module__": "__main__"}),
+    "list with attributes": lambda n: History(n),
+    "view": lambda n: {"a": n}.values(),
     "deep": nested,
     "date": lambda n: datetime.date(2020, 1, 1 + n),
     "buffer": lambda n: io.StringIO(str(n)),
@@ -77,6 +100,11 @@ HOLDERS = {
 @pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)
 def test_a_difference_shows_and_nothing_else_does(hold):
     assert text(hold(0)) == text(hold(0)) != text(hold(1))
+
+
+def test_times_stay_apart_from_results_in_a_long_history():
+    first, second = (text([{"loss": i, "elapsed": n} for i in range(15_000)]).splitlines() for n in (1, 2))
+    assert all("elapsed" in a for a, b in zip(first, second, strict=True) if a != b)
 
 
 def test_what_holds_no_result_has_no_text():

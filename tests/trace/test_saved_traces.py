@@ -37,10 +37,21 @@ def test_two_recordings_are_compared_with_what_differs_around_them(project):
 def test_format_1_still_opens_and_a_run_today_agrees_with_it(project):
     stored = DATA / "format-1/fixed.trace"
     assert project.samebits("record", "--fix", "-o", "new", DATA / "format-1/train.py").code == 0
-    project.reporting("diff", stored, "new").assert_identical()
+    mixed = project.reporting("diff", stored, "new")
+    mixed.assert_identical()
+    assert "only what both traces hold" in mixed.report["warnings"][0]
     finished = project.reporting("diff", stored, DATA / "format-1/seed-1.trace")
     assert finished.divergence.items() >= {"file": "train.py", "line": 7, "step": 0}.items()
     assert finished.report["weights"]["differ"]
+
+
+def test_stored_outputs_agree_with_a_run_today(project):
+    """If this fails, the text of a value or its bookkeeping has changed, and `stored.RULES` must go up."""
+    for name, options in [("same", []), ("other", ["--seed", 1])]:
+        project.samebits("record", "--fix", *options, "-o", name, DATA / "format-1/outputs.py")
+    finished = project.reporting("diff", DATA / "format-1/outputs.trace", "same")
+    assert (finished.verdict, finished.report["outputs_compared"], finished.report["warnings"]) == ("identical", 5, [])
+    assert project.reporting("diff", DATA / "format-1/outputs.trace", "other").verdict == "diverged"
 
 
 def execute(sql):

@@ -17,6 +17,7 @@ from samebits.outputs.comparison import Comparison, Difference, Rules, compare
 from samebits.outputs.output import Bookkeeping
 from samebits.processes.plan import Plan
 from samebits.trace.format import ReadingKind
+from samebits.trace.pins import Leftovers, Pin
 from samebits.trace.reader import Trace
 
 # Powers of two, which multiply a float exactly. The second is for numbers with too few digits to be sure of.
@@ -102,7 +103,9 @@ class Bookkeeper:
         for earlier, factor in pairwise((1, *_STRETCHES)):
             if not numbers:
                 return
-            _, found = self._rerun(second, replace(second.plan, replay=self._first.trace.path, stretch=factor))
+            # The times of this run are false, so what it writes to the user's files goes to their twins.
+            plan = replace(second.plan, replay=self._first.trace.path, other=second.trace.path, stretch=factor)
+            _, found = self._rerun(second, replace(plan, pins={Pin.FILES.value: Leftovers.FROZEN.value}))
             for number in numbers:
                 series[number.key].append(_value_in(number, found))
             numbers = [number for number in numbers if _is_scaled(series[number.key], factor // earlier)]

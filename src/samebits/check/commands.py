@@ -59,11 +59,9 @@ def check(
         threads = _other_thread_count(first) if factor is Factor.THREADS else options.threads
         hash_seed = hash_seeds.reordering_seed(first) if number == 2 else new_hash_seed()
         later = launcher.run(f"run {number}", plan, threads, hash_seed, None if full else EarlyStop(first.trace))
-        outputs = (
-            first.outputs
-            and later.outputs
-            and RunOutputs(first.outputs, later.outputs, partial(bookkeeper.settle, later))
-        )
+        outputs = None
+        if first.outputs and later.outputs:
+            outputs = RunOutputs(first.outputs, later.outputs, partial(bookkeeper.settle, later))
         result = judge(first.trace, later.trace, ("run 1", f"run {number}"), outputs)
         result.runs, result.varied = number, list(vary)
         result.output = _output_if_failed(first) or _output_if_failed(later)

@@ -1,5 +1,6 @@
 """Compares all that left two runs."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -113,10 +114,14 @@ class _Comparer:
             self._result.compared.append(a)
             if a.digest != b.digest:
                 self._compare_contents(a, b)
-        digests = {item.digest for item in ours.values() if item.kind is Kind.FILE and item.content != b""}
+        stems = {
+            item.digest: os.path.basename(item.name).partition(".")[0]
+            for item in ours.values()
+            if item.kind is Kind.FILE
+        }
         for b in theirs.values():
-            # A script may keep the last run's file under another name.
-            if b.kind is Kind.FILE and b.digest in digests:
+            # A script may keep the last run's file under a longer name.
+            if b.kind is Kind.FILE and b.digest in stems and os.path.basename(b.name).startswith(stems[b.digest]):
                 self._result.excuse(b, [Bookkeeping.EARLIER])
             else:
                 self._only_in_one(None, b)

@@ -15,15 +15,15 @@ def is_events(start: bytes) -> bool:
 
 
 def lines_of(file: IO[bytes]) -> Iterator[str]:
-    """A line for each value in each event. A number follows the event's tag, which may say that it is a time."""
+    """A line for each value in each event. A number follows its tag, which may say that it is a time."""
     # A record is its length, a checksum, its data and another checksum.
     while header := file.read(12):
         (length,) = struct.unpack("<Q4x", header)
         tag = ""
         for place, value in _values(file.read(length), 0):
-            if isinstance(value, str) and value.isprintable() and not tag:
-                tag = value
             if isinstance(value, str):
+                # The name of a plugin comes between a tag and its number.
+                tag = value if value.isprintable() and value != "scalars" else tag
                 yield from (f"{line}\n" for line in value.split("\n"))
             else:
                 yield f"{place} {tag} = {value!r}\n"
@@ -33,6 +33,7 @@ def lines_of(file: IO[bytes]) -> Iterator[str]:
 def _values(message: bytes, depth: int) -> list[tuple[int, str | float]]:
     """The numbers and strings in a message, each with the number of its field. Raises an error if it is no message."""
     found: list[tuple[int, str | float]] = []
+    entries = []
     at = 0
     while at < len(message):
         key, at = _varint(message, at)
@@ -48,11 +49,16 @@ def _values(message: bytes, depth: int) -> list[tuple[int, str | float]]:
             length, at = _varint(message, at)
             if at + length > len(message):
                 raise ValueError("a field is longer than its message")
-            found += _nested(field, message[at : at + length], depth)
+            inner = _nested(field, message[at : at + length], depth)
+            # The entries of a map, such as a run's hyperparameters, begin with their keys and come in any order.
+            if len(inner) > 1 and isinstance(inner[0][1], str):
+                entries.append(inner)
+            else:
+                found += inner
             at += length
         else:
             raise ValueError(f"no field has the wire type {wire}")
-    return found
+    return found + [value for entry in sorted(entries, key=lambda entry: entry[0][1]) for value in entry]
 
 
 def _nested(field: int, data: bytes, depth: int) -> list[tuple[int, str | float]]:

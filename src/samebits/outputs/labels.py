@@ -91,6 +91,8 @@ class Context:
             return
         if not _HAS_NUMBER.search(line):
             self._heading = line
+        elif self._heading and not (_SEPARATOR.search(self._heading) or _is_row(_cells(line), _cells(self._heading))):
+            self._heading = ""
         self._opener = line if line.rstrip().endswith(_OPENING) or line is self._heading else ""
 
     def kind_of(self, token: Token) -> Bookkeeping | None:
@@ -129,16 +131,18 @@ class Context:
             return None
         for separator in (separator for separator in ",\t;|" if separator in self._heading):
             names = _fields(self._heading, separator)
-            if 1 < len(names) == len(_fields(token.string, separator)):
+            if 1 < len(names) == len(_fields(token.string, separator)) and not _PROSE.search(self._heading):
                 return kind_named(names[len(_fields(token.string[: token.end()], separator)) - 1])
         # Columns that are set apart by spaces are counted from the right, since a table's index has no heading.
         names, cells = _cells(self._heading), _cells(token.string)
-        if len(names) < 2 or not 0 <= len(cells) - len(names) <= 1:
+        if not _is_row(cells, names):
             return None
         after = len(_cells(token.string[token.end() :]))
         return kind_named(names[-1 - after]) if after < len(names) else None
 
 
+_SEPARATOR = re.compile(r"[,\t;|]")
+_PROSE = re.compile(r"[a-z]+ [a-z]+, [a-z]+ [a-z]+|\.\.\.")
 _HAS_WORD = re.compile(r"[A-Za-z]{2}")
 _HAS_NUMBER = re.compile(r"(?<![\w.@])\d+(?![\w@])")
 # A bracket, or anything else that cannot be part of a list of numbers.
@@ -151,6 +155,13 @@ def _own_label(before: str) -> str:
     """The words in a line that belong to the number after `before`."""
     found = _SINCE_NUMBER.search(before)
     return found[0] if found and _WORDS.search(found[0]) else ""
+
+
+def _is_row(cells: list[str], names: list[str]) -> bool:
+    """Whether a line is a row of a table with these columns. A sentence may have as many words as the one above it."""
+    numbers = sum(cell.lstrip("-.")[:1].isdecimal() for cell in cells)
+    has_labels = any(cell.endswith((":", "=")) for cell in cells)
+    return len(names) > 1 and 0 <= len(cells) - len(names) <= 1 and numbers > 1 and not has_labels
 
 
 def _cells(line: str) -> list[str]:

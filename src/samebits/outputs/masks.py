@@ -39,6 +39,10 @@ _RUN_ID = re.compile(
     | ( (?<![a-z]) (?:run|job|exp|experiment|session) [ _-] ) (?=[a-z]*\d) [a-z0-9]{6,} (?![\w.]\d)
     """
 )
+# The variables that we ourselves set anew for each run, as a script that logs its environment shows them.
+_OUR_VARIABLE = re.compile(
+    r"""((?:SAMEBITS_\w+|PYTHONHASHSEED)["']?\]?\s*[:=]?\s*)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\d+|\{.*\}|/\S*)"""
+)
 _HEX = re.compile(r"[0-9a-f]{6,}(?:-[0-9a-f]{1,12}){0,4}")
 _NAME = re.compile(rf"[a-z0-9_]{{{_TEMPORARY_LENGTH},}}")
 
@@ -56,6 +60,8 @@ class Masker:
 
     def mask(self, line: str) -> str:
         """The line with a mark in place of each date, temporary name, run id and address."""
+        if "SAMEBITS_" in line or "PYTHONHASHSEED" in line:
+            line = _OUR_VARIABLE.sub(lambda found: found[1] + MARKS[Bookkeeping.RUN_ID], line)
         if self._run.temporary_names:
             line = _NAME.sub(self._mask_temporary, line)
         if self._uuids:

@@ -63,13 +63,14 @@ def is_users(kind: type) -> bool:
     """Whether all of an object's attributes are the user's, as its class and those above it are."""
     if kind.__name__ in _NAMESPACES and package_of(kind) in sys.stdlib_module_names:
         return True
-    return _is_defined_by_user(kind) and all(
-        _is_defined_by_user(base) or base.__module__ in ("builtins", "abc", "typing", "collections", "collections.abc")
+    return is_defined_by_user(kind) and all(
+        is_defined_by_user(base) or base.__module__ in ("builtins", "abc", "typing", "collections", "collections.abc")
         for base in kind.__mro__
     )
 
 
-def _is_defined_by_user(kind: type) -> bool:
+@cache
+def is_defined_by_user(kind: type) -> bool:
     file = getattr(sys.modules.get(kind.__module__), "__file__", None)
     return kind.__module__ in ("__main__", "__mp_main__") or (isinstance(file, str) and is_users_file(file))
 
@@ -80,7 +81,18 @@ def has_results(kind: type) -> bool:
     # A loader's iterator holds whichever batches happened to be ready.
     if hasattr(kind, "__next__") or any(f"{kind.__module__}.".startswith(f"{name}.") for name in _WORKINGS):
         return False
-    return _is_defined_by_user(kind) or package_of(kind) not in sys.stdlib_module_names
+    return is_defined_by_user(kind) or package_of(kind) not in sys.stdlib_module_names
+
+
+def may_be_chosen(value: Any) -> bool:
+    """Whether an object holds data, so that it matters which of several a name refers to."""
+    kind: Any = type(value)
+    return issubclass(kind, (dict, list, set)) or is_users(kind) or (has_results(kind) and not issubclass(kind, type))
+
+
+def class_data_of(kind: type) -> list[tuple[str, object]]:
+    """The attributes of a class itself, such as the settings in a `Config`."""
+    return [(name, item) for name, item in vars(kind).items() if not name.startswith("_")]
 
 
 def text_of(value: Any) -> str | None:
@@ -146,6 +158,7 @@ _CONTENTS: dict[str, Callable[[Any], object]] = {
     "pyarrow": _arrow,
     "networkx": _networkx,
     "PIL": lambda value: (value.size, value.mode, value.tobytes()) if getattr(value, "_im", None) else (),
+    "concurrent": lambda value: getattr(value, "_result", None) if type(value).__name__ == "Future" else None,
     "_io": _standard,
     "array": _standard,
 }
@@ -153,6 +166,8 @@ _CONTENTS: dict[str, Callable[[Any], object]] = {
 
 def contents_of(value: Any) -> object:
     """What a data frame, a graph, a Keras model or the like holds, as plain containers. None for any other value."""
+    if type(value).__name__ in ("dict_keys", "dict_values", "dict_items"):
+        return dict(value.mapping)
     for base in type(value).__mro__:
         if contents := _CONTENTS.get(package_of(base)):
             return contents(value)

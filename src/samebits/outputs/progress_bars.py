@@ -29,6 +29,9 @@ class WithoutBars:
 
     def _what_stays(self, line: str) -> Iterator[str]:
         *overwritten, last = re.split(r"[\r\x08]+(?!\n)", line)
+        if overwritten and not last:
+            # The text ends here, so nothing overwrites its last piece.
+            last = overwritten.pop()
         for piece, is_overwritten in [*((piece, True) for piece in overwritten), (last, False)]:
             plain = _CONTROL.sub("", piece)
             rest = _RICH.sub("", _TQDM.sub("", plain))

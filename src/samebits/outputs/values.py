@@ -7,22 +7,24 @@ other values only under public names, since the rest is its workings.
 import marshal
 import re
 import sys
-from collections import OrderedDict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from samebits.outputs import objects
 
 _MOST_DEPTH, _MOST_LIBRARY_DEPTH = 100, 14
+_MOST_MEMBER_DEPTH, _MOST_MEMBER_ITEMS = 3, 200
 _MOST_LIBRARY_VALUES = 200_000
 # Beyond these, values are hashed together, and bookkeeping among them can no longer be told from results.
 _MOST_LINES, _MOST_ITEMS, _MOST_ELEMENTS, _MOST_CHARACTERS = 20_000, 5_000, 1_000, 100_000
 _SCALARS = (int, float, complex, type(None))
+_INDEX = re.compile(r"\[\d+\]")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # A key's place among the others must not depend on a temporary name in it.
 _TEMPORARY = re.compile(r"tmp[a-z0-9_]{8}")
@@ -63,6 +65,7 @@ class ValueWriter:
     def __init__(self, arrays: Arrays | None = None, spells_out: bool = True) -> None:
         self._arrays = arrays or Arrays()
         self._left_out: dict[int, object] = {}
+        self._most_depth, self._most_items = _MOST_DEPTH, sys.maxsize
         # Whether small arrays and long lists are written number by number, as times may be among them.
         self._spells_out = spells_out
         self._digests: dict[int, tuple[object, str]] = {}
@@ -79,15 +82,15 @@ class ValueWriter:
         """The lines of a value. They are empty if it holds nothing that counts, as a function or a generator does."""
         self._begin()
         self._write(value, path, 0, _Place.OWN)
-        if self._overflow:
-            self._lines.append(f"{path} = #{self._overflow.intdigest():020}\n")
+        self._lines += [f"{name} = #{digest.intdigest():020}\n" for name, digest in self._overflow.items()]
         return "".join(self._lines)
 
     def _begin(self) -> None:
         self._lines: list[str] = []
-        self._overflow: xxh3_64 | None = None
-        # Values are kept, so that no id is used again.
-        self._seen: dict[tuple[int, bool], object] = {}
+        # By path without its numbers, the hash of the lines that there was no room for.
+        self._overflow: dict[str, xxh3_64] = defaultdict(xxh3_64)
+        # Where each object was first met. It is kept, so that no id is used again.
+        self._seen: dict[tuple[int, bool], tuple[object, str]] = {}
         self._library_values = 0
 
     def _add(self, path: str, text: str) -> None:
@@ -95,8 +98,9 @@ class ValueWriter:
         if len(self._lines) < _MOST_LINES:
             self._lines.append(line)
         else:
-            self._overflow = self._overflow or xxh3_64()
-            self._overflow.update(line.encode(errors="surrogatepass"))
+            name = _INDEX.sub("", path)
+            has_room = name in self._overflow or len(self._overflow) < _MOST_ELEMENTS
+            self._overflow[name if has_room else "others"].update(line.encode(errors="surrogatepass"))
 
     def _write(self, value: Any, path: str, depth: int, place: _Place) -> None:
         # `isinstance` would wake a lazy proxy.
@@ -106,11 +110,13 @@ class ValueWriter:
                 for line in text.split("\\n") if len(text) > 200 else (text,):
                     self._add(path, line)
             return
-        if issubclass(kind, (ModuleType, type)) or id(value) in self._left_out:
+        if issubclass(kind, ModuleType) or id(value) in self._left_out:
+            return
+        if issubclass(kind, type) and (place is not _Place.OWN or not objects.is_users(value)):
             return
         if place is not _Place.OWN:
             self._library_values += 1
-        is_deep = depth > (_MOST_DEPTH if place is _Place.OWN else _MOST_LIBRARY_DEPTH)
+        is_deep = depth > min(self._most_depth, _MOST_DEPTH if place is _Place.OWN else _MOST_LIBRARY_DEPTH)
         if is_deep or (place is not _Place.OWN and self._library_values > _MOST_LIBRARY_VALUES):
             self.gave_up = True
             return
@@ -126,11 +132,20 @@ class ValueWriter:
             self._write_array(value, path, depth, place)
             return
         # Equal tuples may or may not be one object.
-        if not issubclass(kind, (tuple, frozenset)):
-            if (key := (id(value), place is _Place.PRIVATE)) in self._seen:
-                return
-            self._seen[key] = value
-        if issubclass(kind, dict):
+        if not issubclass(kind, (tuple, frozenset)) and self._is_seen(value, path, place):
+            return
+        if (
+            issubclass(kind, (dict, list, set, deque))
+            and self._most_items < sys.maxsize
+            and len(value) > self._most_items
+        ):
+            self.gave_up = True
+            return
+        if issubclass(kind, (dict, list, set, deque)) and objects.is_defined_by_user(kind):
+            self._write_fields(objects.attributes_of(value).items(), path, depth, place)
+        if issubclass(kind, type):
+            self._write_fields(objects.class_data_of(value), path, depth, place)
+        elif issubclass(kind, dict):
             self._write_dict(value, path, depth, place)
         elif issubclass(kind, (set, frozenset)):
             if place is not _Place.PRIVATE:
@@ -151,6 +166,16 @@ class ValueWriter:
             for name, item in sorted(fields.items(), key=lambda entry: _UUID.sub("*", entry[0])):
                 inner = _Place.PRIVATE if name.startswith("_") or place is _Place.PRIVATE else _Place.PUBLIC
                 self._write(item, f"{path}.{_UUID.sub('*', name)}", depth + 1, inner)
+
+    def _is_seen(self, value: object, path: str, place: _Place) -> bool:
+        """Whether an object has been written already. Which one it is may be a result, as a random choice is."""
+        key = id(value), place is _Place.PRIVATE
+        if key not in self._seen:
+            self._seen[key] = value, path
+            return False
+        if place is _Place.OWN and objects.may_be_chosen(value):
+            self._add(path, f"the same as {self._seen[key][1]}")
+        return True
 
     def _write_fields(self, fields: Iterable[tuple[str, object]], path: str, depth: int, place: _Place) -> None:
         for name, item in sorted(fields, key=lambda field: field[0]):
@@ -179,7 +204,7 @@ class ValueWriter:
             with suppress(TypeError):
                 if self._write_plain_data(sorted(entries, key=lambda entry: entry[0]), path, place):
                     return
-        named = [(_key_text(key), item) for key, item in entries]
+        named = [(self._key_text(key), item) for key, item in entries]
         # Entries whose keys have no text stay in the order in which they were made.
         if type(value) is not OrderedDict:
             named.sort(key=lambda entry: _TEMPORARY.sub("", entry[0]))
@@ -190,15 +215,36 @@ class ValueWriter:
                 self._add(f"{path}[{key}]", "...")
 
     def _member_text(self, member: object) -> str:
-        return _scalar_text(member) or ValueWriter(self._arrays, self._spells_out).text_of(member, "")
+        """The text of a set's member. It stands alone, since members come in any order."""
+        if (text := _scalar_text(member)) is not None:
+            return text
+        # Members may lead to one another, and each must not bring the whole graph along.
+        is_object = not issubclass(type(member), (tuple, frozenset))
+        if is_object and self._most_depth < _MOST_DEPTH:
+            return ""
+        writer = ValueWriter(self._arrays, self._spells_out)
+        writer._most_depth = min(self._most_depth, _MOST_MEMBER_DEPTH) if is_object else self._most_depth
+        writer._left_out, writer._digests = self._left_out, self._digests
+        writer._most_items = _MOST_MEMBER_ITEMS if is_object else self._most_items
+        text = writer.text_of(member, "")
+        self.gave_up |= writer.gave_up
+        return text
+
+    def _key_text(self, key: Any) -> str:
+        """A dictionary's key as text for a path. That of a library's object is empty."""
+        if issubclass(type(key), (tuple, frozenset)):
+            parts = [self._key_text(part) for part in key]
+            return f"({', '.join(parts if isinstance(key, tuple) else sorted(parts))})"
+        if (text := _scalar_text(key)) is None and objects.is_users(cast(Any, type(key))):
+            text = self._member_text(key).replace(" = ", ":").replace("\n", " ")
+        return _UUID.sub("*", text or "")
 
     def _write_array(self, array: Any, path: str, depth: int, place: _Place) -> None:
         from samebits.arrays.nested import describe
 
         is_numpy = isinstance(array, sys.modules["numpy"].ndarray)
         if is_numpy and (array.dtype.hasobject or array.dtype.kind in "UT"):
-            if (id(array), False) not in self._seen:
-                self._seen[id(array), False] = array
+            if not self._is_seen(array, path, place):
                 self._write_items(array.ravel().tolist(), path, depth, place)
             return
         if is_numpy and array.dtype.names:
@@ -228,11 +274,3 @@ def _scalar_text(value: Any) -> str | None:
     if issubclass(kind, int) and value.bit_length() > 4000:
         return digest_word(hex(value).encode())
     return repr(value) if kind in (*_SCALARS, bool) else objects.text_of(value)
-
-
-def _key_text(key: object) -> str:
-    """A dictionary's key as text for a path, or nothing if it is an object, whose text may hold an address."""
-    if issubclass(type(key), (tuple, frozenset)):
-        parts = [_key_text(part) for part in key]  # type: ignore[attr-defined]
-        return f"({', '.join(parts if isinstance(key, tuple) else sorted(parts))})"
-    return _UUID.sub("*", _scalar_text(key) or "")

@@ -2,6 +2,9 @@
 
 from enum import Enum, IntFlag
 
+# The arguments by which libraries are asked for threads. `Pin.SERIAL` sets each to 1.
+THREAD_ARGUMENTS = ("n_jobs", "nthread", "nthreads", "n_threads", "num_threads", "thread_count", "workers")
+
 
 class Pin(Enum):
     """What a rerun can force to one behaviour. The values are the keys of `Plan.pins`."""

@@ -51,6 +51,9 @@ def unseeded_in_library(experiments: Experiments) -> Cause | None:
     groups: list[Group] = [(source,) for source in names if source not in experiments.replayable_sources()]
     if experiments.is_fixed or not (flip := experiments.bisect(groups, experiments.replayed)):
         return None
+    # With no draw to show for it, a difference that has only a few forms may have followed the flip by chance.
+    if experiments.rerun().near != experiments.replayed.near or experiments.rerun(flip.group).near != flip.outcome.near:
+        return None
     what = names[flip.group[0]]
     if what not in BY_MODULE:
         sentence = "A library draws from NumPy's global generator, which was never seeded."

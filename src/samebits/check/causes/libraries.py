@@ -7,12 +7,10 @@ from samebits.check.cause_kinds import CauseKind
 from samebits.check.experiments import Experiments
 from samebits.check.first_line import FirstLine
 from samebits.check.result import Cause
-from samebits.trace.pins import Pin
+from samebits.trace.pins import THREAD_ARGUMENTS, Pin
 from samebits.trace.reader import Site
 
-_ASKS_FOR_THREADS = re.compile(
-    r"\b(n_jobs|nthreads?|n_threads|num_threads|thread_count|workers|parallel)\b['\"]?\s*[=:]"
-)
+_ASKS_FOR_THREADS = re.compile(rf"""\b({"|".join(THREAD_ARGUMENTS)}|parallel)\b['"]?\s*[=:]""")
 _ORDER_ADVICE = {
     "polars": "Pass maintain_order=True, or sort what the call returns.",
     "pyarrow": "Pass use_threads=False, or sort what the call returns.",

@@ -99,9 +99,10 @@ class Capture:
         outputs.is_all_printed = sum(len(_encoded(text or "")) for *_, text in entries) == self._tee.size
         stdout = Output(Kind.STDOUT, STDOUT, self._tee.digest, content=self._tee.copy)
         kept = [entry for entry in entries if entry[0] is not None and entry[-1]]
-        if outputs.is_all_printed and any(entry[0] is None for entry in entries):
+        if (ignored := [_encoded(entry[-1]) for entry in entries if entry[0] is None and entry[-1]]) and stdout.content:
             outputs.set_aside.append("what was printed under samebits.ignore()")
-            data = _encoded("".join(text for *_, text in kept))
+            with stdout.open() as file:
+                data = _without(ignored, file.read())
             stdout = replace(stdout, digest=hashlib.sha256(data).hexdigest(), content=data)
         pids = defaultdict(set)
         for writer, pid, *_ in kept:
@@ -156,6 +157,9 @@ def _as_output(name: str, path: str, written: Written) -> Output:
     before, now = written.before, state_of(path)
     # One that has changed without growing was emptied first.
     start = before.size if written.appends and before and now and before.size < now.size else 0
+    # A twin begins as a copy of its file.
+    if written.appenders and true_path(path) != path and now and (true := state_of(true_path(path))):
+        start = true.size if true.size < now.size else 0
     return Output(
         Kind.FILE,
         name,
@@ -170,6 +174,16 @@ def _as_output(name: str, path: str, written: Written) -> Output:
 
 def _encoded(text: str) -> bytes:
     return text.encode(errors="replace")
+
+
+def _without(pieces: list[bytes], data: bytes) -> bytes:
+    """The data without one occurrence of each piece. They mostly come in order."""
+    left, at = bytearray(data), 0
+    for piece in pieces:
+        if (found := left.find(piece, at)) >= 0 or (found := left.find(piece)) >= 0:
+            del left[found : found + len(piece)]
+            at = found
+    return bytes(left)
 
 
 def _our_own_outputs() -> set[int]:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
-from types import ModuleType
+from types import FrameType, ModuleType
 
 from samebits.base.patches import Patches
 from samebits.determinism import switch
@@ -17,7 +17,7 @@ from samebits.determinism.entropy import derive
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.recording.call_sites import stand_in_caller, users_line
 from samebits.trace.format import ReadingKind
-from samebits.trace.pins import Pin
+from samebits.trace.pins import THREAD_ARGUMENTS, Pin
 from samebits.trace.recorder import note
 
 # The attribute in which an object keeps its address, its place in the order of hashing, and its hash. They are a plain
@@ -34,6 +34,7 @@ def install(pins: dict[str, int], patches: Patches) -> None:
         patches.on_import(
             "concurrent.futures.thread", lambda pools: patches.wrap(pools.ThreadPoolExecutor, "__init__", _of_one)
         )
+        sys.setprofile(_ask_for_one_thread)
     if Pin.KERNELS.value in pins and not switch.is_enabled():
         switch.enable_determinism(on_nondeterministic="warn")
 
@@ -41,6 +42,16 @@ def install(pins: dict[str, int], patches: Patches) -> None:
 def _of_one(make: Callable[..., None], pool: object, /, *args: object, **kwargs: object) -> None:
     """Make a pool of threads with one thread, however many were asked for."""
     make(pool, 1, *args[1:], **{key: value for key, value in kwargs.items() if key not in ("processes", "max_workers")})
+
+
+def _ask_for_one_thread(frame: FrameType, event: str, _: object) -> None:
+    """Change an argument such as `workers=4` to 1, as the user's code calls a library with it."""
+    if event == "call" and users_line(frame.f_back) and not users_line(frame):
+        arguments = frame.f_locals
+        for given in (arguments, *(item for item in list(arguments.values()) if type(item) is dict)):
+            for name in THREAD_ARGUMENTS:
+                if type(given.get(name)) is int and given[name] not in (0, 1):
+                    given[name] = 1
 
 
 def _pin_addresses(salt: int, patches: Patches) -> None:

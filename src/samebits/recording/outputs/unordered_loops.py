@@ -7,6 +7,8 @@ from samebits.recording.outputs.source_lines import own_nodes
 
 _UNORDERED = {"set", "frozenset", "as_completed", "imap_unordered", "union", "intersection", "difference"}
 _UNORDERED |= {"listdir", "scandir", "iterdir", "glob", "iglob", "rglob", "walk"}
+# These keep the order of what they are given.
+_WRAPPERS = {"enumerate", "zip", "list", "tuple", "tqdm", "track"}
 
 
 def temporaries(module: ast.Module, variables: Mapping[str, object]) -> set[str]:
@@ -27,14 +29,13 @@ def temporaries(module: ast.Module, variables: Mapping[str, object]) -> set[str]
 
 
 def _is_unordered(iterable: ast.expr, variables: Mapping[str, object]) -> bool:
-    if isinstance(iterable, ast.Call) and ast.unparse(iterable.func) == "sorted":
-        return False
-    for node in ast.walk(iterable):
-        name = node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
-        holds_set = isinstance(node, ast.Name) and type(variables.get(name)) in (set, frozenset)
-        if name in _UNORDERED or holds_set or isinstance(node, (ast.Set, ast.SetComp)):
-            return True
-    return False
+    if isinstance(iterable, ast.Call):
+        name = ast.unparse(iterable.func).rpartition(".")[2]
+        return name in _UNORDERED or (name in _WRAPPERS and any(_is_unordered(a, variables) for a in iterable.args))
+    if isinstance(iterable, ast.BinOp):
+        return _is_unordered(iterable.left, variables)
+    holds_set = isinstance(iterable, ast.Name) and type(variables.get(iterable.id)) in (set, frozenset)
+    return holds_set or isinstance(iterable, (ast.Set, ast.SetComp))
 
 
 def _own_names(loop: ast.For) -> set[str]:
