@@ -1,0 +1,55 @@
+"""The slow reference for formulas: each step as one NumPy operation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from samebits.kernels.codes import Buffer
+from samebits.kernels.portable.expressions import Value
+from samebits.kernels.portable.formulas import FORMULAS
+
+
+def fused_multiply_add(a: Buffer, b: Buffer, c: Buffer) -> Buffer:
+    """a * b + c for float32, rounded once.
+
+    The product is exact in float64. The sum is rounded to odd there, after which a second rounding does no harm.
+    """
+    with np.errstate(all="ignore"):
+        product, addend = a.astype(np.float64) * b, c.astype(np.float64)
+        total = np.asarray(product + addend)
+        part = total - product
+        error = (product - (total - part)) + (addend - part)
+        must_move = np.isfinite(total) & (error != 0) & (total.view(np.int64) & 1 == 0)
+        return np.where(must_move, np.nextafter(total, np.copysign(np.inf, error)), total).astype(np.float32)
+
+
+_STEPS: dict[str, Callable[..., Any]] = {
+    **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "negate": np.negative},
+    **{"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal, "==": np.equal, "!=": np.not_equal},
+    **{"&": np.bitwise_and, "|": np.bitwise_or, "^": np.bitwise_xor, "<<": np.left_shift, ">>": np.right_shift},
+    **{"invert": np.invert, "fma": fused_multiply_add, "sqrt": np.sqrt, "where": np.where, "rarely": np.where},
+    "convert": np.asarray,
+}
+
+
+def evaluate(name: str, *inputs: ArrayLike) -> tuple[Buffer, ...]:
+    """The float32 results of a formula, for inputs that are rounded to float32 and broadcast together."""
+    known: dict[int, Buffer] = {}
+
+    def value_of(value: Value) -> Buffer:
+        if id(value) not in known:
+            known[id(value)] = np.asarray(compute(value, *map(value_of, value.operands)), value.kind.value)
+        return known[id(value)]
+
+    def compute(value: Value, *operands: Buffer) -> Any:
+        if value.step == "input":
+            return inputs[int(value.number)]
+        if value.step == "constant":
+            return value.number
+        return operands[0].view(value.kind.value) if value.step == "bits" else _STEPS[value.step](*operands)
+
+    shape = np.broadcast_shapes(*map(np.shape, inputs))
+    with np.errstate(all="ignore"):
+        return tuple(np.broadcast_to(value_of(output), shape) for output in FORMULAS[name].outputs)
