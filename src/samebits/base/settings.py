@@ -8,6 +8,7 @@ class Settings:
     on_nondeterministic: str = "error"
     allow: frozenset[str] = frozenset()
     duplicates: str = "last"
+    portable: bool = False
 
     def allows(self, *names: str) -> bool:
         """Whether the user has let an op through under any of these names."""

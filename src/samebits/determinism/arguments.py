@@ -20,8 +20,15 @@ def checked_seed(seed: SupportsIndex | None) -> int | None:
     return operator.index(seed)
 
 
+def checked_portable(portable: bool | None) -> bool | None:
+    """Whether portable mode is asked for, or None if it is to stay as it is."""
+    if portable is not None and not isinstance(portable, bool):
+        raise TypeError(f"portable must be True or False, but it is {portable!r}")
+    return portable
+
+
 def checked_settings(
-    on_nondeterministic: str = "error", allow: Iterable[str] = (), duplicates: str = "last"
+    on_nondeterministic: str = "error", allow: Iterable[str] = (), duplicates: str = "last", portable: bool = False
 ) -> Settings:
     """The settings that these keyword arguments of `enable_determinism` ask for."""
     if on_nondeterministic not in ("error", "warn"):
@@ -31,7 +38,7 @@ def checked_settings(
     names = list(allow) if isinstance(allow, Iterable) and not isinstance(allow, str) else [allow]
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f"allow must hold the names of ops, such as 'ctc_loss', but it is {allow!r}")
-    return Settings(on_nondeterministic, frozenset(map(plain_name, names)), duplicates)
+    return Settings(on_nondeterministic, frozenset(map(plain_name, names)), duplicates, portable)
 
 
 def as_options(settings: Settings) -> dict[str, object]:

@@ -18,13 +18,17 @@ _RUNS_LATER = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect
 class Block:
     """Turns determinism on for a `with` block or a decorated function. It may be entered again, even inside itself."""
 
-    def __init__(self, settings: Settings, seed: int | None) -> None:
-        # Users' pickles hold these two attributes.
+    # For a block from a pickle that is older than portable mode.
+    _portable: bool | None = None
+
+    def __init__(self, settings: Settings, seed: int | None, portable: bool | None = None) -> None:
+        # Users' pickles hold these three attributes.
         self._arguments = settings, seed
+        self._portable = portable
         self._entered: list[AbstractContextManager[Record]] = []
 
     def __enter__(self) -> Record:
-        block = STACK.block(*self._arguments)
+        block = STACK.block(*self._arguments, self._portable)
         record = block.__enter__()
         self._entered.append(block)
         return record
@@ -38,4 +42,4 @@ class Block:
                 f"@samebits.deterministic() would end before the code of {function.__name__} runs. "
                 "Use `with samebits.deterministic():` inside it."
             )
-        return STACK.block(*self._arguments)(function)
+        return STACK.block(*self._arguments, self._portable)(function)

@@ -2,13 +2,16 @@
 
 import itertools
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+from samebits.base import let_through
+from samebits.base.settings import Settings
 from samebits.determinism import libraries, seeding, variables
 from samebits.determinism.global_generators import describe
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Determinism
+from samebits.kernels import portable
 
 _WITH_A_SEED = (
     "a stream of its own for each generator made without a seed, and for `random` after a fork",
@@ -26,6 +29,8 @@ class Record:
     on_import: tuple[str, ...]
     too_late: tuple[str, ...]
     unavailable: tuple[str, ...] = ()
+    # The ops that have run with PyTorch's own kernels in portable mode. It grows as the process goes on.
+    let_through: Sequence[str] = field(default=(), compare=False)
 
     def __str__(self) -> str:
         sections = (
@@ -33,6 +38,7 @@ class Record:
             ("Will be set on import", self.on_import),
             ("Too late", self.too_late),
             ("Not available", self.unavailable),
+            ("Let through, and so not portable", self.let_through),
         )
         return "\n".join("\n  ".join((f"{title}:", *lines)) for title, lines in sections if lines)
 
@@ -50,6 +56,16 @@ def record_settings(new_variables: set[str], started: Mapping[Determinism, list[
     return Record(tuple(applied), tuple(on_import), tuple(too_late), tuple(itertools.chain(*started.values())))
 
 
+def with_portable_mode(record: Record, settings: Settings) -> Record:
+    """Add portable mode to a record, with the ops that the settings exempt from it."""
+    text = f"portable mode for PyTorch, with version {portable.VERSION} of its arithmetic"
+    if settings.on_nondeterministic == "warn":
+        text += ", except for ops that it does not cover"
+    elif settings.allow:
+        text += f", except for these ops if it does not cover them: {', '.join(sorted(settings.allow))}"
+    return replace(record, applied=(*record.applied, text), let_through=let_through.ops)
+
+
 def with_seed(record: Record, seed: int, is_seeded: Mapping[str, bool]) -> Record:
     """Add what a seed did to a record. `is_seeded` is False for each global generator that waits for its import."""
     seeded = [describe(what, seed) for what in is_seeded if is_seeded[what] and seeding.is_reached(what)]
@@ -61,7 +77,8 @@ def with_seed(record: Record, seed: int, is_seeded: Mapping[str, bool]) -> Recor
     too_late = ["generators that were made, and children that were started, before this call"]
     if not variables.is_hash_seed_fixed():
         too_late.append(_HASH_ORDER)
-    return Record(
+    return replace(
+        record,
         applied=(*record.applied, *seeded, *_WITH_A_SEED),
         on_import=(*record.on_import, *waiting),
         too_late=(*record.too_late, *too_late),

@@ -14,10 +14,10 @@ from samebits.base.patches import Patches
 from samebits.base.settings import Settings
 from samebits.determinism import entropy, seeding, variables
 from samebits.determinism.arguments import as_options
-from samebits.determinism.record import Record, record_settings, with_seed
+from samebits.determinism.record import Record, record_settings, with_portable_mode, with_seed
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Determinism, Switch
-from samebits.processes import lineage, plan
+from samebits.processes import children, lineage, plan
 
 
 @dataclass(eq=False)
@@ -46,20 +46,20 @@ class RequestStack:
         # What this process's children get while no seed is set: a traced run's plan, if any.
         self._base_plan: plan.Plan | None = None
 
-    def enable(self, settings: Settings, seed: int | None) -> Record:
+    def enable(self, settings: Settings, seed: int | None, portable: bool | None = None) -> Record:
         """Open a request in place of the last one that was not a block."""
         with self._lock:
             blocks = [request for request in self._requests if request.is_block]
-            return self._open(_Request(settings, is_block=False), seed, on_top_of=blocks)
+            return self._open(_Request(self._in_mode(settings, portable), is_block=False), seed, on_top_of=blocks)
 
     def disable(self) -> None:
         with self._lock:
             self._apply([])
 
     @contextmanager
-    def block(self, settings: Settings, seed: int | None) -> Iterator[Record]:
+    def block(self, settings: Settings, seed: int | None, portable: bool | None = None) -> Iterator[Record]:
         """Open a request for a block. When it ends, so does any `enable` or `disable` that was called inside it."""
-        request, before = _Request(settings, is_block=True), self._requests
+        request, before = _Request(self._in_mode(settings, portable), is_block=True), self._requests
         try:
             with self._lock:
                 record = self._open(request, seed, on_top_of=self._requests)
@@ -80,12 +80,22 @@ class RequestStack:
         self._apply([_Request(settings, is_block=False, source=source)])
         self._seed_globals(source, owner="main")
 
+    def _in_mode(self, settings: Settings, portable: bool | None) -> Settings:
+        """The settings with portable mode on or off. None keeps the mode in force, or else that of the command line."""
+        if portable is None and (requests := self._requests):
+            portable = requests[-1].settings.portable
+        elif portable is None:
+            portable = self._base_plan is not None and self._base_plan.is_portable
+        return replace(settings, portable=portable)
+
     def _open(self, request: _Request, seed: int | None, on_top_of: list[_Request]) -> Record:
         new_variables = set(variables.missing())
         new_source = None if seed is None else entropy.Seeded(seed)
         request.source = new_source or (self._requests[-1].source if self._requests else None)
         self._apply([*on_top_of, request])
         record = record_settings(new_variables, self._started)
+        if request.settings.portable:
+            record = with_portable_mode(record, request.settings)
         if new_source is None:
             return record
         lineage.restart_counts()
@@ -116,10 +126,14 @@ class RequestStack:
             variables.restore()
             return
         try:
+            base = self._base_plan or plan.Plan()
             if latest.source:
-                base = self._base_plan or plan.Plan()
                 plan.for_children = replace(base, seed=latest.source.seed, options=as_options(latest.settings))
                 entropy.install(self._patches)
+            elif latest.settings.portable or base.is_portable:
+                # A script that does its own seeding still needs its workers to compute as it does.
+                plan.for_children = replace(base, options=as_options(latest.settings))
+                children.install(self._patches)
             users_environment = dict(os.environ)
             variables.set_missing()
             for determinism in self._started:

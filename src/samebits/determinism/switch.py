@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable
 
 from samebits.base import settings
-from samebits.determinism.arguments import checked_seed, checked_settings
+from samebits.determinism.arguments import checked_portable, checked_seed, checked_settings
 from samebits.determinism.block import Block
 from samebits.determinism.record import Record
 from samebits.determinism.request_stack import STACK
@@ -12,7 +12,12 @@ from samebits.processes.plan import Plan
 
 
 def enable_determinism(
-    seed: int | None = None, *, on_nondeterministic: str = "error", allow: Iterable[str] = (), duplicates: str = "last"
+    seed: int | None = None,
+    *,
+    portable: bool | None = None,
+    on_nondeterministic: str = "error",
+    allow: Iterable[str] = (),
+    duplicates: str = "last",
 ) -> Record:
     """Make this process repeat, and return a printable record of what was set.
 
@@ -20,11 +25,14 @@ def enable_determinism(
 
     Args:
         seed: Seeds Python, NumPy, the frameworks, and libraries such as numba. Without one, no generator is touched.
+        portable: Whether PyTorch's ops are to give the same bits on any CPU. If it is left out, the mode stays as it
+            is, so that a script does not undo `samebits run --portable`.
         on_nondeterministic: "error" or "warn", for an op that has no deterministic implementation.
         allow: Names of such ops to let through.
         duplicates: "last" or "error", for an overwrite whose indices repeat.
     """
-    return STACK.enable(checked_settings(on_nondeterministic, allow, duplicates), checked_seed(seed))
+    chosen = checked_settings(on_nondeterministic, allow, duplicates)
+    return STACK.enable(chosen, checked_seed(seed), checked_portable(portable))
 
 
 def disable_determinism() -> None:
@@ -38,13 +46,20 @@ def is_enabled() -> bool:
 
 
 def deterministic(
-    seed: int | None = None, *, on_nondeterministic: str = "error", allow: Iterable[str] = (), duplicates: str = "last"
+    seed: int | None = None,
+    *,
+    portable: bool | None = None,
+    on_nondeterministic: str = "error",
+    allow: Iterable[str] = (),
+    duplicates: str = "last",
 ) -> Block:
     """Turn determinism on for a block or a decorated function, with the arguments of `enable_determinism`.
 
     The earlier settings return however it ends.
     """
-    return Block(checked_settings(on_nondeterministic, allow, duplicates), checked_seed(seed))
+    return Block(
+        checked_settings(on_nondeterministic, allow, duplicates), checked_seed(seed), checked_portable(portable)
+    )
 
 
 def patch() -> Record:
@@ -60,3 +75,5 @@ def start_with(inherited: Plan) -> None:
     STACK.inherit(inherited)
     if inherited.seed is not None:
         STACK.enable_at_start(checked_settings(**inherited.options), inherited.seed)  # type: ignore[arg-type]
+    elif inherited.is_portable:
+        STACK.enable(checked_settings(**inherited.options), None, portable=True)  # type: ignore[arg-type]

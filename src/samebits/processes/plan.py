@@ -13,7 +13,7 @@ _SITE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 class Plan:
     """Whether a process is made deterministic, whether it is recorded, and which experiment it is part of."""
 
-    # With a seed, the process is made deterministic, with these arguments for `enable_determinism`.
+    # With a seed, or in portable mode, the process is made deterministic with these arguments for `enable_determinism`.
     seed: int | None = None
     options: dict[str, object] = field(default_factory=dict)
 
@@ -54,6 +54,10 @@ class Plan:
     finds_writers: bool = False
     # The times between the clock readings that are replayed are multiplied by this.
     stretch: int = 1
+
+    @property
+    def is_portable(self) -> bool:
+        return bool(self.options.get("portable"))
 
     def variables(self, environment: Mapping[str, str]) -> dict[str, str]:
         """What to add to `environment` so that a Python process started with it carries out this plan."""
