@@ -19,12 +19,26 @@ _TYPES = {Kind.FLOAT: "Floats", Kind.DOUBLE: "Wide", Kind.INT: "Ints", Kind.MASK
 _PATTERNS = {
     "fma": "fused({0}, {1}, {2})",
     "sqrt": "square_root({0})",
+    "at_least": "at_least({0}, {1})",
+    "at_most": "at_most({0}, {1})",
     "where": "{0} ? {1} : {2}",
     "negate": "-{0}",
     "invert": "~{0}",
     "bits": "{type}({0})",
     "convert": "__builtin_convertvector({0}, {type})",
 }
+# x86's maximum and minimum are exactly these choices, but compilers do not see that.
+_BOUNDS = """
+#if defined(__AVX512F__)
+DENSE_INLINE Floats at_least(Floats x, Floats low) { return _mm512_maskz_max_ps(-1, low, x); }
+DENSE_INLINE Floats at_most(Floats x, Floats high) { return _mm512_maskz_min_ps(-1, high, x); }
+#elif defined(__AVX2__)
+DENSE_INLINE Floats at_least(Floats x, Floats low) { return _mm256_max_ps(low, x); }
+DENSE_INLINE Floats at_most(Floats x, Floats high) { return _mm256_min_ps(high, x); }
+#else
+DENSE_INLINE Floats at_least(Floats x, Floats low) { return x < low ? low : x; }
+DENSE_INLINE Floats at_most(Floats x, Floats high) { return x > high ? high : x; }
+#endif"""
 
 
 class _Loop:
@@ -105,7 +119,7 @@ def source() -> str:
         text, steps = _function(name, formula)
         functions.append(text)
         entries.append(f'{{"{name}", {formula.inputs}, {len(formula.outputs)}, {steps}, loop_{name}}},')
-    return "\n".join([*functions, "const Formula FORMULA_TABLE[] = {", *entries, "{}};", ""])
+    return "\n".join([_BOUNDS, *functions, "const Formula FORMULA_TABLE[] = {", *entries, "{}};", ""])
 
 
 if __name__ == "__main__":

@@ -26,10 +26,29 @@ def fused_multiply_add(a: Buffer, b: Buffer, c: Buffer) -> Buffer:
 
 
 _STEPS: dict[str, Callable[..., Any]] = {
-    **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "negate": np.negative},
-    **{"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal, "==": np.equal, "!=": np.not_equal},
-    **{"&": np.bitwise_and, "|": np.bitwise_or, "^": np.bitwise_xor, "<<": np.left_shift, ">>": np.right_shift},
-    **{"invert": np.invert, "fma": fused_multiply_add, "sqrt": np.sqrt, "where": np.where, "rarely": np.where},
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "negate": np.negative,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+    "&": np.bitwise_and,
+    "|": np.bitwise_or,
+    "^": np.bitwise_xor,
+    "<<": np.left_shift,
+    ">>": np.right_shift,
+    "invert": np.invert,
+    "fma": fused_multiply_add,
+    "sqrt": np.sqrt,
+    "where": np.where,
+    "rarely": np.where,
+    "at_least": lambda x, low: np.where(x < low, low, x),
+    "at_most": lambda x, high: np.where(x > high, high, x),
     "convert": np.asarray,
 }
 

@@ -92,6 +92,8 @@ def constant(number: float, kind: Kind = Kind.FLOAT) -> Value:
         if not isinstance(number, int):
             raise TypeError(f"{number} is not an integer")
         number = (number + 2**31) % 2**32 - 2**31
+    else:
+        number = float(number)
     return Value("constant", kind, number=number)
 
 
@@ -102,6 +104,16 @@ def fma(a: Operand, b: Operand, c: Operand) -> Value:
 
 def sqrt(x: Value) -> Value:
     return _step("sqrt", (Kind.FLOAT,), x)
+
+
+def at_least(x: Value, low: Operand) -> Value:
+    """`where(x < low, low, x)` in one step. A NaN stays."""
+    return _step("at_least", (Kind.FLOAT,), x, low)
+
+
+def at_most(x: Value, high: Operand) -> Value:
+    """`where(x > high, high, x)` in one step. A NaN stays."""
+    return _step("at_most", (Kind.FLOAT,), x, high)
 
 
 def where(mask: Value, chosen: Operand, otherwise: Operand) -> Value:

@@ -1,0 +1,74 @@
+"""Sines, cosines and tangents."""
+
+import math
+from collections.abc import Callable
+
+from samebits.kernels.portable.expressions import (
+    Kind,
+    Value,
+    bits,
+    constant,
+    fma,
+    formula,
+    from_bits,
+    rarely,
+    to_double,
+    to_float,
+    where,
+)
+from samebits.kernels.portable.formulas.arithmetic import polynomial
+from samebits.kernels.portable.formulas.exponentials import ROUNDER
+
+_HALF_PI_IN_PARTS = (1.5707964, -4.371139e-08, -1.7151245e-15)
+# 2 / pi * 2**203. A float times 29 of these bits is exact in a double.
+_TWO_OVER_PI = 0x517CC1B727220A94FE13ABE8FA9A6EE06DB14ACC9E21C820FF2
+_SIN = (-0.0001950554, 0.008332095, -0.16666654)
+_COS = (2.441208e-05, -0.001388713, 0.04166664, -0.5)
+
+
+def _reduced(size: Value) -> tuple[Value, Value]:
+    """The low bits of n, and r, in size = n * pi / 2 + r. For sizes up to 2**18."""
+    rounded = fma(size, 2 / math.pi, ROUNDER)
+    for part in _HALF_PI_IN_PARTS:
+        size = fma(rounded - ROUNDER, -part, size)
+    return bits(rounded), size
+
+
+def _reduced_from_far(size: Value) -> tuple[Value, Value]:
+    """`_reduced` for any size."""
+    quarters = rest = constant(0, Kind.DOUBLE)
+    for place in range(29, 204, 29):
+        piece = math.ldexp((_TWO_OVER_PI >> (203 - place)) % 2**29, -place)
+        # From this size on, a piece adds whole turns alone.
+        term = to_double(where(size < 2 ** (place + 25), size, 0) if place + 25 < 128 else size) * piece
+        rest = rest + (term - (term + 2**54 - 2**54))
+        whole = rest + (3 << 51) - (3 << 51)
+        quarters, rest = quarters + whole, rest - whole
+    return bits(to_float(quarters) + ROUNDER), to_float(rest * (math.pi / 2))
+
+
+def _periodic(x: Value, finish: Callable[[Value, Value], Value]) -> Value:
+    """`finish` of the quarter turns in the size of x, and of the rest."""
+    size = abs(x)
+    return rarely(size > 2**18, finish(*_reduced_from_far(size)), finish(*_reduced(size)))
+
+
+def _sine(quarters: Value, rest: Value) -> Value:
+    square = rest * rest
+    sine, cosine = fma(polynomial(square, *_SIN) * square, rest, rest), polynomial(square, *_COS, 1)
+    return _flipped(where(quarters << 31 < 0, cosine, sine), quarters << 30)
+
+
+def _flipped(x: Value, sign: Value) -> Value:
+    """x, negated where the integer `sign` is negative."""
+    return from_bits(bits(x) ^ (sign & 0x80000000))
+
+
+@formula
+def sin(x: Value) -> Value:
+    return _flipped(_periodic(x, _sine), bits(x))
+
+
+@formula
+def cos(x: Value) -> Value:
+    return _periodic(x, lambda quarters, rest: _sine(quarters + 1, rest))
