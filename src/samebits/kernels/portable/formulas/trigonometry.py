@@ -17,11 +17,13 @@ from samebits.kernels.portable.expressions import (
     where,
 )
 from samebits.kernels.portable.formulas.arithmetic import polynomial
-from samebits.kernels.portable.formulas.exponentials import ROUNDER
+from samebits.kernels.portable.formulas.exponentials import ROUNDER, odd_polynomial
+from samebits.kernels.portable.formulas.rounding import nearest_double
 
-_HALF_PI_IN_PARTS = (1.5707964, -4.371139e-08, -1.7151245e-15)
+HALF_PI_IN_PARTS = (1.5707964, -4.371139e-08, -1.7151245e-15)
 # 2 / pi * 2**203. A float times 29 of these bits is exact in a double.
 _TWO_OVER_PI = 0x517CC1B727220A94FE13ABE8FA9A6EE06DB14ACC9E21C820FF2
+_TAN = (0.0045800116, -0.0003185465, 0.011153055, 0.021161972, 0.05408268, 0.13332468, 0.33333355)
 _SIN = (-0.0001950554, 0.008332095, -0.16666654)
 _COS = (2.441208e-05, -0.001388713, 0.04166664, -0.5)
 
@@ -29,7 +31,7 @@ _COS = (2.441208e-05, -0.001388713, 0.04166664, -0.5)
 def _reduced(size: Value) -> tuple[Value, Value]:
     """The low bits of n, and r, in size = n * pi / 2 + r. For sizes up to 2**18."""
     rounded = fma(size, 2 / math.pi, ROUNDER)
-    for part in _HALF_PI_IN_PARTS:
+    for part in HALF_PI_IN_PARTS:
         size = fma(rounded - ROUNDER, -part, size)
     return bits(rounded), size
 
@@ -42,7 +44,7 @@ def _reduced_from_far(size: Value) -> tuple[Value, Value]:
         # From this size on, a piece adds whole turns alone.
         term = to_double(where(size < 2 ** (place + 25), size, 0) if place + 25 < 128 else size) * piece
         rest = rest + (term - (term + 2**54 - 2**54))
-        whole = rest + (3 << 51) - (3 << 51)
+        whole = nearest_double(rest)
         quarters, rest = quarters + whole, rest - whole
     return bits(to_float(quarters) + ROUNDER), to_float(rest * (math.pi / 2))
 
@@ -54,9 +56,13 @@ def _periodic(x: Value, finish: Callable[[Value, Value], Value]) -> Value:
 
 
 def _sine(quarters: Value, rest: Value) -> Value:
-    square = rest * rest
-    sine, cosine = fma(polynomial(square, *_SIN) * square, rest, rest), polynomial(square, *_COS, 1)
-    return _flipped(where(quarters << 31 < 0, cosine, sine), quarters << 30)
+    size = where(quarters << 31 < 0, polynomial(rest * rest, *_COS, 1), odd_polynomial(rest, *_SIN))
+    return _flipped(size, quarters << 30)
+
+
+def _tangent(quarters: Value, rest: Value) -> Value:
+    near = odd_polynomial(rest, *_TAN)
+    return where(quarters << 31 < 0, -1 / near, near)
 
 
 def _flipped(x: Value, sign: Value) -> Value:
@@ -72,3 +78,8 @@ def sin(x: Value) -> Value:
 @formula
 def cos(x: Value) -> Value:
     return _periodic(x, lambda quarters, rest: _sine(quarters + 1, rest))
+
+
+@formula
+def tan(x: Value) -> Value:
+    return _flipped(_periodic(x, _tangent), bits(x))
