@@ -15,29 +15,53 @@ if __name__ == "__main__":
 from samebits.kernels.portable.expressions import Formula, Kind, Value
 from samebits.kernels.portable.formulas import FORMULAS
 
-_TYPES = {Kind.FLOAT: "Floats", Kind.DOUBLE: "Wide", Kind.INT: "Ints", Kind.MASK: "Ints"}
+_TYPES = {Kind.FLOAT: "Floats", Kind.DOUBLE: "Wide", Kind.INT: "Ints", Kind.MASK: "Mask"}
 _PATTERNS = {
     "fma": "fused({0}, {1}, {2})",
     "sqrt": "square_root({0})",
     "at_least": "at_least({0}, {1})",
     "at_most": "at_most({0}, {1})",
-    "where": "{0} ? {1} : {2}",
+    "where": "choose({0}, {1}, {2})",
     "negate": "-{0}",
     "invert": "~{0}",
     "bits": "{type}({0})",
     "convert": "__builtin_convertvector({0}, {type})",
 }
-# x86's maximum and minimum are exactly these choices, but compilers do not see that.
-_BOUNDS = """
+# AVX-512's names for a comparison of floats and of integers.
+_COMPARISONS = {
+    "<": "_CMP_LT_OQ, _MM_CMPINT_LT",
+    "<=": "_CMP_LE_OQ, _MM_CMPINT_LE",
+    ">": "_CMP_GT_OQ, _MM_CMPINT_NLE",
+    ">=": "_CMP_GE_OQ, _MM_CMPINT_NLT",
+    "==": "_CMP_EQ_OQ, _MM_CMPINT_EQ",
+    "!=": "_CMP_NEQ_UQ, _MM_CMPINT_NE",
+}
+# Compilers neither keep a mask in a mask register for a branch, nor see that a bound is x86's maximum or minimum.
+_PRELUDE = """
 #if defined(__AVX512F__)
+using Mask = __mmask16;
+template <int how, int> DENSE_INLINE Mask compared(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, how); }
+template <int, int how> DENSE_INLINE Mask compared(Ints a, Ints b) {
+    return _mm512_cmp_epi32_mask(__m512i(a), __m512i(b), how);
+}
+#define COMPARE(a, symbol, b, ...) compared<__VA_ARGS__>(a, b)
+template <class V> DENSE_INLINE V choose(Mask mask, V a, V b) {
+    return V(_mm512_mask_blend_ps(mask, __m512(b), __m512(a)));
+}
+DENSE_INLINE bool any(Mask mask) { return mask; }
 DENSE_INLINE Floats at_least(Floats x, Floats low) { return _mm512_maskz_max_ps(-1, low, x); }
 DENSE_INLINE Floats at_most(Floats x, Floats high) { return _mm512_maskz_min_ps(-1, high, x); }
-#elif defined(__AVX2__)
+#else
+using Mask = Ints;
+#define COMPARE(a, symbol, b, ...) a symbol b
+template <class V> DENSE_INLINE V choose(Mask mask, V a, V b) { return mask ? a : b; }
+#if defined(__AVX2__)
 DENSE_INLINE Floats at_least(Floats x, Floats low) { return _mm256_max_ps(low, x); }
 DENSE_INLINE Floats at_most(Floats x, Floats high) { return _mm256_min_ps(high, x); }
 #else
 DENSE_INLINE Floats at_least(Floats x, Floats low) { return x < low ? low : x; }
 DENSE_INLINE Floats at_most(Floats x, Floats high) { return x > high ? high : x; }
+#endif
 #endif"""
 
 
@@ -69,7 +93,7 @@ class _Loop:
         self._names = self._names.new_child()
         rare = self.name_of(chosen)
         self._names = self._names.parents
-        self.lines += [f"{name} = {condition} ? {rare} : {name};", "}"]
+        self.lines += [f"{name} = choose({condition}, {rare}, {name});", "}"]
         return name
 
 
@@ -82,6 +106,8 @@ def _expression(value: Value, operands: list[str]) -> str:
         return f"{_literal(value)} - {kind}{{}}"
     if value.step in _PATTERNS:
         return _PATTERNS[value.step].format(*operands, type=kind)
+    if value.step in _COMPARISONS:
+        return f"COMPARE({operands[0]}, {value.step}, {operands[1]}, {_COMPARISONS[value.step]})"
     if value.kind is Kind.INT and value.step in ("+", "-", "*", "<<"):
         return f"Ints(Unsigneds({operands[0]}) {value.step} Unsigneds({operands[1]}))"
     return f" {value.step} ".join(operands)
@@ -119,7 +145,7 @@ def source() -> str:
         text, steps = _function(name, formula)
         functions.append(text)
         entries.append(f'{{"{name}", {formula.inputs}, {len(formula.outputs)}, {steps}, loop_{name}}},')
-    return "\n".join([_BOUNDS, *functions, "const Formula FORMULA_TABLE[] = {", *entries, "{}};", ""])
+    return "\n".join([_PRELUDE, *functions, "const Formula FORMULA_TABLE[] = {", *entries, "{}};", ""])
 
 
 if __name__ == "__main__":
