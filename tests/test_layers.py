@@ -139,7 +139,9 @@ def test_only_internals_names_a_frameworks_private_api():
 def test_every_module_that_a_string_names_exists():
     def find(file, text):
         paths = {name: SOURCE.joinpath(*name.split(".")[1:]) for name in our_modules_in_strings(nodes_of(text))}
-        missing = {name for name, path in paths.items() if not (path.is_dir() or path.with_suffix(".py").exists())}
+        # The native module has a stub in the source.
+        endings = "", ".py", ".pyi"
+        missing = {name for name, path in paths.items() if not any(path.with_suffix(end).exists() for end in endings)}
         return missing - set(_former_modules.MOVED if file == "_former_modules.py" else ())
 
     assert faults(find, FILES) == {}

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+import textwrap
 
 import pytest
 from command_line import SAMEBITS
@@ -11,6 +12,7 @@ from samebits.audit.callers.devices import CPU
 from samebits.audit.catalogue import CATALOGUE
 from samebits.audit.result import EXIT_CODES, Audit
 from samebits.base.threads import variables_for
+from samebits.launch import other_cpu
 
 
 def audit(project, *words):
@@ -139,3 +141,38 @@ def test_bad_usage(project, words, message):
     finished = project.samebits("audit", *words)
     assert finished.code == 2
     assert message in finished.err
+
+
+def test_portable_mode_is_for_pytorch_alone(project):
+    finished = project.samebits("audit", "--portable", "--framework", "numpy")
+    assert (finished.code, "portable mode covers only PyTorch" in finished.err) == (2, True)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not other_cpu.can_be_imitated(), reason="the libraries' switches need AVX2")
+def test_a_portable_audit_fails_what_follows_the_machine_and_not_what_is_refused(project):
+    project.environment |= variables_for(2)
+    plant(
+        project,
+        textwrap.dedent("""
+        import samebits, torch
+        def refuse(x):
+            raise samebits.NondeterministicError("not covered")
+        def off_by(name, value, right):
+            return lambda x: right(x) * (1 + 1e-6 * (os.getenv(name) == value))
+        torch.exp = off_by("OMP_NUM_THREADS", "1", torch.exp)
+        torch.sin = off_by("ATEN_CPU_CAPABILITY", "default", torch.sin)
+        torch.tanh = off_by("SAMEBITS_INSTRUCTION_SET", "baseline", torch.tanh)
+        torch.log = refuse
+        """),
+    )
+    finished, rows = audit(project, "--portable", "--op", "exp,sin,tanh,log,take", "--html", "a.html")
+    assert {op: (row["status"], row["note"]) for (op, part), row in rows.items() if part == "forward"} == {
+        "take": ("ok", ""),
+        "exp": ("unportable", "other bits with 1 thread"),
+        "sin": ("unportable", "other bits with PyTorch's plainest kernels"),
+        "tanh": ("unportable", "other bits with samebits' baseline kernels"),
+        "log": ("refused", "on many values: NondeterministicError: not covered"),
+    }
+    assert (rows["take", "forward"]["same_across_cpus"], finished.code) == (True, 1)
+    assert "<th>CPUs</th>" in (project.folder / "a.html").read_text()

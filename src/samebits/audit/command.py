@@ -1,4 +1,4 @@
-"""An audit from start to end: each framework in turn, and then again on another thread count."""
+"""An audit from start to end: each framework in turn, and then again on other threads and CPU kernels."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -9,6 +9,8 @@ from samebits.audit.messages import Ready
 from samebits.audit.op import Op
 from samebits.audit.result import Audit, Finding, Install, Part, Status
 from samebits.base.threads import variables_for
+from samebits.kernels import instruction_sets
+from samebits.launch import other_cpu
 
 
 def run(
@@ -29,13 +31,26 @@ def run(
             passed_over.append(f"{framework} has none of these ops")
             continue
         try:
-            _FrameworkAudit(audit, Job(framework, device, audit.fix), progress).run(present)
+            _FrameworkAudit(audit, Job(framework, device, audit.fix, audit.portable), progress).run(present)
         except NoSuchDevice:
             passed_over.append(f"{framework} has no device {audit.device}")
         except WorkerEnded as ending:
             audit.gaps.append(f"{framework} could not be loaded: its process {ending}")
+    if audit.portable and audit.findings and all(finding.status is Status.REFUSED for finding in audit.findings):
+        audit.warnings.append("Portable mode refuses all of these, so nothing was measured.")
     if not audit.findings and not audit.gaps:
         audit.gaps.append("nothing could be audited")
+
+
+def _other_kernels() -> dict[str, dict[str, str]]:
+    """The variables that pick each other kind of CPU kernels, by the words that a report has for it."""
+    available = instruction_sets.available()
+    in_use = instruction_sets.chosen_from(available)
+    found = {f"samebits' {name} kernels": {instruction_sets.VARIABLE: name} for name in available if name != in_use}
+    if other_cpu.can_be_imitated():
+        # Ours stay as they are here, so that a difference tells whose kernels made it.
+        found["PyTorch's plainest kernels"] = other_cpu.variables() | {instruction_sets.VARIABLE: in_use}
+    return found
 
 
 class _FrameworkAudit:
@@ -52,6 +67,8 @@ class _FrameworkAudit:
     def run(self, ops: Sequence[Op]) -> None:
         install = self._examine_in_full(ops)
         self._compare_thread_counts(ops, install.other_threads)
+        if self._job.portable:
+            self._compare_cpus(ops, install)
 
     def _examine_in_full(self, ops: Sequence[Op]) -> Install:
         """Make every check that one process can, and keep the findings that repeat for a comparison."""
@@ -74,6 +91,8 @@ class _FrameworkAudit:
         how = " with 1 thread" if threads == 1 else f" with {threads} threads"
         for finding, same in self._compare(ops, how, variables_for(threads)):
             finding.same_across_threads = same
+            if self._job.portable and not same:
+                finding.status, finding.note = Status.UNPORTABLE, f"other bits{how}"
         # What differed there may differ in any new process.
         self._to_compare = {key: found for key, found in self._to_compare.items() if found.same_across_threads is False}
         for finding, same in self._compare(ops, " in a new process", {}):
@@ -82,6 +101,19 @@ class _FrameworkAudit:
                 finding.status, finding.note = Status.VARIES, "a new process gave other bits"
                 finding.distinct_results = 2
                 finding.same_across_threads = None
+
+    def _compare_cpus(self, ops: Sequence[Op], install: Install) -> None:
+        """Find which results change with the instruction set of our kernels, or with that of the framework's own."""
+        if not other_cpu.can_be_imitated():
+            self._audit.warnings.append(other_cpu.NOTHING_TO_VARY)
+        for name, variables in _other_kernels().items():
+            install.other_kernels.append(name)
+            passing = (found for found in self._audit.findings if found.digest and found.status is Status.OK)
+            self._to_compare = {(found.op, found.part): found for found in passing}
+            for finding, same in self._compare(ops, f" with {name}", variables):
+                finding.same_across_cpus = same
+                if not same:
+                    finding.status, finding.note = Status.UNPORTABLE, f"other bits with {name}"
 
     def _compare(self, ops: Sequence[Op], how: str, variables: Mapping[str, str]) -> Iterator[tuple[Finding, bool]]:
         """Yield each finding that is to be compared, and whether a new process gives its bytes.

@@ -29,11 +29,12 @@ class WorkerEnded(Exception):
 
 @dataclass(frozen=True)
 class Job:
-    """Which framework and device to audit, and whether with determinism on."""
+    """Which framework and device to audit, and whether with determinism on, or portable mode too."""
 
     framework: str
     device: Device
     fix: bool
+    portable: bool = False
 
 
 class _Worker(ExitStack):
@@ -92,7 +93,12 @@ def examine_in_workers(
         with _Worker() as worker:
             names = [op.name for op in ops[done:]]
             request = Request(
-                framework=job.framework, device=job.device, fix=job.fix, digests_only=digests_only, ops=names
+                framework=job.framework,
+                device=job.device,
+                fix=job.fix,
+                portable=job.portable,
+                digests_only=digests_only,
+                ops=names,
             )
             worker.start(request, variables)
             if (ready := worker.receive()) is None:

@@ -10,6 +10,7 @@ class Request(TypedDict):
     device: tuple[str, int]
     # Whether to turn determinism on.
     fix: bool
+    portable: bool
     # Whether to run each op just for its digests, in place of every check.
     digests_only: bool
     ops: list[str]

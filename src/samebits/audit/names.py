@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from samebits.audit.callers.devices import Device, parse_device
 from samebits.audit.callers.lookup import FRAMEWORKS
-from samebits.audit.catalogue import CATALOGUE
+from samebits.audit.catalogue import CATALOGUE, PORTABLE_CATALOGUE
 from samebits.audit.op import Op
 from samebits.base.errors import UsageError
 
@@ -34,25 +34,29 @@ def _is_installed(name: str) -> bool:
     return spec is not None and spec.origin is not None
 
 
-def frameworks_named(values: Sequence[str]) -> list[str]:
-    """Return the frameworks that are named, or all that are installed if none is."""
+def frameworks_named(values: Sequence[str], portable: bool = False) -> list[str]:
+    """Return the frameworks that are named. If none is, they are all that are installed, or that `portable` covers."""
+    if portable and not values:
+        values = ["torch"]
     names = list(dict.fromkeys(_ALIASES.get(name.lower(), name.lower()) for name in _split(values)))
     for name in names:
         if name not in FRAMEWORKS:
             raise _unknown("framework", name, FRAMEWORKS)
+        if portable and name != "torch":
+            raise UsageError(f"portable mode covers only PyTorch, so --portable cannot audit {name}")
         if not _is_installed(name):
             raise UsageError(f"{name} is not installed")
     return names or [name for name in FRAMEWORKS if _is_installed(name)]
 
 
-def ops_named(values: Sequence[str]) -> list[Op]:
+def ops_named(values: Sequence[str], portable: bool = False) -> list[Op]:
     """Return the ops that are named, with their variants, or all if none is."""
-    names = _split(values)
-    known = dict.fromkeys(name for op in CATALOGUE.values() for name in (op.family, op.name))
+    names, catalogue = _split(values), PORTABLE_CATALOGUE if portable else CATALOGUE
+    known = dict.fromkeys(name for op in catalogue.values() for name in (op.family, op.name))
     for name in names:
         if name not in known:
             raise _unknown("op", name, known)
-    return [op for op in CATALOGUE.values() if not names or op.name in names or op.family in names]
+    return [op for op in catalogue.values() if not names or op.name in names or op.family in names]
 
 
 def device_named(name: str) -> Device:

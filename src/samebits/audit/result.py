@@ -23,6 +23,7 @@ class Status(_Word):
 
     OK = "ok"
     VARIES = "varies"
+    UNPORTABLE = "unportable"
     WRONG = "wrong"
     CRASHED = "crashed"
     ERROR = "error"
@@ -38,7 +39,7 @@ class Verdict(_Word):
     INCOMPLETE = "incomplete"
 
 
-FAILURES = Status.VARIES, Status.WRONG, Status.CRASHED, Status.ERROR
+FAILURES = Status.VARIES, Status.UNPORTABLE, Status.WRONG, Status.CRASHED, Status.ERROR
 EXIT_CODES = {Verdict.PASSED: 0, Verdict.FAILED: 1, Verdict.INCOMPLETE: 2}
 
 
@@ -55,6 +56,7 @@ class Finding:
     runs: int = 0
     distinct_results: int = 0
     same_across_threads: bool | None = None
+    same_across_cpus: bool | None = None
     same_across_row_order: bool | None = None
     refused_when_deterministic: bool | None = None
     # The distance from the reference, or for a gradient from finite differences.
@@ -79,11 +81,12 @@ class Finding:
 
 @dataclass
 class Install:
-    """A framework's version, its thread count, and the count that it was compared with."""
+    """A framework's version, its thread count, and the count and the CPU kernels that it was compared with."""
 
     version: str
     threads: int
     other_threads: int
+    other_kernels: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -92,6 +95,7 @@ class Audit:
 
     device: str
     fix: bool
+    portable: bool = False
     installs: dict[str, Install] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

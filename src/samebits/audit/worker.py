@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from samebits.audit.callers.devices import Device, NoSuchDevice
 from samebits.audit.callers.lookup import caller_for
-from samebits.audit.catalogue import CATALOGUE
+from samebits.audit.catalogue import PORTABLE_CATALOGUE
 from samebits.audit.examine import Examination
 from samebits.audit.messages import Ready, Request
 from samebits.determinism.switch import enable_determinism
@@ -24,7 +24,7 @@ def main() -> None:
 
     warnings.simplefilter("ignore")
     if request["fix"]:
-        enable_determinism()
+        enable_determinism(portable=request["portable"])
     try:
         caller = caller_for(request["framework"], Device(*request["device"]))
     except NoSuchDevice:
@@ -34,6 +34,6 @@ def main() -> None:
     unavailable = list(enable_determinism().unavailable) if request["fix"] else []
     send(Ready(version=str(caller.module.__version__), threads=caller.threads(), unavailable=unavailable))
     for name in request["ops"]:
-        examination = Examination(CATALOGUE[name], caller)
+        examination = Examination(PORTABLE_CATALOGUE[name], caller)
         findings = examination.digests_only() if request["digests_only"] else examination.in_full(request["fix"])
         send([asdict(finding) for finding in findings])

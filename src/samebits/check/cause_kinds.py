@@ -62,8 +62,12 @@ class CauseKind(Enum):
     )
     INSTRUCTION_SET = (
         "instruction-set",
-        "Use one kind of CPU, or name the same kernels on each, as ATEN_CPU_CAPABILITY, ONEDNN_MAX_CPU_ISA, MKL_CBWR "
-        "and OPENBLAS_CORETYPE do.",
+        "Use one kind of CPU, or name the same kernels on each, as ATEN_CPU_CAPABILITY, ONEDNN_MAX_CPU_ISA, MKL_CBWR, "
+        "OPENBLAS_CORETYPE and NPY_DISABLE_CPU_FEATURES do. Or compute the value once, into a file.",
+    )
+    PORTABLE_MODE = (
+        "portable-mode",
+        "Record both runs with --portable, or neither.",
     )
     NATIVE_ORDER = (
         "native-order",

@@ -19,6 +19,7 @@ from samebits.check.result import Factor, Result, Verdict
 from samebits.check.setups import setup_of
 from samebits.check.verdict import judge, judge_saved
 from samebits.check.weights import weight_distances
+from samebits.launch import other_cpu
 from samebits.launch.plans import Options, new_hash_seed, new_plan, poison_of_run
 from samebits.launch.runs import Launcher, Run
 from samebits.trace.reader import Trace
@@ -30,7 +31,18 @@ _FILE_CLOCK_TICK = 10_000_000
 def check(
     launcher: Launcher, options: Options, runs: int, vary: Sequence[Factor], full: bool, ignore: Sequence[str] = ()
 ) -> Result:
-    """Run the target `runs` times, and once more for each factor, until a run differs from the first.
+    """Run the target `runs` times, and once more for each factor that can be varied, until a run differs."""
+    possible = [factor for factor in vary if factor is not Factor.CPU or other_cpu.can_be_imitated()]
+    result = _compare_runs(launcher, options, runs, possible, full, ignore)
+    if len(possible) < len(vary):
+        result.warnings.append(other_cpu.NOTHING_TO_VARY)
+    return result
+
+
+def _compare_runs(
+    launcher: Launcher, options: Options, runs: int, vary: Sequence[Factor], full: bool, ignore: Sequence[str]
+) -> Result:
+    """Compare each run with the first.
 
     Plain reruns come first, so that a difference in a varied run is known to come from what was varied.
     """
@@ -53,6 +65,7 @@ def check(
             delays_workers=number % 2 == 0,
             sketches=full,
             reorder_listings=factor is Factor.FILE_ORDER,
+            imitates_other_cpu=factor is Factor.CPU,
             later_clocks=later_clock.first_times(first.trace) if number == 2 else {},
             earlier_runs=(began - _FILE_CLOCK_TICK, time.time_ns()),
         )

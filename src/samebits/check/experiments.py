@@ -123,7 +123,7 @@ class Experiments(Evidence):
     def _run(
         self, flipped: Group, pin: Pin | None, variant: int = 0, is_delayed: bool = False, like: Run | None = None
     ) -> Run:
-        """Make one rerun. One that follows every line is given the run whose thread count it is to be `like`."""
+        """Make one rerun. One that follows every line is given the run whose threads and CPU it is to be `like`."""
         first, started = self.first_run, time.monotonic()
         self._count += 1
         pins = {Pin.ADDRESS.value: 0}
@@ -139,6 +139,7 @@ class Experiments(Evidence):
             probes={} if like else self.probes,
             follows_lines=like is not None,
             notes_sets=False,
+            imitates_other_cpu=(like or first).plan.imitates_other_cpu,
             delays_workers=is_delayed and self.second_run.plan.delays_workers,
         )
 
@@ -174,7 +175,7 @@ class Experiments(Evidence):
     def first_line(self) -> FirstLine | None:
         """The first of the user's lines whose result differs, between two reruns that follow every line.
 
-        They differ only in the source that was found to be decisive, if one was, or in their thread counts.
+        They differ only in the source that was found to be decisive, if one was, or in their threads or CPU kernels.
         """
         if self._decisive not in self._first_lines:
             self._first_lines[self._decisive] = None

@@ -26,6 +26,7 @@ class Factor(Enum):
 
     THREADS = "threads"
     FILE_ORDER = "file-order"
+    CPU = "cpu"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from samebits.check import doubts, machines
+from samebits.check import doubts, machines, setups
 from samebits.check.alignment import Alignment
 from samebits.outputs.output import VALUE_PREFIX
 from samebits.trace.format import STEP_OP, OpFlag, ReadingKind
@@ -54,9 +54,18 @@ def unseen(trace: Trace, alignment: Alignment, has_outputs: bool) -> list[str]:
 
 
 def warnings(first: Trace, second: Trace) -> list[str]:
-    """The files that the second run found left by the first, and the child processes that failed."""
+    """The files that the first run left for the second, the children that failed, and the ops that were let through."""
     leftovers = sorted(set(_leftover_files(second)))
-    return leftovers[:_MOST_WARNINGS_OF_A_KIND] + _failed_children(first)[:_MOST_WARNINGS_OF_A_KIND]
+    kinds = leftovers, _failed_children(first), _let_through(first, second)
+    return [text for kind in kinds for text in kind[:_MOST_WARNINGS_OF_A_KIND]]
+
+
+def _let_through(first: Trace, second: Trace) -> list[str]:
+    found: set[str] = set()
+    for trace in (first, second):
+        folder = os.path.join(trace.about.get("folder", ""), "")
+        found.update(text.replace(f" at {folder}", " at ", 1) for text in setups.let_through(trace))
+    return [f"portable mode let {text} through, so another CPU may give other bits" for text in sorted(found)]
 
 
 def _leftover_files(trace: Trace) -> Iterator[str]:

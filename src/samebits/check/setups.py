@@ -2,12 +2,15 @@
 
 from samebits.trace.reader import Trace
 
-# The settings that pick the CPU kernels of the frameworks, and those that pick only NumPy's.
+# The settings that pick the CPU kernels of the frameworks, and those that pick only NumPy's and numba's.
 _OF_KERNELS = (
     *("torch CPU kernels", "ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "MKL_CBWR"),
     *("MKL_ENABLE_INSTRUCTIONS", "TF_ENABLE_ONEDNN_OPTS", "CPU"),
 )
-_OF_NUMPY = ("NumPy CPU kernels", "NPY_DISABLE_CPU_FEATURES", "NPY_ENABLE_CPU_FEATURES", "OPENBLAS_CORETYPE")
+_OF_NUMPY = (
+    *("NumPy CPU kernels", "NPY_DISABLE_CPU_FEATURES", "NPY_ENABLE_CPU_FEATURES", "OPENBLAS_CORETYPE"),
+    "NUMBA_CPU_NAME",
+)
 # What a library says that it chose, with the variables that bear on that choice.
 _CHOICES = {
     "torch CPU kernels": ("ATEN_CPU_CAPABILITY",),
@@ -56,6 +59,11 @@ def thread_differences(first: Trace, second: Trace) -> dict[str, tuple[object, o
 def library_differences(first: Trace, second: Trace) -> dict[str, tuple[object, object]]:
     """The differences in the versions of Python and of the libraries that compute."""
     return {name: both for name, both in differences(first, second).items() if name in _VERSIONS and all(both)}
+
+
+def let_through(trace: Trace) -> list[str]:
+    """The ops that portable mode was told to let through, each with its line."""
+    return sorted({text for process in trace.processes().values() for text in process.facts.get("let_through", ())})
 
 
 def is_other_program(first: Trace, second: Trace) -> bool:

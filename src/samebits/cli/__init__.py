@@ -12,6 +12,7 @@ from samebits.base import shadows
 from samebits.base.errors import UsageError
 from samebits.cli import audit, check, diff, record, run
 from samebits.cli.options import split_off_target
+from samebits.kernels import instruction_sets
 from samebits.report.text import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -33,6 +34,10 @@ def _about(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Make deep-learning runs give the same bits every time, and prove that they do."""
+    try:
+        instruction_sets.cap()
+    except ValueError as error:
+        raise UsageError(str(error)) from None
 
 
 def _interrupt(number: int, frame: object) -> None:

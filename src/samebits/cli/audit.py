@@ -18,6 +18,9 @@ def audit(
     device: Annotated[str, typer.Option(metavar="NAME", help="Such as cpu, cuda or cuda:1.")] = "cpu",
     op: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this op. May be given again.")] = None,
     fix: Annotated[bool, typer.Option("--fix", help="Audit the ops as they are under `samebits run`.")] = False,
+    portable: Annotated[
+        bool, typer.Option("--portable", help="Audit PyTorch's ops in portable mode, on other CPU kernels too.")
+    ] = False,
     json: Json = None,
     html: Html = None,
 ) -> None:
@@ -27,14 +30,14 @@ def audit(
     from samebits.audit.result import EXIT_CODES, Audit
     from samebits.report import audit_views
 
-    frameworks = names.frameworks_named(framework or ())
-    ops = names.ops_named(op or ())
+    frameworks = names.frameworks_named(framework or (), portable)
+    ops = names.ops_named(op or (), portable)
     place = names.device_named(device)
     check_reports(json, html)
-    found = Audit(device, fix)
+    found = Audit(device, fix or portable, portable)
     try:
         with progress_line(every=10) as progress:
-            command.run(found, frameworks, bool(framework), place, ops, progress)
+            command.run(found, frameworks, bool(framework) or portable, place, ops, progress)
     except KeyboardInterrupt:
         found.gaps.append("the audit was interrupted")
     show(audit_views.as_text(found, wants_colour()))

@@ -8,7 +8,7 @@ from samebits.base.errors import UsageError
 from samebits.check import commands
 from samebits.check.result import Factor, Result, Verdict
 from samebits.cli.files import check_reports
-from samebits.cli.options import Fix, Html, Ignore, Json, Seed, Steps, Threads, seed_to_fix_with
+from samebits.cli.options import Fix, Html, Ignore, Json, PortableFix, Seed, Steps, Threads, seed_to_fix_with
 from samebits.cli.output import deliver
 from samebits.cli.progress import progress_line
 from samebits.launch.plans import Options
@@ -19,12 +19,13 @@ from samebits.launch.target import Target
 def check(
     context: typer.Context,
     fix: Fix = False,
+    portable: PortableFix = False,
     seed: Seed = None,
     threads: Threads = None,
     steps: Steps = None,
     runs: Annotated[int, typer.Option(min=2, max=1000, metavar="N", help="How many plain runs to compare.")] = 2,
     vary: Annotated[
-        str, typer.Option(metavar="threads,file-order", help="Also change these, as another machine would.")
+        str, typer.Option(metavar="threads,file-order,cpu", help="Also change these, as another machine would.")
     ] = "",
     full: Annotated[
         bool, typer.Option("--full", help="Go on past the first difference, and compare the weights.")
@@ -34,7 +35,7 @@ def check(
     html: Html = None,
 ) -> None:
     """Compare the ops and outputs of two runs. Exits with 0 (identical), 1 (diverged) or 2 (inconclusive)."""
-    options = Options(seed_to_fix_with(fix, seed), threads, steps)
+    options = Options(seed_to_fix_with(fix or portable, seed), threads, steps, portable)
     factors = _factors_named(vary)
     target = Target.parse(context.obj)
     check_reports(json, html, inputs=target.argv)
@@ -53,5 +54,6 @@ def _factors_named(vary: str) -> list[Factor]:
     known = {factor.value: factor for factor in Factor}
     words = dict.fromkeys(word.strip() for word in vary.split(",") if word.strip())
     if unknown := [word for word in words if word not in known]:
-        raise UsageError(f"--vary takes {' and '.join(known)}, not {unknown[0]!r}")
+        *others, last = known
+        raise UsageError(f"--vary takes {', '.join(others)} and {last}, not {unknown[0]!r}")
     return [known[word] for word in words]

@@ -9,6 +9,8 @@ import typer
 from samebits.base.errors import UsageError
 
 Fix = Annotated[bool, typer.Option("--fix", help="Run as `samebits run` does.")]
+Portable = Annotated[bool, typer.Option("--portable", help="Give PyTorch's ops the same bits on any CPU.")]
+PortableFix = Annotated[bool, typer.Option("--portable", help="Run as `samebits run --portable` does.")]
 Seed = Annotated[int | None, typer.Option(min=0, max=2**64 - 1, metavar="N", help="The seed, 0 unless given.")]
 Threads = Annotated[int | None, typer.Option(min=1, max=4096, metavar="N", help="Use this many threads.")]
 Steps = Annotated[int | None, typer.Option(min=1, metavar="N", help="End each run after this many optimizer steps.")]
@@ -39,5 +41,5 @@ def split_off_target(words: Sequence[str]) -> tuple[list[str], list[str]]:
 def seed_to_fix_with(fix: bool, seed: int | None) -> int | None:
     """The seed that `--fix` and `--seed` ask for, or None if the target is to run as it is."""
     if seed is not None and not fix:
-        raise UsageError("--seed needs --fix: without it the target runs as it is")
+        raise UsageError("--seed needs --fix or --portable: without either, the target runs as it is")
     return (seed or 0) if fix else None

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from samebits.cli.files import check_writable
-from samebits.cli.options import Fix, Seed, Steps, Threads, seed_to_fix_with
+from samebits.cli.options import Fix, PortableFix, Seed, Steps, Threads, seed_to_fix_with
 from samebits.launch import foreground
 from samebits.launch.plans import Options
 from samebits.launch.target import Target
@@ -16,11 +16,13 @@ def record(
     context: typer.Context,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="Where to save the trace.")],
     fix: Fix = False,
+    portable: PortableFix = False,
     seed: Seed = None,
     threads: Threads = None,
     steps: Steps = None,
 ) -> None:
     """Run the target once and save its trace, for `samebits diff`. Its output and exit code are its own."""
-    options, target = Options(seed_to_fix_with(fix, seed), threads, steps), Target.parse(context.obj)
+    options = Options(seed_to_fix_with(fix or portable, seed), threads, steps, portable)
+    target = Target.parse(context.obj)
     check_writable(output, inputs=target.argv)
     raise typer.Exit(foreground.record(target, options, str(output)))

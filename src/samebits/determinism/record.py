@@ -19,6 +19,7 @@ _WITH_A_SEED = (
     "the same for Python child processes, each with its own seed",
 )
 _HASH_ORDER = "the order of sets of strings, which Python fixes as it starts: use `samebits run`, or set PYTHONHASHSEED"
+_ONLY_PYTORCH = "a refusal of TensorFlow's and JAX's ops, which portable mode does not cover"
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def with_portable_mode(record: Record, settings: Settings) -> Record:
         text += ", except for ops that it does not cover"
     elif settings.allow:
         text += f", except for these ops if it does not cover them: {', '.join(sorted(settings.allow))}"
-    return replace(record, applied=(*record.applied, text), let_through=let_through.ops)
+    return replace(record, applied=(*record.applied, text, _ONLY_PYTORCH), let_through=let_through.ops)
 
 
 def with_seed(record: Record, seed: int, is_seeded: Mapping[str, bool]) -> Record:

@@ -146,3 +146,5 @@ class Framework(NamedTuple):
     save_function: str | None = None
     # The paths, in its module, of the classes whose objects hash by their address.
     hashed_by_address: tuple[str, ...] = ()
+    # Gives the variables that make its compiler write code for an older x86 CPU, without importing it.
+    older_cpu: Callable[[], dict[str, str]] | None = None

@@ -14,7 +14,7 @@ from typing import NoReturn
 from samebits.base.errors import UsageError
 from samebits.launch import trace_file
 from samebits.launch.capture.capture import Capture
-from samebits.launch.plans import Options, new_hash_seed, new_plan, random_poison
+from samebits.launch.plans import Options, new_hash_seed, new_plan, random_poison, untraced_plan
 from samebits.launch.saved_trace import SavedTrace
 from samebits.launch.signals import Relay
 from samebits.launch.supervisor import Supervisor, cannot_start, supervising, wait
@@ -22,7 +22,6 @@ from samebits.launch.target import Target
 from samebits.launch.variables import environment_for
 from samebits.outputs import stored
 from samebits.processes import unreached
-from samebits.processes.plan import Plan
 from samebits.trace import format, soundness
 from samebits.trace.reader import Trace
 
@@ -31,14 +30,14 @@ _SECONDS_TO_SAVE = 300
 _ASKING_TO_STOP = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
-def become(target: Target, seed: int, threads: int | None) -> NoReturn:
+def become(target: Target, options: Options) -> NoReturn:
     """Replace this process with the target, made deterministic."""
     unreached.warn(unreached.in_command(target.argv))
     # Python ignores these, and a program that replaced it would inherit that.
     for name in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(name, signal.SIG_DFL)
     try:
-        os.execvpe(target.argv[0], target.argv, environment_for(Plan(seed=seed), threads))
+        os.execvpe(target.argv[0], target.argv, environment_for(untraced_plan(options), options.threads))
     except OSError as error:
         raise cannot_start(target, error) from None
 

@@ -1,7 +1,7 @@
-"""Makes the plan of a traced run, from the user's options and fresh entropy."""
+"""Makes the plan of a run, from the user's options and fresh entropy."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from samebits.processes.plan import Plan
 from samebits.trace.format import POISONS
@@ -15,11 +15,17 @@ class Options:
     seed: int | None = None
     threads: int | None = None
     steps: int | None = None
+    portable: bool = False
+
+
+def untraced_plan(options: Options) -> Plan:
+    """The plan of a run that is only made deterministic, if even that."""
+    return Plan(seed=options.seed, options={"portable": True} if options.portable else {})
 
 
 def new_plan(options: Options, poison: int) -> Plan:
     """A plan with entropy of its own, and no trace yet."""
-    return Plan(seed=options.seed, steps=options.steps, key=secrets.randbits(62), poison=poison)
+    return replace(untraced_plan(options), steps=options.steps, key=secrets.randbits(62), poison=poison)
 
 
 def new_hash_seed() -> int:

@@ -3,6 +3,7 @@
 import os
 
 from samebits.base.threads import variables_for
+from samebits.launch import other_cpu
 from samebits.processes import lineage, ranks
 from samebits.processes.plan import Plan
 from samebits.trace.pins import Pin
@@ -20,6 +21,8 @@ def environment_for(plan: Plan, threads: int | None, hash_seed: int | None = Non
     environment[ranks.VARIABLE] = ranks.accounted_for(os.environ if plan.seed is None else {})
     if threads is not None:
         environment.update(variables_for(threads))
+    if plan.imitates_other_cpu:
+        environment.update(other_cpu.variables())
     if hash_seed is not None and environment.get("PYTHONHASHSEED", "") in ("", "random"):
         environment["PYTHONHASHSEED"] = str(hash_seed)
     return environment

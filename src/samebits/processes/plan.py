@@ -28,6 +28,8 @@ class Plan:
     # Picks the order in which a racy kernel's threads write, so that two runs differ. 0 leaves that to the machine.
     schedule: int = 0
     reorder_listings: bool = False
+    # Whether libraries are told to take the kernels of an older CPU.
+    imitates_other_cpu: bool = False
     # Whether the first of several workers starts late, so that they finish in another order.
     delays_workers: bool = False
     # Whether to note the order of sets, from which the next run's hash seed is chosen.

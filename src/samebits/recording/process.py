@@ -20,7 +20,10 @@ from samebits.recording.threads import Threads
 from samebits.trace.format import Facts
 from samebits.trace.recorder import Recorder, current, digest_of
 
-_SET_FOR_A_RUN = re.compile("^(SAMEBITS_|PYTHONHASHSEED|MALLOC_|GLIBC_|MKL_DYNAMIC|PJRT_NPROC)|THREAD")
+_SET_FOR_A_RUN = re.compile(
+    "^(SAMEBITS_|PYTHONHASHSEED|MALLOC_|GLIBC_|MKL_DYNAMIC|MKL_CBWR|OPENBLAS_CORETYPE|XLA_FLAGS|PJRT_NPROC)"
+    "|THREAD|_CPU_"
+)
 
 
 def record(plan: Plan, path: str, patches: Patches) -> None:

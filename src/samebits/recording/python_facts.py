@@ -15,7 +15,7 @@ _MOST_FILES = 200
 
 def describe() -> Facts:
     versions = {"python": sys.version.split()[0], "numpy": getattr(sys.modules.get("numpy"), "__version__", None)}
-    versions["NumPy CPU kernels"] = _numpy_kernels()
+    versions["NumPy CPU kernels"] = numpy_kernels()
     files = _users_files(len(sys.modules), main_file())
     return Facts(
         environment={name: version for name, version in versions.items() if version},
@@ -34,7 +34,7 @@ def _hash_of(file: str) -> int:
         return 0
 
 
-def _numpy_kernels() -> str | None:
+def numpy_kernels() -> str | None:
     """The instruction sets for which NumPy has kernels and uses them, once it is loaded."""
     core = sys.modules.get("numpy._core._multiarray_umath") or sys.modules.get("numpy.core._multiarray_umath")
     if (features := getattr(core, "__cpu_features__", None)) is None:

@@ -12,26 +12,40 @@ from rich.table import Table
 from samebits.audit.result import Audit, Finding, Part, Status, Verdict
 from samebits.report.text import plain_text, printed
 
-COLUMNS = "op", "status", "repeats", "threads", "row order", "det. mode", "error", "call"
-LEGEND = {
+_COLUMNS = "op", "status", "repeats", "threads", "CPUs", "row order", "det. mode", "error", "call"
+_LEGEND = {
     "repeats": "whether the same input gave the same bytes, and in how many runs",
     "threads": "the bytes with another thread count; a change is no failure",
     "row order": "the bytes with the rows shuffled; a change is no failure",
     "det. mode": "whether deterministic mode runs the op or refuses it",
     "error": "relative to a float64 reference, or for a gradient to its finite differences",
 }
+_PORTABLE_LEGEND = {
+    "threads": "the bytes with another thread count",
+    "CPUs": "the bytes with the kernels of other instruction sets, both samebits' and PyTorch's",
+    "det. mode": "whether portable mode runs the op or refuses it",
+}
 _STYLES = {Verdict.PASSED: "bold green", Verdict.FAILED: "bold red", Verdict.INCOMPLETE: "bold yellow"}
 _FAILURE_WORDS = {
     Status.VARIES: "do not repeat",
+    Status.UNPORTABLE: "change with the threads or the CPU",
     Status.WRONG: "are wrong",
     Status.CRASHED: "crashed",
     Status.ERROR: "raised",
 }
 
 
-def cells(finding: Finding) -> list[str]:
-    """A finding's row, with a cell for each of the `COLUMNS`."""
+def columns(audit: Audit) -> list[str]:
+    return [name for name in _COLUMNS if audit.portable or name != "CPUs"]
 
+
+def cells(audit: Audit, finding: Finding) -> list[str]:
+    """A finding's row, with a cell for each of the audit's `columns`."""
+    row = dict(zip(_COLUMNS, _all_cells(finding), strict=True))
+    return [row[name] for name in columns(audit)]
+
+
+def _all_cells(finding: Finding) -> list[str]:
     def either(value: bool | None, yes: str, no: str) -> str:
         if value is None:
             return "-"
@@ -47,6 +61,7 @@ def cells(finding: Finding) -> list[str]:
             f"no: {finding.distinct_results} results in {finding.runs} runs",
         ),
         either(finding.same_across_threads, "same", "changes"),
+        either(finding.same_across_cpus, "same", "changes"),
         either(finding.same_across_row_order, "same", "changes"),
         either(finding.refused_when_deterministic, "refused", "runs"),
         _error_cell(finding.error),
@@ -64,6 +79,10 @@ def title(audit: Audit, framework: str) -> str:
     """The heading of one framework's table."""
     install, mode = audit.installs[framework], "under samebits" if audit.fix else "as installed"
     threads = f"threads: {install.threads}, compared with {install.other_threads}"
+    if audit.portable:
+        mode = "in portable mode"
+    if install.other_kernels:
+        threads += f"; also compared with {', '.join(install.other_kernels)}"
     return f"{framework} {install.version} on {audit.device}, {mode}; {threads}"
 
 
@@ -76,10 +95,11 @@ def summary(audit: Audit) -> list[str]:
     """The lines that sum up an audit. The first of them follows the verdict."""
     total, failed = len(audit.findings), [finding for finding in audit.findings if finding.fails]
     skipped = sum(finding.status in (Status.REFUSED, Status.UNSUPPORTED) for finding in audit.findings)
+    praise = "are portable and right" if audit.portable else "repeat and are right"
     head = (
         f"{len(failed)} of {total} results and gradients"
         if failed
-        else f"{total - skipped} results and gradients repeat and are right"
+        else f"{total - skipped} results and gradients {praise}"
     )
     if audit.verdict is Verdict.INCOMPLETE:
         gaps = "; ".join(audit.gaps)
@@ -100,9 +120,9 @@ def as_text(audit: Audit, colour: bool = False) -> str:
     for framework in audit.installs:
         findings = [finding for finding in audit.findings if finding.framework == framework]
         table = Table.grid(padding=(0, 2))
-        table.add_row(*(plain_text(name, "dim") for name in COLUMNS))
+        table.add_row(*(plain_text(name, "dim") for name in columns(audit)))
         for finding in findings:
-            table.add_row(*(plain_text(cell, "red" if finding.fails else "") for cell in cells(finding)))
+            table.add_row(*(plain_text(cell, "red" if finding.fails else "") for cell in cells(audit, finding)))
         parts += [plain_text(title(audit, framework), "bold"), "", table, ""]
         if notes := [plain_text(f"{_subject(finding)}: {finding.note}") for finding in findings if finding.note]:
             parts += [*notes, ""]
@@ -121,6 +141,7 @@ def as_json(audit: Audit) -> str:
         "verdict": audit.verdict.value,
         "device": audit.device,
         "fix": audit.fix,
+        "portable": audit.portable,
         "frameworks": {name: asdict(install) for name, install in audit.installs.items()},
         "findings": [row(finding) for finding in audit.findings],
         "gaps": audit.gaps,
@@ -133,6 +154,14 @@ def as_html(audit: Audit) -> str:
     # Jinja takes time to load.
     from samebits.report.templates import filled
 
+    meanings = _LEGEND | _PORTABLE_LEGEND if audit.portable else _LEGEND
+    legend = {name: meanings[name] for name in _COLUMNS if name in meanings}
     return filled(
-        "audit.html", audit=audit, columns=COLUMNS, legend=LEGEND, cells=cells, title=title, summary=summary(audit)
+        "audit.html",
+        audit=audit,
+        columns=columns(audit),
+        legend=legend,
+        cells=cells,
+        title=title,
+        summary=summary(audit),
     )

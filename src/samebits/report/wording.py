@@ -9,7 +9,11 @@ from samebits.outputs.output import VALUE_PREFIX
 from samebits.trace.format import OpFlag
 from samebits.trace.reader import Site
 
-_VARIED = {Factor.THREADS: "another thread count", Factor.FILE_ORDER: "another order of directory listings"}
+_VARIED = {
+    Factor.THREADS: "another thread count",
+    Factor.FILE_ORDER: "another order of directory listings",
+    Factor.CPU: "other CPU kernels",
+}
 
 
 def short_path(result: Result, file: str) -> str:

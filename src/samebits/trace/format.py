@@ -40,6 +40,8 @@ class OpFlag(IntFlag):
     SENT = 128
     # It is what came from other ranks, as it was when an op first read it.
     RECEIVED = 256
+    # Portable mode was on.
+    PORTABLE = 512
 
 
 class ReadingKind(str, Enum):
@@ -129,6 +131,12 @@ class Facts(TypedDict, total=False):
     ranks: int | None
     # The hashes of its arguments and of its environment, which tell it from others of its name.
     started_with: list[int]
+    # The ops that ran with a framework's own kernel in portable mode, each with the user's line.
+    let_through: list[str]
+
+
+# The key in a process's `environment` for the version of portable mode's arithmetic, if any op ran in that mode.
+PORTABLE_ARITHMETIC = "portable arithmetic"
 
 
 # The names of the rows of `ops` that stand for no op of a framework.

@@ -14,7 +14,9 @@ from typing import Any, NamedTuple, cast
 
 from xxhash import xxh3_64_intdigest
 
+from samebits.base import let_through, settings
 from samebits.base.user_line import Line, source_of
+from samebits.kernels import portable
 from samebits.trace import batches, format, later, marks
 from samebits.trace.format import STEP_OP, TASK_OP, Ending, Facts, OpFlag, ReadingKind, failure_marker
 from samebits.trace.later import Digest
@@ -25,6 +27,7 @@ _MOST_READINGS = 20_000
 _MOST_LABELS = 10_000
 # A stored hash has 63 bits, since SQLite's integers are signed.
 MASK = 2**63 - 1
+_PORTABLE = int(OpFlag.PORTABLE)
 
 # The rows that wait to be written, by table. Each is a plain tuple, for speed, in the order of its table's columns.
 _Batches = dict[str, list[tuple[Any, ...]]]
@@ -112,6 +115,11 @@ class Stream:
         if self.ignoring or recorder.ending:
             return
         ids, now = recorder.ids, time.monotonic_ns()
+        # SQLite takes twice as long over a subclass of `int`.
+        stored_flags = int(flags)
+        if (chosen := settings.current) and chosen.portable:
+            stored_flags |= _PORTABLE
+            recorder.was_portable = True
         rows = recorder.pending["ops"]
         rows.append(
             (
@@ -124,8 +132,7 @@ class Stream:
                 (ids.get(line) or recorder.site(line)) if line else None,
                 recorder.site(origin) if origin else None,
                 ids.get(shape) or recorder.label(shape),
-                # SQLite takes twice as long over a subclass of `int`.
-                int(flags),
+                stored_flags,
                 threads,
                 now,
             )
@@ -242,6 +249,8 @@ class Recorder:
         self.not_finite: dict[object, str] = {}
         # What the process did that the trace does not show.
         self.unseen: set[str] = set()
+        # Whether any of its ops ran in portable mode.
+        self.was_portable = False
         self.failed = False
         self._broken = self._flushing = self._has_written = False
 
@@ -330,6 +339,9 @@ class Recorder:
             failed=self.failed,
             untraced=sorted(self.untraced),
         )
+        if self.was_portable:
+            facts["environment"] = {format.PORTABLE_ARITHMETIC: portable.VERSION}
+            facts["let_through"] = list(let_through.ops)
         for describe in self.describers:
             more = describe()
             environment = facts.get("environment", {}) | more["environment"]

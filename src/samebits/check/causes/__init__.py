@@ -17,6 +17,7 @@ from samebits.check.causes import (
     kernels,
     libraries,
     memory,
+    portable,
     sets,
     suspects,
     system,
@@ -32,11 +33,17 @@ from samebits.trace.reader import Site
 _Known = TypeVar("_Known", bound=Evidence)
 Rule = Callable[[_Known], Cause | None]
 
-# What the op at the divergence shows by itself.
-_AT_THE_OP: tuple[Rule[Evidence], ...] = (
+# What the op at the divergence shows by itself, whatever the machine.
+_OF_THE_OP: tuple[Rule[Evidence], ...] = (
     unknown.received_from_another_rank,
+    portable.other_arithmetic,
     memory.uninitialized_input,
     generators.unseeded_op,
+    portable.covered_op,
+)
+
+# What it shows of its kernel and of its threads.
+_OF_ITS_KERNEL: tuple[Rule[Evidence], ...] = (
     kernels.overwrite_with_duplicates,
     instruction_sets.at_the_op,
     kernels.other_thread_count,
@@ -46,7 +53,8 @@ _AT_THE_OP: tuple[Rule[Evidence], ...] = (
 
 # Without reruns, a source is named only if it is the one thing known to vary.
 _IN_TRACES: tuple[Rule[Evidence], ...] = (
-    *_AT_THE_OP,
+    *_OF_THE_OP,
+    *_OF_ITS_KERNEL,
     workers.shared_generator,
     suspects.at_a_differing_seed,
     generators.differing_seed,
@@ -54,7 +62,9 @@ _IN_TRACES: tuple[Rule[Evidence], ...] = (
 )
 
 _BY_EXPERIMENT: tuple[Rule[Experiments], ...] = (
-    *_AT_THE_OP,
+    *_OF_THE_OP,
+    instruction_sets.varied_cpu,
+    *_OF_ITS_KERNEL,
     kernels.varied_thread_count,
     # What earlier runs wrote, which may keep any rerun from even finishing.
     files.leftover_file,
@@ -84,6 +94,7 @@ _BY_EXPERIMENT: tuple[Rule[Experiments], ...] = (
 
 # These are found by following every line, and their reports name the library.
 _WANTING_A_LINE = (CauseKind.NATIVE_ORDER, CauseKind.LIBRARY_CALL)
+_OF_THE_MACHINE = (CauseKind.THREAD_COUNT, CauseKind.INSTRUCTION_SET)
 
 
 def find_in_traces(evidence: Evidence) -> Cause:
@@ -102,7 +113,7 @@ def find_by_experiment(experiments: Experiments) -> Cause:
 def _first_found(rules: Iterable[Rule[_Known]], known: _Known) -> Cause:
     for rule in rules:
         if cause := rule(known):
-            return cause
+            return portable.with_advice(known, cause)
     return unknown.with_suspects(known)
 
 
@@ -122,7 +133,7 @@ def at_first_line(experiments: Experiments, cause: Cause) -> tuple[Divergence, C
         return (_moved(divergence, cause.origin) if divergence.op.site is None else divergence), cause
     # The line that starts a pool says less than the one in its tasks that races.
     is_in_task = cause.kind is CauseKind.THREAD_RACE and re.search(r"/(task |map#|parallel#)", line.writer)
-    if cause.origin is None or cause.kind is CauseKind.THREAD_COUNT or is_in_task:
+    if cause.origin is None or cause.kind in _OF_THE_MACHINE or is_in_task:
         cause = replace(cause, origin=line.site)
     if is_value:
         divergence = _moved(divergence, line.site)

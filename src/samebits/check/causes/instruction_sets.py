@@ -1,12 +1,13 @@
-"""The cause `instruction-set`: two saved runs had other CPUs, or libraries that chose other kernels on them."""
+"""The cause `instruction-set`: two runs had other CPUs, or libraries that chose other kernels on them."""
 
 import math
 import re
 
 from samebits.check import setups
 from samebits.check.cause_kinds import CauseKind
-from samebits.check.causes import kernels
+from samebits.check.causes import kernels, portable
 from samebits.check.evidence import Evidence
+from samebits.check.experiments import Experiments
 from samebits.check.result import Cause
 from samebits.trace.format import OpFlag, ReadingKind
 from samebits.trace.reader import Op
@@ -27,6 +28,17 @@ def at_the_op(evidence: Evidence) -> Cause | None:
     return Cause(CauseKind.INSTRUCTION_SET, a.site, f"The op had equal inputs, and the runs differ in {shown}.")
 
 
+def varied_cpu(experiments: Experiments) -> Cause | None:
+    """The run that differs is the one of `--vary cpu`."""
+    if not experiments.second_run.plan.imitates_other_cpu:
+        return None
+    sentence = "Reruns agree, and a run with the kernels of an older CPU does not."
+    if experiments.has_equal_inputs() and not experiments.divergence.op.flags & OpFlag.UNVERIFIED:
+        sentence = "With equal inputs, the kernels of an older CPU gave a different result."
+    # Where no op is at fault, the line is found by following every line.
+    return Cause(CauseKind.INSTRUCTION_SET, experiments.divergence.op.site, sentence)
+
+
 def blame_kernels(evidence: Evidence) -> Cause:
     """Blame the kernels for a value that no traced op made."""
     shown = setups.in_words(setups.kernel_differences(evidence.first, evidence.second))
@@ -37,6 +49,8 @@ def blame_kernels(evidence: Evidence) -> Cause:
 def _ops_at_fault(evidence: Evidence) -> tuple[Op, Op] | None:
     """Each run's op, if it had equal inputs and is not known to race."""
     if not (ops := evidence.same_op()) or not evidence.has_equal_inputs() or ops[0].name in kernels.KNOWN_RACES:
+        return None
+    if portable.is_covered(evidence):
         return None
     # A vector unit makes other normal numbers from the same seed.
     if ops[0].flags & OpFlag.RANDOM:

@@ -14,7 +14,7 @@ from samebits.trace.reader import Op, Reading
 # These are blamed even when an input was too large to hash.
 KNOWN_RACES = {"aten.index_put", "aten.index_put_", "aten._index_put_impl_", "aten.put", "aten.put_"}
 # The settings that do not change what an op makes of its inputs.
-_OUTSIDE_OPS = ("samebits", "--fix seed", "PYTHONHASHSEED", "python")
+_OUTSIDE_OPS = ("samebits", "--fix seed", "PYTHONHASHSEED", "python", "SAMEBITS_INSTRUCTION_SET")
 
 
 def overwrite_with_duplicates(evidence: Evidence) -> Cause | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from samebits.check import setups
-from samebits.check.causes import files, generators, instruction_sets, kernels, memory, sets, system, workers
+from samebits.check.causes import files, generators, instruction_sets, kernels, memory, portable, sets, system, workers
 from samebits.check.evidence import Evidence
 from samebits.check.experiments import HASH_SEED, Experiments, Group
 from samebits.check.result import Cause
@@ -58,7 +58,8 @@ def only_suspect(evidence: Evidence) -> Cause | None:
     is_unseeded = any(suspect.kind in (ReadingKind.RNG, ReadingKind.DRAW) for suspect in suspects)
     if not is_unseeded and setups.is_other_program(*traces):
         return None
-    if not is_unseeded and setups.kernel_differences(*traces) and _is_of_floats(evidence):
+    is_portable_op = portable.is_covered(evidence) and evidence.has_equal_inputs()
+    if not (is_unseeded or is_portable_op) and setups.kernel_differences(*traces) and _is_of_floats(evidence):
         is_alone = all(s.kind == ReadingKind.CLOCK for s in suspects) and not setups.thread_differences(*traces)
         return instruction_sets.blame_kernels(evidence) if is_alone else None
     return _blame(evidence, suspects[0]) if len(suspects) == 1 and suspects[0].kind != ReadingKind.CLOCK else None

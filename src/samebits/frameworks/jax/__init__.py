@@ -34,6 +34,12 @@ def _load_tracer() -> Tracer:
     return tracing
 
 
+def _older_cpu() -> dict[str, str]:
+    from samebits.frameworks.jax import xla_flags
+
+    return xla_flags.for_older_cpu()
+
+
 JAX = Framework(
     "jax",
     Arrays(_is_array_type, _load_adapter),
@@ -42,4 +48,5 @@ JAX = Framework(
         _load_determinism,
     ),
     tracer=_load_tracer,
+    older_cpu=_older_cpu,
 )

@@ -8,12 +8,14 @@ import jax
 from samebits.base.patches import Patches
 from samebits.base.settings import Settings
 from samebits.frameworks.jax import internals, xla_flags
+from samebits.frameworks.jax.refusal import REFUSAL
 
 # What `install` set after JAX could have read it.
 _late: list[str] = []
 
 
 def install(patches: Patches, environment: Mapping[str, str]) -> list[str]:
+    patches.on_undo(lambda: REFUSAL.follow(False))
     unavailable = _add_flags(patches)
     try:
         from samebits.frameworks.jax import overrides
@@ -40,7 +42,7 @@ def _add_flags(patches: Patches) -> list[str]:
 
 
 def apply(settings: Settings) -> None:
-    """Do nothing, since XLA has no switch for single ops."""
+    REFUSAL.follow(settings.portable)
 
 
 def too_late(new_variables: set[str]) -> list[str]:

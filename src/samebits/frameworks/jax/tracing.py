@@ -15,6 +15,7 @@ import numpy as np
 
 from samebits.base.patches import Patches
 from samebits.base.user_line import Line, is_users_file, user_line
+from samebits.frameworks import unportable
 from samebits.frameworks.jax import internals
 from samebits.frameworks.protocols import SourceWatcher
 from samebits.kernels.codes import NAMES, Buffer
@@ -68,7 +69,13 @@ def is_in_use() -> bool:
 
 def sees_calls() -> bool:
     """Say whether the hook is really called, and not only on an executable's first call."""
-    with ignore(), jax.ensure_compile_time_eval(), jax.disable_jit(False), jax.transfer_guard("allow"):
+    with (
+        ignore(),
+        unportable.exempt(),
+        jax.ensure_compile_time_eval(),
+        jax.disable_jit(False),
+        jax.transfer_guard("allow"),
+    ):
         negate, x, before = jax.jit(jax.lax.neg), jax.device_put(np.int32(1)), _thread.calls
         for _ in range(3):
             x = negate(x)

@@ -3,6 +3,7 @@
 import importlib.metadata
 import importlib.util
 import mmap
+import os
 import re
 from functools import cache
 from pathlib import Path
@@ -11,12 +12,31 @@ from pathlib import Path
 DETERMINISTIC = ("xla_gpu_deterministic_ops", "xla_gpu_exclude_nondeterministic_ops")
 # From this version on, TensorFlow's own copy of XLA knows every flag above.
 _TENSORFLOW_KNOWS = 2, 18
+_CAP = "xla_cpu_max_isa"
 
 
 @cache
 def is_known(flag: str) -> bool:
     """Say whether each copy of XLA that may read a flag knows it. XLA ends the process at one that it does not know."""
     return _holds("jaxlib", flag) and (not _has_old_tensorflow() or _holds("tensorflow", flag))
+
+
+def for_older_cpu() -> dict[str, str]:
+    """Return XLA_FLAGS with a cap on the instruction set, or nothing if the user has set one or an XLA lacks the flag.
+
+    TensorFlow's copy of XLA reads the same variable.
+    """
+    theirs = os.environ.get("XLA_FLAGS", "").strip()
+    names_a_file = theirs and not theirs.startswith("-")
+    if names_a_file or _CAP in theirs or not _all_know_the_cap():
+        return {}
+    return {"XLA_FLAGS": f"{theirs} --{_CAP}=SSE4_2".lstrip()}
+
+
+@cache
+def _all_know_the_cap() -> bool:
+    packages = [package for package in ("jaxlib", "tensorflow") if importlib.util.find_spec(package)]
+    return bool(packages) and all(_holds(package, _CAP) for package in packages)
 
 
 def _has_old_tensorflow() -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from samebits.base.patches import Patches
 from samebits.base.settings import Settings
 from samebits.frameworks.tensorflow import internals
+from samebits.frameworks.tensorflow.refusal import REFUSAL
 
 _OLDEST = 2, 8
 _SWITCH = "TF_DETERMINISTIC_OPS"
@@ -29,6 +30,7 @@ def install(patches: Patches, environment: Mapping[str, str]) -> list[str]:
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST:
         raise RuntimeError(f"samebits needs TensorFlow 2.8 or later, but this is {version}")
     patches.on_undo(_exception_switches.undo)
+    patches.on_undo(lambda: REFUSAL.follow(False))
     unavailable = []
     try:
         internals.restore_op_determinism_on_undo(patches, _is_on_for_the_user(environment))
@@ -58,6 +60,7 @@ def _is_on_for_the_user(environment: Mapping[str, str]) -> bool:
 
 def apply(settings: Settings) -> None:
     sys.modules["tensorflow"].config.experimental.enable_op_determinism()
+    REFUSAL.follow(settings.portable)
     _exception_switches.undo()
     for kind, ops in _EXCEPTIONS.items():
         name = f"TF_DISABLE_{kind}_DETERMINISM_EXCEPTIONS"

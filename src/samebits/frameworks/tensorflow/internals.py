@@ -318,7 +318,19 @@ def op_functions(module: OpModule, name: str) -> Iterator[FunctionType]:
         yield inspect.unwrap(getattr(found, name.title().replace("_", "")))
 
 
-# Hooks for tracing.
+# Hooks for tracing, and for refusing.
+
+
+def before_each_eager_op(patches: Patches, action: Callable[[str], None]) -> None:
+    """Call `action` with the type of each op, or the name of each graph, that any thread is about to run."""
+
+    def execute(position: int, original: Callable[..., object], /, *args: Any) -> object:
+        name = args[position]
+        action(name if isinstance(name, str) else name.decode())
+        return original(*args)
+
+    for function, position in (("TFE_Py_FastPathExecute", 1), ("TFE_Py_Execute", 2), ("TFE_Py_ExecuteCancelable", 2)):
+        patches.stand_in(_MODULES["pywrap_tfe"], function, functools.partial(execute, position))
 
 
 @contextmanager

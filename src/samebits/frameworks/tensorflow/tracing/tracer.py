@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from samebits.base.patches import Patches
 from samebits.base.user_line import Line, user_line
+from samebits.frameworks import unportable
 from samebits.frameworks.protocols import SourceWatcher
 from samebits.frameworks.tensorflow import internals
 from samebits.frameworks.tensorflow.tracing import eager_ops, pipelines, variables
@@ -49,7 +50,7 @@ def is_in_use() -> bool:
 
 def sees_calls() -> bool:
     """Say whether the hook is really called, for an op and for a graph."""
-    with internals.op_callback(eager_ops.on_op), ignore(), internals.eager_mode():
+    with internals.op_callback(eager_ops.on_op), ignore(), unportable.exempt(), internals.eager_mode():
         negate = tf.function(tf.negative, autograph=False)
         one = tf.constant(1)
         graph = negate.get_concrete_function(one)
