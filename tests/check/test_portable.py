@@ -106,7 +106,7 @@ def test_portable_implies_fix_and_takes_a_seed(project):
         "[math.exp(9 * v) + math.sin(9 * v) for v in x]",
         pytest.param("np.exp(x.astype('float32'))", marks=pytest.mark.slow),
         pytest.param("x.reshape(100, -1) @ x.reshape(-1, 100)", marks=pytest.mark.slow),
-        pytest.param("__import__('numba').njit(fastmath=True)(lambda v: (v * v).sum())(x)", marks=pytest.mark.slow),
+        pytest.param("__import__('numba').njit(fastmath=True)(lambda v: v * v + 0.3)(x)", marks=pytest.mark.slow),
         pytest.param("np.array(__import__('jax').jit(lambda v: v * v + v)(x))", marks=pytest.mark.slow),
     ],
     ids=["libm", "NumPy", "BLAS", "numba", "XLA"],
