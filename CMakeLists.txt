@@ -23,7 +23,7 @@ endif()
 
 include_directories(native)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS native/*.cpp)
-list(FILTER sources EXCLUDE REGEX "simd/instantiate.cpp$")
+list(FILTER sources EXCLUDE REGEX "/instantiate[a-z_]*.cpp$")
 nanobind_add_module(_native NOMINSIZE ${sources})
 target_compile_options(_native PRIVATE ${exact_flags})
 if(OpenMP_CXX_FOUND)
@@ -32,16 +32,29 @@ else()
   message(WARNING "OpenMP was not found: the kernels will give the same bits on one thread.")
 endif()
 
+# Portable mode's elementwise loops are written from its formulas.
+set(portable ${CMAKE_CURRENT_SOURCE_DIR}/src/samebits/kernels/portable)
+file(GLOB_RECURSE formula_sources CONFIGURE_DEPENDS ${portable}/formulas/*.py)
+add_custom_command(
+  OUTPUT formulas.inc
+  COMMAND ${Python_EXECUTABLE} -I -S -B ${portable}/as_cpp.py formulas.inc
+  DEPENDS ${portable}/as_cpp.py ${portable}/expressions.py ${formula_sources})
+add_custom_target(formulas DEPENDS formulas.inc)
+
 function(add_loops name)
-  add_library(loops_${name} OBJECT native/simd/instantiate.cpp)
-  target_compile_definitions(loops_${name} PRIVATE LOOPS_TABLE=loops_${name} LOOPS_NAME="${name}")
+  add_library(loops_${name} OBJECT native/simd/instantiate.cpp native/dense/instantiate.cpp
+                                   native/dense/instantiate_formulas.cpp)
+  add_dependencies(loops_${name} formulas)
+  target_include_directories(loops_${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+  target_compile_definitions(loops_${name} PRIVATE LOOPS_TABLE=loops_${name} LOOPS_NAME="${name}"
+                                                   DENSE_TABLE=dense_${name} FORMULA_TABLE=formulas_${name})
   target_compile_options(loops_${name} PRIVATE ${exact_flags} ${ARGN})
   target_link_libraries(_native PRIVATE loops_${name})
 endfunction()
 
 add_loops(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
-  add_loops(avx2 -mavx2 -mf16c)
+  add_loops(avx2 -mavx2 -mfma -mf16c)
   add_loops(avx512 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mf16c)
   target_compile_definitions(_native PRIVATE SAMEBITS_X86_LOOPS)
 endif()

@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(shell find native -name '*.[ch]pp')
-NATIVE := CMakeLists.txt pyproject.toml src/samebits/startup/samebits.pth $(SOURCES)
+FORMULAS := $(wildcard $(addprefix src/samebits/kernels/portable/,as_cpp.py expressions.py formulas/*.py))
+NATIVE := CMakeLists.txt pyproject.toml src/samebits/startup/samebits.pth $(SOURCES) $(FORMULAS)
 
 .PHONY: install demo test test-all test-old lint bench gpu status
 

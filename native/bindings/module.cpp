@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "bindings/array.hpp"
+#include "bindings/dense.hpp"
 #include "bindings/tensor.hpp"
 #include "bindings/xla.hpp"
 #include "hash/hash.hpp"
@@ -207,4 +208,6 @@ NB_MODULE(_native, m) {
         return nb::capsule(reinterpret_cast<void*>(xla_handler));
     });
     bind_controls(m);
+    nb::module_ portable = m.def_submodule("dense");
+    dense::bind(portable);
 }

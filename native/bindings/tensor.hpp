@@ -57,7 +57,6 @@ struct DenseTensor {
     char* end() const { return data + count * size_of(type); }
     bool overlaps(const DenseTensor& other) const { return data < other.end() && other.data < end(); }
 
-private:
     // The types that PyTorch's own scatters take, less the 8-bit integers: it describes its 4-bit ones as those too.
     static std::optional<Type> type_of(nb::dlpack::dtype dtype) {
         using Code = nb::dlpack::dtype_code;

@@ -81,6 +81,15 @@ template <class T> DENSE_INLINE void store_some(void* at, Vector<T> x, int count
     }
 }
 
+// Calls step(first, count) on pieces of at most a vector. The whole ones get code of their own.
+template <class Step> DENSE_INLINE void in_vectors(Index total, Step step) {
+    Index first = 0;
+    for (; first + width <= total; first += width) step(first, width);
+    if (first < total) step(first, int(total - first));
+}
+
+#define DENSE_STEP(...) [&](__VA_ARGS__) __attribute__((always_inline))
+
 DENSE_INLINE bool any(Ints mask) {
 #if defined(__AVX512F__)
     return _mm512_test_epi32_mask(__m512i(mask), __m512i(mask));
@@ -136,6 +145,15 @@ template <int half, std::size_t... lane> DENSE_INLINE Floats zipped(Floats a, Fl
     return __builtin_shuffle(a, b, Ints{int(half * width / 2 + lane / 2 + lane % 2 * width)...});
 #endif
 }
+
+template <std::size_t... lane> DENSE_INLINE Floats even_lanes(Floats a, Floats b, std::index_sequence<lane...>) {
+#ifdef __clang__
+    return __builtin_shufflevector(a, b, (2 * lane)...);
+#else
+    return __builtin_shuffle(a, b, Ints{int(2 * lane)...});
+#endif
+}
+DENSE_INLINE Floats even_lanes(Floats a, Floats b) { return even_lanes(a, b, std::make_index_sequence<width>()); }
 
 DENSE_INLINE void transpose(Floats (&rows)[width]) {
 #pragma GCC unroll 4

@@ -14,7 +14,7 @@ int supported_loops(const Loops* found[3]) {
     found[count++] = &loops_baseline;
 #ifdef SAMEBITS_X86_LOOPS
     // Every CPU with AVX2 has F16C, which not every compiler can ask about.
-    if (__builtin_cpu_supports("avx2")) found[count++] = &loops_avx2;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) found[count++] = &loops_avx2;
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512bw"))
         found[count++] = &loops_avx512;

@@ -1,6 +1,7 @@
 // The loops that are compiled once for each instruction set, and the choice among them.
 #pragma once
 
+#include "dense/loops.hpp"
 #include "runtime/types.hpp"
 
 namespace samebits {
@@ -66,6 +67,8 @@ struct Loops {
     // slots[i] = ids[i] - base, or `span` where that is not in [0, span). Returns whether all were.
     bool (*to_slots)(Ids, Index count, Index base, Index span, std::uint32_t* slots);
     std::uint64_t (*hash_words)(const char*, Index first, Index last);
+    const dense::Loops* dense;
+    const dense::Formula* formulas;
 };
 
 extern const Loops loops_baseline, loops_avx2, loops_avx512;

@@ -1,0 +1,262 @@
+// Bindings of the dense kernels, which samebits/kernels/_dense.pyi describes. A small model's step is a few hundred
+// calls, so shapes are checked and results are made here and not in Python.
+#include "bindings/dense.hpp"
+
+#include <algorithm>
+
+#include "bindings/layouts.hpp"
+#include "runtime/parallel.hpp"
+
+namespace samebits::dense {
+namespace {
+
+const Framework* connected = nullptr;
+// Each formula's place in the tables, by its name.
+PyObject* formula_numbers = nullptr;
+
+void require(bool condition, const char* what) {
+    if (!condition) throw nb::value_error(what);
+}
+
+const Framework& framework() {
+    require(connected, "the dense kernels are not connected to a framework");
+    return *connected;
+}
+
+const Formula& formula_named(nb::handle name, std::size_t inputs) {
+    PyObject* number = PyDict_GetItem(formula_numbers, name.ptr());
+    if (!number) throw nb::key_error(nb::str(name).c_str());
+    const Formula& formula = loops().formulas[PyLong_AsLong(number)];
+    require(std::size_t(formula.inputs) == inputs, "a formula got the wrong number of inputs");
+    require(formula.inputs + formula.outputs <= most_operands, "a formula has too many operands");
+    return formula;
+}
+
+bool is_narrow_float(Type type) { return type <= Type::f32; }
+
+// Calls run(threads), where `work` counts elements read or written, roughly.
+template <class Run> void launch(Index work, Run run) {
+    if (threads_for(work, 2) == 1) return run(1);
+    int threads = threads_for(work, usable_threads(nb::cast<int>(framework().count_threads())));
+    nb::gil_scoped_release release;
+    run(threads);
+}
+
+Index work_of(const Formula& formula, const View& shape) { return shape.count() * (formula.cost + 12) / 16; }
+
+// The views of one call.
+struct Operands {
+    View views[most_operands];
+    float numbers[most_operands];
+
+    bool read(int position, nb::handle object) { return framework().view(object, views[position], numbers[position]); }
+    bool is_number(int i) const { return views[i].data == reinterpret_cast<const char*>(numbers + i); }
+
+    bool read(const nb::args& inputs) {
+        for (std::size_t i = 0; i < inputs.size(); ++i)
+            if (!read(int(i), PyTuple_GET_ITEM(inputs.ptr(), i))) return false;
+        return true;
+    }
+
+    const View& must_read(int position, nb::handle object) {
+        require(read(position, object), "a portable kernel takes strided CPU tensors of real types and at most 16 axes");
+        return views[position];
+    }
+
+    View must_read(const nb::args& inputs) {
+        for (std::size_t i = 0; i < inputs.size(); ++i) must_read(int(i), PyTuple_GET_ITEM(inputs.ptr(), i));
+        View shape;
+        require(broadcast(views, int(inputs.size()), shape), "a formula's inputs do not broadcast");
+        return shape;
+    }
+
+    // Reads a destination, or makes one of `shape` if `wanted` is a dtype.
+    nb::object destination(int position, nb::handle wanted, const View& shape, const int* order) {
+        View& view = views[position];
+        if (read(position, wanted)) {
+            bool has_type = is_narrow_float(view.type) || view.type == Type::boolean;
+            require(has_type && !is_number(position) && !is_expanded(view), "a destination cannot be written");
+            return nb::borrow(wanted);
+        }
+        view = shape, view.type = framework().type_of(wanted);
+        return framework().make(view, order);
+    }
+};
+
+// Calls make(i, wanted) for each output, and gathers the results as `outs` is gathered.
+template <class Make> nb::object each_output(const Formula& formula, nb::handle outs, Make make) {
+    if (formula.outputs == 1) return make(0, outs);
+    require(PyList_Check(outs.ptr()) && nb::len(outs) == std::size_t(formula.outputs), "each output needs a destination");
+    nb::list results;
+    for (int i = 0; i < formula.outputs; ++i) results.append(make(i, nb::handle(PyList_GET_ITEM(outs.ptr(), i))));
+    return std::move(results);
+}
+
+nb::object apply(nb::handle name, nb::handle out, nb::args inputs) {
+    const Formula& formula = formula_named(name, inputs.size());
+    const int count = formula.inputs;
+    Operands operands;
+    View *views = operands.views, &result = views[count];
+    if (formula.outputs != 1 || !operands.read(inputs) || !broadcast(views, count, result)) return nb::none();
+    // Numbers, and beside a tensor with axes the tensors with none, do not bear on the result's type.
+    const View* typed = nullptr;
+    for (int i = 0; i < count; ++i) {
+        if (operands.is_number(i) || (!views[i].rank && result.rank)) continue;
+        if (!is_narrow_float(views[i].type) || (typed && typed->type != views[i].type)) return nb::none();
+        typed = views + i;
+    }
+    if (!typed) return nb::none();
+    result.type = typed->type;
+    nb::object made;
+    if (out.is_none()) {
+        int order[most_axes];
+        order_axes(views, count, result, order);
+        made = framework().make(result, order);
+    } else {
+        const View wanted = result;
+        if (!operands.read(count, out) || result.type != wanted.type || !have_one_shape(result, wanted) || is_expanded(result))
+            return nb::none();
+        for (int i = 0; i < count; ++i)
+            if (!may_write(result, views[i])) return nb::none();
+        made = nb::borrow(out);
+    }
+    launch(work_of(formula, result), [&](int threads) { map(formula, views, threads); });
+    return made;
+}
+
+nb::object map_into(nb::handle name, nb::handle outs, nb::args inputs) {
+    const Formula& formula = formula_named(name, inputs.size());
+    Operands operands;
+    const View shape = operands.must_read(inputs), *first = operands.views + formula.inputs;
+    int order[most_axes];
+    order_axes(operands.views, formula.inputs, shape, order);
+    nb::object results = each_output(formula, outs, [&](int i, nb::handle wanted) {
+        nb::object made = operands.destination(formula.inputs + i, wanted, shape, order);
+        require(broadcasts_to(shape, first[i]) && have_one_shape(*first, first[i]), "a destination has the wrong shape");
+        return made;
+    });
+    launch(work_of(formula, *first), [&](int threads) { map(formula, operands.views, threads); });
+    return results;
+}
+
+template <bool is_sum> nb::object reduce_into(nb::handle name, nb::handle outs, nb::handle axes, bool keeps_axes, nb::args inputs) {
+    const Formula& formula = formula_named(name, inputs.size());
+    Operands operands;
+    const View shape = operands.must_read(inputs);
+    bool is_reduced[most_axes];
+    std::fill_n(is_reduced, most_axes, axes.is_none());
+    if (!axes.is_none()) {
+        for (nb::handle given : axes) {
+            int axis = nb::cast<int>(given), rank = larger(shape.rank, 1);
+            if (axis < -rank || axis >= rank || std::exchange(is_reduced[(axis + rank) % rank], true)) return nb::none();
+        }
+    }
+    View reduced;
+    reduced.rank = 0;
+    for (int axis = 0; axis < shape.rank; ++axis)
+        if (keeps_axes || !is_reduced[axis]) reduced.shape[reduced.rank++] = is_reduced[axis] ? 1 : shape.shape[axis];
+    nb::object results = each_output(formula, outs, [&](int i, nb::handle wanted) {
+        nb::object made = operands.destination(formula.inputs + i, wanted, reduced, nullptr);
+        View &view = operands.views[formula.inputs + i], given = view;
+        require(have_one_shape(given, reduced), "a destination has the wrong shape");
+        view.rank = shape.rank;
+        for (int axis = 0, own = 0; axis < shape.rank; own += keeps_axes || !is_reduced[axis], ++axis) {
+            view.shape[axis] = is_reduced[axis] ? 1 : given.shape[own];
+            view.strides[axis] = is_reduced[axis] ? 0 : given.strides[own];
+        }
+        return made;
+    });
+    launch(work_of(formula, shape),
+           [&](int threads) { reduce(formula, is_sum, operands.views, shape.rank, shape.shape, threads); });
+    return results;
+}
+
+// Gives `c` the shape of the product. Returns false if the operands have none.
+bool shape_of_product(const Contraction& job, View& c) {
+    const View &a = *job.a, &b = *job.b;
+    const int outer = job.batch_axes + job.m_axes, inner = job.batch_axes + job.k_axes;
+    c.rank = outer + b.rank - inner;
+    if (a.rank != outer + job.k_axes || b.rank < inner || c.rank > most_axes) return false;
+    for (int axis = 0; axis < inner; ++axis)
+        if (b.shape[axis] != a.shape[axis < job.batch_axes ? axis : axis + job.m_axes]) return false;
+    for (int axis = 0; axis < c.rank; ++axis) c.shape[axis] = axis < outer ? a.shape[axis] : b.shape[axis - outer + inner];
+    return !job.addend || broadcasts_to(*job.addend, c);
+}
+
+void multiply(const Contraction& job) {
+    Index depth = 1;
+    for (int axis = job.a->rank - job.k_axes; axis < job.a->rank; ++axis) depth *= job.a->shape[axis];
+    Index work = job.c->count() * (depth + 8) / 8 + (job.a->count() + job.b->count()) / 2;
+    launch(work, [&](int threads) { contract(job, threads); });
+}
+
+nb::object matmul(int rank, nb::handle a, nb::handle b, nb::handle addend) {
+    Operands operands;
+    View *views = operands.views, &c = views[3];
+    Contraction job{views, views + 1, &c, addend.is_none() ? nullptr : views + 2, rank - 2, 1, 1, false};
+    if (!operands.read(0, a) || !operands.read(1, b) || (job.addend && !operands.read(2, addend))) return nb::none();
+    c.type = job.a->type;
+    bool has_one_type = job.b->type == c.type && (!job.addend || job.addend->type == c.type);
+    if (!has_one_type || !is_narrow_float(c.type) || job.b->rank != rank || !shape_of_product(job, c)) return nb::none();
+    nb::object made = framework().make(c, nullptr);
+    multiply(job);
+    return made;
+}
+
+nb::object contract_into(nb::handle out, nb::handle a, nb::handle b, int batch, int m, int k, nb::handle addend, bool continues) {
+    Operands operands;
+    Contraction job{&operands.must_read(0, a), &operands.must_read(1, b), operands.views + 3,
+                    addend.is_none() ? nullptr : &operands.must_read(2, addend), batch, m, k, continues};
+    View shape;
+    require(batch >= 0 && m >= 0 && k >= 0 && shape_of_product(job, shape), "the shapes of a product do not agree");
+    nb::object made = operands.destination(3, out, shape, nullptr);
+    require(have_one_shape(*job.c, shape), "a destination has the wrong shape");
+    multiply(job);
+    return made;
+}
+
+nb::object scan_into(nb::handle dtype, nb::handle x, int axis) {
+    Operands operands;
+    const View& terms = operands.must_read(0, x);
+    require(axis >= 0 && axis < terms.rank, "a scan needs an axis");
+    operands.views[1] = terms, operands.views[1].type = framework().type_of(dtype);
+    nb::object made = framework().make(operands.views[1], nullptr);
+    launch(4 * terms.count(), [&](int threads) { scan(terms, operands.views[1], axis, threads); });
+    return made;
+}
+
+nb::object uniform(nb::handle shape, std::uint64_t key, std::uint32_t stream, Index first) {
+    require(nb::len(shape) <= most_axes && first >= 0, "random numbers need at most 16 axes, and a position");
+    View view{nullptr, Type::f32, 0, {}, {}};
+    for (nb::handle size : shape) view.shape[view.rank++] = nb::cast<Index>(size);
+    nb::object made = framework().make(view, nullptr);
+    launch(2 * view.count(),
+           [&](int threads) { draw(key, stream, first, view.count(), reinterpret_cast<float*>(view.data), threads); });
+    return made;
+}
+
+}  // namespace
+
+void bind(nb::module_& m) {
+    using namespace nb::literals;
+    nb::dict numbers;
+    for (int i = 0; formulas_baseline[i].name; ++i) numbers[formulas_baseline[i].name] = i;
+    formula_numbers = numbers.release().ptr();
+
+    m.def("connect", [](nb::type_object tensor_class, nb::handle exchange, nb::object describe, nb::object allocate,
+                        nb::object count_threads, nb::tuple dtypes) {
+        require(dtypes.size() > std::size_t(Type::boolean), "a dtype for each type's code");
+        connected = new Framework{Exchange::from(exchange), tensor_class, describe, allocate, count_threads, dtypes};
+    });
+    m.def("apply", apply, "formula"_a, "out"_a.none(), "inputs"_a);
+    m.def("map", map_into);
+    m.def("sum", reduce_into<true>, "formula"_a, "outs"_a, "axes"_a.none(), "keeps_axes"_a, "inputs"_a);
+    m.def("maximum", reduce_into<false>, "formula"_a, "outs"_a, "axes"_a.none(), "keeps_axes"_a, "inputs"_a);
+    m.def("matmul", matmul, "rank"_a, "a"_a, "b"_a, "addend"_a = nb::none());
+    m.def("contract", contract_into, "out"_a, "a"_a, "b"_a, "batch"_a, "m"_a, "k"_a, "addend"_a = nb::none(),
+          "continues"_a = false);
+    m.def("scan", scan_into);
+    m.def("uniform", uniform, "shape"_a, "key"_a, "stream"_a = 0, "first"_a = 0);
+}
+
+}  // namespace samebits::dense

@@ -1,0 +1,94 @@
+#include "dense/product_plan.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace samebits::dense {
+namespace {
+
+constexpr Index float_size = sizeof(float);
+
+bool has_float_runs(const Matrix& x) { return x.type == Type::f32 && x.columns.stride() == float_size; }
+
+// About the cycles that an element takes between a matrix and rows of floats.
+double cycles_to_move(Type type, const Line& down, const Line& across) {
+    Index width = dense_loops().width, rows = smaller<Index>(down.run(), 256), columns = smaller<Index>(across.run(), 64);
+    Index vectors = ceil_div(columns, width), cycles = rows * columns * 3 / 2;
+    if (across.stride() == size_of(type) || !across.stride()) cycles = rows * (2 * vectors + 2);
+    else if (down.stride() == size_of(type) && rows > 2) cycles = ceil_div(rows, width) * vectors * width * 6;
+    return double(cycles + 40) / double(rows * columns);
+}
+
+}  // namespace
+
+ProductPlan::ProductPlan(const Contraction& job, int threads)
+    : a(*job.a, *job.a, job.batch_axes, job.m_axes),
+      b(*job.b, *job.b, job.batch_axes, job.k_axes),
+      c(*job.c, *job.c, job.batch_axes, job.m_axes),
+      addend(job.addend ? *job.addend : *job.c, *job.c, job.batch_axes, job.m_axes),
+      has_addend(job.addend),
+      continues(job.continues) {
+    double as_given = choose_copies();
+    transpose();
+    if (as_given <= choose_copies()) transpose(), choose_copies();
+    cut(threads);
+}
+
+void ProductPlan::transpose() {
+    std::swap(a, b);
+    for (Matrix* x : {&a, &b, &c, &addend}) x->transpose();
+}
+
+double ProductPlan::choose_copies() {
+    const Index m = c.rows.count(), n = c.columns.count(), k = a.columns.count(), width = dense_loops().width;
+    // Far steps along k would miss the cache at each one, unless all of `a` stays in it.
+    bool is_near = std::abs(a.columns.stride()) <= 16 * float_size || m * k <= 16384;
+    reads_a_in_place = a.type == Type::f32 && is_near;
+    // With one strip of rows, each element of `b` is read once.
+    reads_b_in_place = has_float_runs(b) && m <= strip_rows && b.columns.run() >= smaller(n, width / 2);
+    bool is_bias = has_float_runs(addend) && addend.columns.is_one_run() &&
+                   (m == 1 || (addend.rows.is_one_run() && !addend.rows.stride()));
+    writes_in_place = has_float_runs(c) && c.columns.is_one_run() && c.rows.is_one_run() && chains() <= 1 &&
+                      (!has_addend || is_bias);
+
+    Index run = reads_b_in_place ? b.columns.run() : n, vectors = n / run * ceil_div(run, width);
+    double strip_vectors = double(smaller<Index>(ceil_div(run, width), dense_loops().strip_vectors));
+    // Two FMAs start in a cycle and take four, and a narrow strip waits for its loads.
+    double strip_cycles = std::max(4.0, double(smaller<Index>(m, strip_rows)) * std::max(strip_vectors / 2, 0.8) + 0.5);
+    double strips = std::max(1.0, double(m) / strip_rows) * double(vectors) / strip_vectors;
+    double cycles = strips * (double(k) * strip_cycles + 30);
+    if (!reads_b_in_place) cycles += double(k * n) * cycles_to_move(b.type, b.rows, b.columns);
+    if (!writes_in_place) cycles += double(m * n) * cycles_to_move(c.type, c.rows, c.columns);
+    if (!reads_a_in_place) {
+        double each = std::min(cycles_to_move(a.type, a.rows, a.columns), cycles_to_move(a.type, a.columns, a.rows));
+        cycles += double(m * k * ceil_div(n, 256)) * each;
+    }
+    return cycles;
+}
+
+void ProductPlan::cut(int threads) {
+    const Index m = c.rows.count(), n = c.columns.count(), k = a.columns.count(), width = dense_loops().width;
+    const Index vectors = ceil_div(n, width), strips = ceil_div(m, strip_rows);
+    column_blocks = ceil_div(n, reads_b_in_place ? widest_block : 256);
+    // A copy of a block of `c` holds every chain's result.
+    Index most_rows = writes_in_place ? 4096 : larger<Index>(1536 / chains(), strip_rows);
+    row_blocks = ceil_div(m, most_rows);
+    for (;;) {
+        Index tasks = c.batch.count() * row_blocks * column_blocks;
+        if (tasks % threads == 0 || tasks >= 8 * threads) break;
+        // Blocks side by side copy different parts of `b`, while blocks one above the other each copy the same.
+        Index narrower = vectors / (column_blocks + 1);
+        if (narrower >= dense_loops().strip_vectors) ++column_blocks;
+        else if (row_blocks < strips) ++row_blocks;
+        else if (narrower) ++column_blocks;
+        else break;
+    }
+    block_rows = ceil_div(strips, row_blocks) * strip_rows;
+    block_columns = ceil_div(vectors, column_blocks) * width;
+    // A slab of `b` stays in the second-level cache. Read in place, it is a few long rows for the prefetcher to follow.
+    Index deepest = smaller((128 << 10) / block_columns, deepest_slab), longest = smaller(k, chain_length);
+    if (reads_b_in_place) deepest = b.columns.run() >= 256 && b.rows.is_one_run() ? 16 : deepest_slab;
+    slab = ceil_div(longest, ceil_div(longest, deepest));
+}
+
+}  // namespace samebits::dense

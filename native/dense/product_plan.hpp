@@ -1,0 +1,35 @@
+// How a product is laid out and cut up. No choice made here changes a bit of its result.
+#pragma once
+
+#include "dense/matrix.hpp"
+
+namespace samebits::dense {
+
+// Part of the arithmetic: a longer sum is cut into chains of this length, whose results are summed exactly.
+constexpr Index chain_length = 8192;
+
+// Rows of `a` that are copied, and rows of `c` that are written back, at a time.
+constexpr Index band_rows = 8 * strip_rows;
+constexpr Index deepest_slab = 1024, widest_block = 1024;
+
+struct ProductPlan {
+    // Vectors go along the columns of `b` and `c`. The plan takes the transposed product if that is quicker.
+    Matrix a, b, c, addend;
+    bool has_addend, continues;
+    // Whether the loops work on each operand where it lies, and not on a copy.
+    bool reads_a_in_place, reads_b_in_place, writes_in_place;
+    // One task is one block of one matrix of `c`. It goes through k a slab at a time.
+    Index row_blocks, column_blocks, block_rows, block_columns, slab;
+
+    ProductPlan(const Contraction&, int threads);
+
+    Index chains() const { return ceil_div(a.columns.count(), chain_length); }
+
+private:
+    void transpose();
+    // Decides what is copied. Returns about how many cycles the product then takes.
+    double choose_copies();
+    void cut(int threads);
+};
+
+}  // namespace samebits::dense

@@ -1,0 +1,80 @@
+// The inner loop of every product. Each lane of each accumulator is one output's chain, so tiling changes no bit.
+#pragma once
+
+#include "dense/loops.hpp"
+#include "dense/vectors.hpp"
+
+namespace samebits::dense {
+namespace {
+
+// As many as leave a register for each vector of `b`, and one for `a`.
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int strip_vectors = 4;
+#else
+constexpr int strip_vectors = 2;
+#endif
+
+#define EACH(name, count) _Pragma("GCC unroll 8") for (int name = 0; name < (count); ++name)
+
+template <bool is_packed, int rows, int vectors> void multiply_strip(const Strip& strip) {
+    const int last = int(strip.columns) - (vectors - 1) * width;
+    auto part = DENSE_STEP(const float* row, int v) {
+        return v < vectors - 1 ? load(row + v * width) : load_some<float>(row + v * width, last);
+    };
+    float* const c = strip.c;
+    const Index pitch = strip.pitch;
+    const char* a[rows];
+    Floats sums[rows][vectors];
+    EACH(r, rows) a[r] = strip.a[r];
+    if (strip.continues) {
+        EACH(r, rows) EACH(v, vectors) sums[r][v] = part(c + r * pitch, v);
+    } else {
+        EACH(r, rows) EACH(v, vectors) {
+            sums[r][v] = Floats{};
+            __builtin_prefetch(c + r * pitch + v * width, 1);
+        }
+    }
+    const char* b = strip.b;
+    const Index* b_offset = strip.b_offsets;
+    const Index *offset = strip.a_offsets, *end = offset + strip.depth;
+#pragma GCC unroll 2
+    do {
+        Floats row[vectors];
+        if constexpr (is_packed) {
+            EACH(v, vectors) row[v] = read<Floats>(b + v * sizeof(Floats));
+            b += sizeof row;
+        } else {
+            EACH(v, vectors) row[v] = part(reinterpret_cast<const float*>(b + *b_offset), v);
+            ++b_offset;
+        }
+        EACH(r, rows) {
+            Floats factor = splat(read<float>(a[r] + *offset));
+            EACH(v, vectors) sums[r][v] = fused(factor, row[v], sums[r][v]);
+        }
+    } while (++offset != end);
+    if (strip.ends) {
+        // (sum + 0) + bias is sum + (bias + 0).
+        EACH(v, vectors) {
+            Floats bias = strip.bias ? part(strip.bias, v) + 0.0f : Floats{};
+            EACH(r, rows) sums[r][v] += bias;
+        }
+    }
+    EACH(r, rows) EACH(v, vectors) {
+        if (v < vectors - 1) store(c + r * pitch + v * width, sums[r][v]);
+        else store_some<float>(c + r * pitch + v * width, sums[r][v], last);
+    }
+}
+
+template <std::size_t... number> StripLoop strip_numbered(int wanted, std::index_sequence<number...>) {
+    static constexpr StripLoop loops[] = {
+        multiply_strip<number % 2, number / 2 % strip_rows + 1, number / 2 / strip_rows + 1>...};
+    return loops[wanted];
+}
+
+StripLoop strip_loop(bool is_packed, int rows, int vectors) {
+    int number = ((vectors - 1) * strip_rows + rows - 1) * 2 + is_packed;
+    return strip_numbered(number, std::make_index_sequence<2 * strip_rows * strip_vectors>());
+}
+
+}  // namespace
+}  // namespace samebits::dense
