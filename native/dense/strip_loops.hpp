@@ -37,7 +37,6 @@ template <bool is_packed, int rows, int vectors> void multiply_strip(const Strip
     const char* b = strip.b;
     const Index* b_offset = strip.b_offsets;
     const Index *offset = strip.a_offsets, *end = offset + strip.depth;
-#pragma GCC unroll 2
     do {
         Floats row[vectors];
         if constexpr (is_packed) {
