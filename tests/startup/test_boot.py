@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import samebits
+from samebits.kernels import _native
 from samebits.trace.reader import Trace
 
 SOURCE = Path(samebits.__file__).parent
@@ -24,7 +25,9 @@ def make_environment(project, has_path_file=True):
     folder = project.folder / "environment"
     venv.create(folder, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
-    (packages / "a.pth").write_text(str(SOURCE.parent))
+    # An editable install keeps the compiled module apart from the source.
+    shutil.copytree(SOURCE, packages / "samebits", ignore=shutil.ignore_patterns("*.so"))
+    shutil.copy(_native.__file__, packages / "samebits/kernels")
     (packages / "z.pth").write_text("\n".join(path for path in sys.path if path.endswith("-packages")))
     (packages / "sitecustomize.py").write_text("print('theirs')")
     if has_path_file:

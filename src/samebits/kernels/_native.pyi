@@ -3,6 +3,10 @@ from typing import Any, SupportsIndex, TypeVar
 
 from numpy.typing import NDArray
 
+from samebits.kernels import _dense
+
+dense = _dense
+
 _T = TypeVar("_T")
 
 # Not really a bytearray, but NumPy's annotations know no other kind of buffer before Python 3.12.

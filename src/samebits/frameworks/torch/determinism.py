@@ -13,6 +13,8 @@ from samebits.frameworks.torch.distributed import ddp_models
 from samebits.frameworks.torch.overrides import alerts, exact, fallbacks, refusals, registry
 
 _FLAGS = {"cudnn_deterministic": True, "cudnn_benchmark": False, "mkldnn_deterministic": True}
+# What portable mode has changed, or None while that is off.
+_portable: Patches | None = None
 
 
 def install(patches: Patches, environment: Mapping[str, str]) -> list[str]:
@@ -32,6 +34,7 @@ def install(patches: Patches, environment: Mapping[str, str]) -> list[str]:
     for flag in _FLAGS:
         patches.on_undo(partial(internals.set_flag, flag, internals.get_flag(flag)))
     internals.make_inductor_deterministic(patches)
+    patches.on_undo(partial(_make_portable, False))
     return unavailable
 
 
@@ -40,6 +43,22 @@ def apply(settings: Settings) -> None:
     for flag, value in _FLAGS.items():
         internals.set_flag(flag, value)
     alerts.forget_warnings()
+    _make_portable(settings.portable)
+
+
+def _make_portable(is_wanted: bool) -> None:
+    global _portable
+    if is_wanted and _portable is None:
+        if not hasattr(torch.library, "get_kernel"):
+            raise RuntimeError(f"portable mode needs PyTorch 2.9 or later, but this is {torch.__version__}")
+        # Other runs should not wait for this import.
+        from samebits.frameworks.torch.overrides.portable import gate
+
+        _portable = Patches()
+        gate.install(_portable)
+    elif _portable is not None and not is_wanted:
+        _portable.undo()
+        _portable = None
 
 
 def too_late(new_variables: set[str]) -> list[str]:

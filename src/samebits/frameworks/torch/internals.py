@@ -67,6 +67,54 @@ def unregister(library: torch.library.Library) -> None:
     library._op_impls.clear()
 
 
+all_operators = torch._C._dispatch_get_all_op_names
+# The keys of the back ends, below which there is only a kernel.
+_BACKEND_KEYS = torch._C._dispatch_keyset_full_after(torch.DispatchKey.BackendSelect)
+_CPU_KEYS = torch.DispatchKeySet(torch.DispatchKey.CPU)
+
+
+def register(library: torch.library.Library, op: str, key: str, kernel: Callable[..., Any]) -> None:
+    """`library.impl` in a tenth of the time, without its checks. The kernel gets the op's own arguments."""
+    assert library.m is not None
+    library.m.impl(op, key, kernel, False)
+
+
+def operator_named(op: str) -> Operator:
+    """The overload of a name such as "aten::add.Tensor"."""
+    namespace, _, rest = op.partition("::")
+    name, _, overload = rest.partition(".")
+    found: Operator = getattr(getattr(getattr(torch.ops, namespace), name), overload or "default")
+    return found
+
+
+def is_generated(op: str) -> bool:
+    """Whether PyTorch's build wrote an overload's kernel, as a call of another form of the op and a copy."""
+    name, _, overload = op.partition(".")
+    return torch.Tag.generated in torch._C._get_operation_overload(name, overload)[2]
+
+
+def call_backend(op: Operator, tensors: Sequence[Tensor], args: Sequence[object], kwargs: dict[str, Any]) -> Any:
+    """Run the kernel that the op has for these tensors' device and layout."""
+    keys = torch._C._dispatch_keys(tensors[0]) if tensors else _CPU_KEYS
+    for tensor in tensors[1:]:
+        keys |= torch._C._dispatch_keys(tensor)
+    if not all(isinstance(x, Tensor) for x in args[:3]):
+        args = with_numbers_as_tensors(op, args) or args
+    return op._handle.redispatch_boxed(keys & _BACKEND_KEYS, *args, **kwargs)
+
+
+def after_each_new_operator(patches: Patches, action: Callable[[], None]) -> None:
+    """Call `action` when an operator is first looked up in `torch.ops`, which comes before its first call."""
+
+    def look_up(original: Callable[[Any, str], object], namespace: Any, name: str) -> object:
+        found = original(namespace, name)
+        if namespace.name != "aten":
+            action()
+        return found
+
+    patches.wrap(torch._ops._OpNamespace, "__getattr__", look_up)
+
+
 def without_warning(pattern: str, call: Callable[[], _Result]) -> _Result:
     """Run `call`, and drop the warnings from PyTorch's C++ that match `pattern`.
 
@@ -134,6 +182,10 @@ def is_compiler_mode_active() -> bool:
 
 # --- Tensors
 
+# It takes a shape and strides as tuples, and a dtype. It skips the dispatcher, and with it the deterministic NaN fill.
+empty_on_cpu: Callable[[tuple[int, ...], tuple[int, ...], torch.dtype], Tensor] = (
+    torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
+)
 is_zero_tensor = Tensor._is_zerotensor
 has_storage = torch._C._has_storage
 # The `data_ptr` methods themselves, which a tracer does not watch.
@@ -289,6 +341,17 @@ def wrap_compiled_graphs(patches: Patches, wrapper: Callable[..., Any]) -> None:
     patches.on_import(
         "torch._inductor.output_code", lambda module: patches.wrap(module.CompiledFxGraph, "__call__", wrapper)
     )
+
+
+def run_compiled_code_eagerly(patches: Patches) -> None:
+    """Make `torch.compile` and TorchScript call the ops as they are written, and fuse none into kernels of their own."""
+
+    def force_eager(module: ModuleType) -> None:
+        patches.attribute(module.eval_frame, "_stance", module.eval_frame.DynamoStance("force_eager"))
+
+    patches.on_import("torch._dynamo", force_eager)
+    patches.on_undo(partial(torch._C._jit_set_texpr_fuser_enabled, torch._C._jit_texpr_fuser_enabled()))
+    torch._C._jit_set_texpr_fuser_enabled(False)
 
 
 def mutated_inputs(graph: Any) -> list[int]:

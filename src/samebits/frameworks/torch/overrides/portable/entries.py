@@ -1,0 +1,177 @@
+"""Turns a record into the function that the dispatcher calls for one form of its op."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.internals import never_compiled, without_autocast, without_torch_function
+from samebits.frameworks.torch.overrides import forms
+from samebits.frameworks.torch.overrides.destinations import deliver, refuse_overlap
+from samebits.frameworks.torch.overrides.forms import Form, Kind
+from samebits.frameworks.torch.overrides.override import Override
+from samebits.frameworks.torch.overrides.portable import core
+from samebits.frameworks.torch.overrides.portable.records import DONE, Entry, Kernel, Record
+from samebits.frameworks.torch.overrides.portable.stock import Arguments, Keywords, Stock, tensors_in
+
+_MOST_REHEARSALS = 4096
+_TYPES = core.FLOATS | core.INTEGERS
+
+
+class _Layout(NamedTuple):
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: torch.dtype
+
+
+_rehearsals: dict[Hashable, list[_Layout | None]] = {}
+
+
+def entry_for(record: Record, form: Form, stock: Stock) -> Kernel:
+    if record.entry is Entry.ELEMENTWISE:
+        return _elementwise(record.kernel, form, stock)
+    if record.entry is Entry.COMPOSITE:
+        return _composite(record.kernel, stock)
+    kernel = record.kernel
+    is_own_form = form.overload == record.op
+    if not is_own_form:
+        kernel = forms.kernel_for(Override(record.op, kernel, takes_backend=False), form)
+    if record.entry is Entry.DIRECT and is_own_form:
+        return _direct(kernel, stock)
+    conforms = form.kind is Kind.FUNCTIONAL
+    if record.entry is Entry.REHEARSED and not is_own_form and not record.op.partition(".")[0].endswith("_"):
+        # The result takes the type of the functional form's, before it is delivered.
+        rehearsed = _rehearsed(record.kernel, Stock(f"aten::{record.op}"), conforms=True)
+        kernel = forms.kernel_for(Override(record.op, rehearsed, takes_backend=False), form)
+    elif record.entry is Entry.REHEARSED:
+        kernel = _rehearsed(kernel, stock, conforms)
+    return _checked(kernel, stock, checks_types=record.entry is not Entry.DIRECT)
+
+
+def _direct(kernel: Kernel, stock: Stock) -> Kernel:
+    @never_compiled
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        result = kernel(*args, **kwargs)
+        return stock.decline(args, kwargs) if result is None else result
+
+    return entry
+
+
+def _composite(kernel: Kernel, stock: Stock) -> Kernel:
+    @never_compiled
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        with without_torch_function():
+            return kernel(stock.hidden, *args, **kwargs)
+
+    return entry
+
+
+def _checked(kernel: Kernel, stock: Stock, checks_types: bool) -> Kernel:
+    @never_compiled
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        with without_torch_function(), without_autocast():
+            is_ours = not checks_types or _is_ours(tensors_in((*args, *kwargs.values())), kwargs.get("dtype"))
+            result = kernel(*args, **kwargs) if is_ours else None
+        return stock.decline(args, kwargs) if result is None else None if result is DONE else result
+
+    return entry
+
+
+def _is_ours(tensors: list[Tensor], dtype: torch.dtype | None) -> bool:
+    has_floats = dtype in core.FLOATS
+    for tensor in tensors:
+        if tensor.dtype not in _TYPES or not core.is_on_cpu(tensor):
+            return False
+        has_floats |= tensor.dtype in core.FLOATS
+    return has_floats and (dtype is None or dtype in core.FLOATS)
+
+
+def _signature(value: object) -> Hashable:
+    """What PyTorch's checks of an argument may depend on, but for a tensor's values."""
+    if isinstance(value, Tensor):
+        return value.shape, value.stride(), value.dtype
+    if isinstance(value, list | tuple):
+        return tuple(map(_signature, value))
+    if isinstance(value, float):
+        return value < 0, value <= 0, value < 1, value <= 1
+    return (type(value), value) if not isinstance(value, torch.Generator) else None
+
+
+def _layouts(stock: Stock, args: Arguments, kwargs: Keywords) -> list[_Layout | None]:
+    """The layouts of the results that PyTorch's kernel gives. It raises that kernel's error for an invalid call."""
+    key = stock.op, _signature(args), *kwargs, _signature(tuple(kwargs.values())), torch.get_default_dtype()
+    if (layouts := _rehearsals.get(key)) is None:
+        results = stock.rehearse(args, kwargs)
+        layouts = [
+            _Layout(tuple(x.shape), x.stride(), x.dtype) if isinstance(x, Tensor) else None
+            for x in (results if isinstance(results, tuple) else (results,))
+        ]
+        if len(_rehearsals) >= _MOST_REHEARSALS:
+            _rehearsals.clear()
+        _rehearsals[key] = layouts
+    return layouts
+
+
+def _conformed(result: Any, layout: _Layout | None) -> Any:
+    if layout is None or not isinstance(result, Tensor) or result.shape != layout.shape:
+        return result
+    if result.dtype == layout.dtype and (result.stride() == layout.strides or 0 in layout.strides):
+        return result
+    return internals.empty_on_cpu(*layout).copy_(result)
+
+
+def _rehearsed(kernel: Kernel, stock: Stock, conforms: bool) -> Kernel:
+    def rehearsed(*args: Any, **kwargs: Any) -> Any:
+        layouts = _layouts(stock, args, kwargs)
+        result = kernel(*args, **kwargs)
+        if not conforms:
+            return result
+        return tuple(map(_conformed, result, layouts)) if isinstance(result, tuple) else _conformed(result, layouts[0])
+
+    return rehearsed
+
+
+def _elementwise(kernel: Kernel, form: Form, stock: Stock) -> Kernel:
+    # A small model's step is mostly these few lines.
+    def functional(*args: Any, **kwargs: Any) -> Any:
+        result = kernel(None, *args, **kwargs)
+        return _with_casts(kernel, form, stock, args, kwargs) if result is None else result
+
+    def in_place(*args: Any, **kwargs: Any) -> Any:
+        result = kernel(args[0], *args, **kwargs)
+        return _with_casts(kernel, form, stock, args, kwargs) if result is None else result
+
+    def into(*args: Any, **kwargs: Any) -> Any:
+        others = dict(kwargs)
+        result = kernel(others.pop(form.destinations[0]), *args, **others)
+        return _with_casts(kernel, form, stock, args, kwargs) if result is None else result
+
+    entries: dict[Kind, Callable[..., Any]] = {Kind.FUNCTIONAL: functional, Kind.IN_PLACE: in_place, Kind.OUT: into}
+    return never_compiled(entries[form.kind])
+
+
+def _with_casts(kernel: Kernel, form: Form, stock: Stock, args: Arguments, kwargs: Keywords) -> Any:
+    """An elementwise call that is invalid or not ours, or whose types differ, or whose destination needs care."""
+    with without_torch_function():
+        tensors = tensors_in((*args, *kwargs.values()))
+        if stock.is_safe(tensors, args, kwargs):
+            return stock.run(tensors, args, kwargs)
+        others = dict(kwargs)
+        out = others.pop(form.destinations[0]) if form.destinations else args[0] if form.kind is Kind.IN_PLACE else None
+        layout = _layouts(stock, args, kwargs)[0] if all(map(core.is_on_cpu, tensors)) else None
+        has_types = all(x.dtype in _TYPES or (x.dtype is torch.float64 and not x.dim()) for x in tensors)
+        if layout is None or layout.dtype not in core.FLOATS or not has_types:
+            return stock.decline(args, kwargs)
+        if (result := kernel(None, *map(_widened, args), **{name: _widened(x) for name, x in others.items()})) is None:
+            return stock.decline(args, kwargs)
+        if out is None:
+            return _conformed(result, layout)
+        inputs = (x for x in tensors if (x.data_ptr(), x.shape, x.stride()) != (out.data_ptr(), out.shape, out.stride()))
+        refuse_overlap(stock.name, out, inputs)
+        return deliver(result, out)
+
+
+def _widened(value: Any) -> Any:
+    return core.map("copy", core.REAL, value) if isinstance(value, Tensor) and value.dtype is not core.REAL else value

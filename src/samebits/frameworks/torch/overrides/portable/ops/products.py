@@ -1,0 +1,72 @@
+"""Products of matrices and vectors. All are the same chain, so a row's result does not depend on its batch."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.overrides.portable import core
+from samebits.frameworks.torch.overrides.portable.core import REAL
+from samebits.frameworks.torch.overrides.portable.records import Entry, covers
+
+covers("mm", entry=Entry.DIRECT)(partial(core.matmul, 2))
+covers("bmm", entry=Entry.DIRECT)(partial(core.matmul, 3))
+
+
+def _scaled_sum(dtype: torch.dtype, x: Tensor, product: Tensor, beta: float, alpha: float) -> Any:
+    """beta x + alpha product. With a beta of 0, `x` is not read."""
+    out = core.empty(product.shape, dtype)
+    return core.map("weighted_sum", out, product, alpha, x, beta) if beta else core.map("multiply", out, product, alpha)
+
+
+def _add_product(rank: int, x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Any:
+    if beta == 1 and alpha == 1:
+        return core.matmul(rank, a, b, x)
+    with internals.without_torch_function():
+        is_ours = all(core.is_on_cpu(t) and t.dtype is x.dtype for t in (x, a, b)) and x.dtype in core.FLOATS
+        if not is_ours or isinstance(beta + alpha, complex) or (product := core.matmul(rank, a.float(), b.float())) is None:
+            return None
+        fits = x.dim() <= rank and all(own in (1, size) for own, size in zip(x.shape[::-1], product.shape[::-1], strict=False))
+        return _scaled_sum(x.dtype, x, product, beta, alpha) if fits else None
+
+
+covers("addmm", entry=Entry.DIRECT)(partial(_add_product, 2))
+covers("baddbmm", entry=Entry.DIRECT)(partial(_add_product, 3))
+
+
+@covers("dot", "vdot", entry=Entry.CHECKED)
+def dot(a: Tensor, b: Tensor) -> Any:
+    is_valid = a.dim() == 1 and a.shape == b.shape and a.dtype is b.dtype
+    return core.contract(a.dtype, a, b, 0, 0, 1) if is_valid else None
+
+
+@covers("mv", entry=Entry.CHECKED)
+def mv(a: Tensor, b: Tensor) -> Any:
+    is_valid = a.dim() == 2 and a.shape[1:] == b.shape and a.dtype is b.dtype
+    return core.contract(a.dtype, a, b, 0, 1, 1) if is_valid else None
+
+
+@covers("addmv")
+def addmv(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Any:
+    return _scaled_sum(x.dtype, x, core.contract(REAL, a, b, 0, 1, 1), beta, alpha)
+
+
+@covers("addbmm")
+def addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Any:
+    return _scaled_sum(x.dtype, x, core.contract(REAL, a.transpose(0, 1), b, 0, 1, 2), beta, alpha)
+
+
+@covers("addr")
+def addr(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Any:
+    return _scaled_sum(REAL, x, core.map("multiply", REAL, a[:, None], b), beta, alpha)
+
+
+@covers("linear", entry=Entry.COMPOSITE)
+def linear(stock: Callable[..., Tensor], x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if bias is None or x.itemsize != 2 or x.dim() < 2 or not core.is_on_cpu(x):
+        return stock(x, weight, bias)
+    # For a strided input, PyTorch rounds the product to 16 bits before it adds the bias.
+    return stock(x.contiguous(), weight, bias.contiguous())

@@ -1,0 +1,2 @@
+def run_once() -> None:
+    pass

@@ -1,0 +1,146 @@
+"""What becomes of a call that no kernel of ours takes: it is safe, or it is invalid, or it is refused."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits.base import let_through, settings
+from samebits.base.errors import NondeterministicError
+from samebits.base.user_line import describe_user_line, user_line
+from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.overrides.portable import core, safe
+
+Arguments = tuple[Any, ...]
+Keywords = dict[str, Any]
+
+
+class _Thread(threading.local):
+    # Inside a kernel that was let through, or a rehearsal, the ops that it calls are not refused.
+    is_unguarded = False
+
+
+_thread = _Thread()
+_warned: set[tuple[str, str]] = set()
+
+
+def tensors_in(values: Iterable[object]) -> list[Tensor]:
+    found = []
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif isinstance(value, list):
+            found += tensors_in(value)
+    return found
+
+
+class Stock:
+    """PyTorch's own kernel for one overload, such as "aten::add.Tensor"."""
+
+    def __init__(self, op: str) -> None:
+        self.op, self.name = op, safe.name_of(op)
+        self._is_safe = safe.condition_for(op)
+        # The kernel that ours is registered over, where it is not simply above the back end's.
+        self.hidden: Callable[..., Any] | None = None
+        self._operator: internals.Operator | None = None
+
+    @property
+    def operator(self) -> internals.Operator:
+        if self._operator is None:
+            self._operator = internals.operator_named(self.op)
+        return self._operator
+
+    def run(self, tensors: list[Tensor], args: Arguments, kwargs: Keywords) -> Any:
+        if self.hidden:
+            return self.hidden(*args, **kwargs)
+        return internals.call_backend(self.operator, tensors, args, kwargs)
+
+    def is_safe(self, tensors: list[Tensor], args: Arguments, kwargs: Keywords) -> bool:
+        """Whether PyTorch's kernel gives this call the same bits everywhere, or computes none."""
+        if self._is_safe and all(tensor.is_cpu for tensor in tensors) and self._is_safe(tensors, args, kwargs):
+            return True
+        return bool(tensors) and tensors[0].is_meta
+
+    def rehearse(self, args: Arguments, kwargs: Keywords) -> Any:
+        """Run the kernel for its errors and its results' layout. It writes only copies, and draws no numbers for good."""
+        schema = internals.schema_of(self.operator)
+        assert schema is not None
+        written = {x.name for x in schema.arguments if x.alias_info and x.alias_info.is_write}
+        # These are written although the schema of `native_batch_norm` does not say so.
+        written |= {"running_mean", "running_var"}
+        args = tuple(_copied(x) if own.name in written else x for own, x in zip(schema.arguments, args, strict=False))
+        kwargs = {name: _copied(x) if name in written else x for name, x in kwargs.items()}
+        if torch.Tag.nondeterministic_seeded not in self.operator.tags:
+            return self._run_unguarded(args, kwargs)
+        generator = next((x for x in (*args, *kwargs.values()) if isinstance(x, torch.Generator)), None)
+        generator = generator or torch.default_generator
+        state = generator.get_state()
+        try:
+            return self._run_unguarded(args, kwargs)
+        finally:
+            generator.set_state(state)
+
+    @internals.never_compiled
+    def guard(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The kernel of an op that we do not cover."""
+        return self.decline(args, kwargs, is_covered=False)
+
+    def decline(self, args: Arguments, kwargs: Keywords, is_covered: bool = True) -> Any:
+        with internals.without_torch_function():
+            tensors, now = tensors_in((*args, *kwargs.values())), settings.current
+            # Another thread may have turned the mode off.
+            if _thread.is_unguarded or self.is_safe(tensors, args, kwargs) or now is None or not now.portable:
+                return self.run(tensors, args, kwargs)
+            if is_covered and all(map(core.is_on_cpu, tensors)):
+                self.rehearse(args, kwargs)
+            refuse(self.op, _what_is_missing(tensors) if is_covered else "", now)
+            return self._run_unguarded(args, kwargs)
+
+    def _run_unguarded(self, args: Arguments, kwargs: Keywords) -> Any:
+        before, _thread.is_unguarded = _thread.is_unguarded, True
+        try:
+            return self.run(tensors_in((*args, *kwargs.values())), args, kwargs)
+        finally:
+            _thread.is_unguarded = before
+
+
+def refuse(op: str, detail: str, now: settings.Settings) -> None:
+    """Raise, unless the user's settings let the op through."""
+    names, line = safe.names_to_allow(op), describe_user_line()
+    if not now.allows(*names):
+        message = (
+            f"{op.removeprefix('aten::').partition('.')[0]} at {line} has no portable implementation{detail}, so its "
+            f"bits may differ on another machine. Let it through with allow=[{names[0]!r}]."
+        )
+        if now.on_nondeterministic != "warn":
+            raise NondeterministicError(message)
+        if (names[0], line) not in _warned:
+            _warned.add((names[0], line))
+            warnings.warn_explicit(message, UserWarning, *(user_line() or ("samebits", 0)))
+    let_through.note(names[0], line)
+
+
+def forget_warnings() -> None:
+    _warned.clear()
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_copied(item) for item in value]
+    if not isinstance(value, Tensor):
+        return value
+    # An expanded destination stays one, so that it gets its error.
+    return value[tuple(slice(None) if stride else slice(1) for stride in value.stride())].clone().expand(value.shape)
+
+
+def _what_is_missing(tensors: list[Tensor]) -> str:
+    for tensor in tensors:
+        if not tensor.is_cpu:
+            return f" on {tensor.device.type}"
+        if not core.is_on_cpu(tensor):
+            return f" for {'nested tensors' if tensor.is_nested else tensor.layout}"
+    rare = (tensor.dtype for tensor in tensors if tensor.dtype not in core.FLOATS | core.INTEGERS)
+    return f" for {next(rare, 'these arguments')}"

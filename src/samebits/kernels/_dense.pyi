@@ -1,0 +1,52 @@
+# `_native.dense`: the kernels of portable mode on a framework's CPU tensors. docs/arithmetic.md defines their results.
+#
+# An input is a tensor of any real type and strides, a number, or a window. It is read as float32. A window is a tuple
+# (tensor, offset, shape, strides), counted in elements; its strides may be negative, and it stays within the tensor.
+#
+# A destination is a tensor or a window to write, or the dtype of a new tensor: float32, bfloat16, float16 or bool. A
+# formula with several outputs takes a list of destinations, and gives a list.
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+def connect(
+    tensor_class: type,
+    exchange: object,
+    describe: Callable[[Any], tuple[int, int, tuple[int, ...], tuple[int, ...]] | None],
+    allocate: Callable[[tuple[int, ...], tuple[int, ...], Any], Any],
+    count_threads: Callable[[], int],
+    dtypes: tuple[Any, ...],
+    /,
+) -> None:
+    """Name the framework. Where DLPack's `exchange` fails, `describe` gives an address, type code, shape and strides."""
+
+def apply(formula: str, out: Any, *inputs: Any) -> Any:
+    """A formula as one of PyTorch's elementwise ops, into `out` or if that is None a new tensor.
+
+    It returns None, having written nothing, unless the call is valid and needs no cast, resizing or care for overlap.
+    """
+
+def map(formula: str, outs: Any, /, *inputs: Any) -> Any:
+    """A formula on broadcast inputs. A new tensor follows their layout. A destination may be one of them, whole."""
+
+def sum(formula: str, outs: Any, axes: Iterable[int] | None, keeps_axes: bool, *inputs: Any) -> Any:
+    """The exact sums of a formula's outputs over some axes, or over all. It returns None if the axes are invalid."""
+
+def maximum(formula: str, outs: Any, axes: Iterable[int] | None, keeps_axes: bool, *inputs: Any) -> Any:
+    """Likewise the maxima. NaN propagates, -0 is below +0, and the maximum of nothing is -inf."""
+
+def matmul(rank: int, a: Any, b: Any, addend: Any = None) -> Any:
+    """a @ b + addend for two matrices, or with a rank of 3 two batches. It returns None if shapes or types disagree."""
+
+def contract(out: Any, a: Any, b: Any, batch: int, m: int, k: int, addend: Any = None, continues: bool = False) -> Any:
+    """a b + addend, where `a` has the axes [batch, m, k], `b` has [batch, k, n], and the result has [batch, m, n].
+
+    Each name stands for as many axes as its argument says, and n for the rest. With `continues`, the chains go on from
+    what `out` holds.
+    """
+
+def scan(dtype: Any, x: Any, axis: int, /) -> Any:
+    """The exact running sums along an axis."""
+
+def uniform(shape: Sequence[int], key: int, stream: int = 0, first: int = 0) -> Any:
+    """Multiples of 2**-24 from 0 up to 1, as float32: those of a key's stream, from number `first` on."""

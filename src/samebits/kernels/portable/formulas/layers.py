@@ -1,0 +1,56 @@
+"""The elementwise steps of attention and of an LSTM."""
+
+import math
+
+from samebits.kernels.portable.expressions import Value, fma, formula, where
+from samebits.kernels.portable.formulas.exponentials import sigmoid, tanh
+
+
+@formula
+def biased_score(product: Value, scale: Value, bias: Value, query: Value, key: Value) -> Value:
+    """`query` and `key` are positions, and a later key is hidden."""
+    return where(key > query, -math.inf, product * scale + bias)
+
+
+@formula
+def hide_later(x: Value, query: Value, key: Value) -> Value:
+    return where(key > query, 0.0, x)
+
+
+@formula
+def bias_of_mask(is_seen: Value) -> Value:
+    return where(is_seen != 0, 0.0, -math.inf)
+
+
+@formula
+def drop(x: Value, u: Value, keep: Value, scale: Value) -> Value:
+    return x * where(u < keep, scale, 0.0)
+
+
+@formula
+def lstm_cell(
+    i: Value, f: Value, g: Value, o: Value, cell: Value
+) -> tuple[Value, Value, Value, Value, Value, Value]:
+    """The gates after their activations, the new cell, and the new output."""
+    i, f, g, o = sigmoid(i), sigmoid(f), tanh(g), sigmoid(o)
+    cell = f * cell + i * g
+    return i, f, g, o, cell, o * tanh(cell)
+
+
+@formula
+def lstm_cell_backward(
+    above: Value, later: Value, carried: Value, i: Value, f: Value, g: Value, o: Value, old: Value, new: Value
+) -> tuple[Value, Value, Value, Value, Value]:
+    """The gradients of the gates before their activations, and of the old cell.
+
+    The output's gradient comes from the layer above and from the next step, and the new cell's is `carried`.
+    """
+    grad, squashed = above + later, tanh(new)
+    total = fma(grad * o, fma(-squashed, squashed, 1), carried)
+    return (
+        total * g * (i * (1 - i)),
+        total * old * (f * (1 - f)),
+        total * i * fma(-g, g, 1),
+        grad * squashed * (o * (1 - o)),
+        total * f,
+    )
