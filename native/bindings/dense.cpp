@@ -59,7 +59,8 @@ struct Operands {
     }
 
     const View& must_read(int position, nb::handle object) {
-        require(read(position, object), "a portable kernel takes strided CPU tensors of real types and at most 16 axes");
+        require(read(position, object),
+                "a portable kernel takes strided CPU tensors of real types and at most 16 axes");
         return views[position];
     }
 
@@ -86,7 +87,8 @@ struct Operands {
 // Calls make(i, wanted) for each output, and gathers the results as `outs` is gathered.
 template <class Make> nb::object each_output(const Formula& formula, nb::handle outs, Make make) {
     if (formula.outputs == 1) return make(0, outs);
-    require(PyList_Check(outs.ptr()) && nb::len(outs) == std::size_t(formula.outputs), "each output needs a destination");
+    require(PyList_Check(outs.ptr()) && nb::len(outs) == std::size_t(formula.outputs),
+            "each output needs a destination");
     nb::list results;
     for (int i = 0; i < formula.outputs; ++i) results.append(make(i, nb::handle(PyList_GET_ITEM(outs.ptr(), i))));
     return std::move(results);
@@ -114,7 +116,8 @@ nb::object apply(nb::handle name, nb::handle out, nb::args inputs) {
         made = framework().make(result, order);
     } else {
         const View wanted = result;
-        if (!operands.read(count, out) || result.type != wanted.type || !have_one_shape(result, wanted) || is_expanded(result))
+        if (!operands.read(count, out) || result.type != wanted.type || !have_one_shape(result, wanted) ||
+            is_expanded(result))
             return nb::none();
         for (int i = 0; i < count; ++i)
             if (!may_write(result, views[i])) return nb::none();
@@ -132,14 +135,16 @@ nb::object map_into(nb::handle name, nb::handle outs, nb::args inputs) {
     order_axes(operands.views, formula.inputs, shape, order);
     nb::object results = each_output(formula, outs, [&](int i, nb::handle wanted) {
         nb::object made = operands.destination(formula.inputs + i, wanted, shape, order);
-        require(broadcasts_to(shape, first[i]) && have_one_shape(*first, first[i]), "a destination has the wrong shape");
+        require(broadcasts_to(shape, first[i]) && have_one_shape(*first, first[i]),
+                "a destination has the wrong shape");
         return made;
     });
     launch(work_of(formula, *first), [&](int threads) { map(formula, operands.views, threads); });
     return results;
 }
 
-template <bool is_sum> nb::object reduce_into(nb::handle name, nb::handle outs, nb::handle axes, bool keeps_axes, nb::args inputs) {
+template <bool is_sum>
+nb::object reduce_into(nb::handle name, nb::handle outs, nb::handle axes, bool keeps_axes, nb::args inputs) {
     const Formula& formula = formula_named(name, inputs.size());
     Operands operands;
     const View shape = operands.must_read(inputs);
@@ -148,7 +153,8 @@ template <bool is_sum> nb::object reduce_into(nb::handle name, nb::handle outs, 
     if (!axes.is_none()) {
         for (nb::handle given : axes) {
             int axis = nb::cast<int>(given), rank = larger(shape.rank, 1);
-            if (axis < -rank || axis >= rank || std::exchange(is_reduced[(axis + rank) % rank], true)) return nb::none();
+            if (axis < -rank || axis >= rank || std::exchange(is_reduced[(axis + rank) % rank], true))
+                return nb::none();
         }
     }
     View reduced;
@@ -179,7 +185,8 @@ bool shape_of_product(const Contraction& job, View& c) {
     if (a.rank != outer + job.k_axes || b.rank < inner || c.rank > most_axes) return false;
     for (int axis = 0; axis < inner; ++axis)
         if (b.shape[axis] != a.shape[axis < job.batch_axes ? axis : axis + job.m_axes]) return false;
-    for (int axis = 0; axis < c.rank; ++axis) c.shape[axis] = axis < outer ? a.shape[axis] : b.shape[axis - outer + inner];
+    for (int axis = 0; axis < c.rank; ++axis)
+        c.shape[axis] = axis < outer ? a.shape[axis] : b.shape[axis - outer + inner];
     return !job.addend || broadcasts_to(*job.addend, c);
 }
 
@@ -197,16 +204,24 @@ nb::object matmul(int rank, nb::handle a, nb::handle b, nb::handle addend) {
     if (!operands.read(0, a) || !operands.read(1, b) || (job.addend && !operands.read(2, addend))) return nb::none();
     c.type = job.a->type;
     bool has_one_type = job.b->type == c.type && (!job.addend || job.addend->type == c.type);
-    if (!has_one_type || !is_narrow_float(c.type) || job.b->rank != rank || !shape_of_product(job, c)) return nb::none();
+    if (!has_one_type || !is_narrow_float(c.type) || job.b->rank != rank || !shape_of_product(job, c))
+        return nb::none();
     nb::object made = framework().make(c, nullptr);
     multiply(job);
     return made;
 }
 
-nb::object contract_into(nb::handle out, nb::handle a, nb::handle b, int batch, int m, int k, nb::handle addend, bool continues) {
+nb::object contract_into(nb::handle out, nb::handle a, nb::handle b, int batch, int m, int k, nb::handle addend,
+                         bool continues) {
     Operands operands;
-    Contraction job{&operands.must_read(0, a), &operands.must_read(1, b), operands.views + 3,
-                    addend.is_none() ? nullptr : &operands.must_read(2, addend), batch, m, k, continues};
+    Contraction job{&operands.must_read(0, a),
+                    &operands.must_read(1, b),
+                    operands.views + 3,
+                    addend.is_none() ? nullptr : &operands.must_read(2, addend),
+                    batch,
+                    m,
+                    k,
+                    continues};
     View shape;
     require(batch >= 0 && m >= 0 && k >= 0 && shape_of_product(job, shape), "the shapes of a product do not agree");
     nb::object made = operands.destination(3, out, shape, nullptr);

@@ -57,7 +57,8 @@ inline void order_axes(const View* inputs, int count, const View& result, int* o
         return 0;
     };
     for (int i = 1; !is_plain && i < result.rank; ++i) {
-        for (int moving = i, other = i - 1, sign; other >= 0 && (sign = compare(order[other], order[moving])) >= 0; --other)
+        for (int moving = i, other = i - 1, sign; other >= 0 && (sign = compare(order[other], order[moving])) >= 0;
+             --other)
             if (sign) std::swap(order[other], order[moving]), moving = other;
     }
 }
@@ -69,7 +70,8 @@ inline bool may_write(const View& out, const View& input) {
     auto [first, end] = extent_of(input);
     if (end <= low || high <= first) return true;
     bool is_same = out.data == input.data && out.type == input.type;
-    for (int axis = 0; axis < out.rank; ++axis) is_same &= out.stride_in(out.rank, axis) == input.stride_in(out.rank, axis);
+    for (int axis = 0; axis < out.rank; ++axis)
+        is_same &= out.stride_in(out.rank, axis) == input.stride_in(out.rank, axis);
     return is_same;
 }
 

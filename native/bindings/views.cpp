@@ -58,7 +58,8 @@ bool Framework::view_of_tensor(nb::handle tensor, View& view) const {
 
 bool Framework::view(nb::handle object, View& view, float& number) const {
     PyObject* given = object.ptr();
-    if (PyObject_TypeCheck(given, reinterpret_cast<PyTypeObject*>(tensor_class.ptr()))) return view_of_tensor(object, view);
+    if (PyObject_TypeCheck(given, reinterpret_cast<PyTypeObject*>(tensor_class.ptr())))
+        return view_of_tensor(object, view);
     if (PyTuple_Check(given) && PyTuple_GET_SIZE(given) == 4) {
         View whole;
         if (!view_of_tensor(PyTuple_GET_ITEM(given, 0), whole)) return false;
@@ -88,7 +89,8 @@ nb::object Framework::make(View& view, const int* order) const {
         view.strides[axis] = stride;
         stride *= larger<Index>(view.shape[axis], 1);
     }
-    nb::object shape = tuple_of(view.shape, view.rank, 1), strides = tuple_of(view.strides, view.rank, size_of(view.type));
+    nb::object shape = tuple_of(view.shape, view.rank, 1),
+               strides = tuple_of(view.strides, view.rank, size_of(view.type));
     PyObject* arguments[] = {shape.ptr(), strides.ptr(), PyTuple_GET_ITEM(dtypes.ptr(), int(view.type))};
     nb::object tensor = nb::steal(PyObject_Vectorcall(allocate.ptr(), arguments, 3, nullptr));
     if (!tensor.is_valid()) throw nb::python_error();

@@ -31,7 +31,6 @@ struct View {
     }
 };
 
-
 // The views are the formula's inputs and then its outputs, to whose one shape the inputs broadcast.
 void map(const Formula&, const View* views, int threads);
 

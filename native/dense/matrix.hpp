@@ -83,17 +83,20 @@ struct Matrix {
 
     // Between a part of the matrix that starts at `start`, and rows of floats.
     void load(char* start, Span down, Span across, float* to, Index pitch) const {
-        each_tile(start, down, across, pitch, [&, load = dense_loops().load](const Tile& tile, Index at) { load(tile, to + at, pitch); });
+        each_tile(start, down, across, pitch,
+                  [&, load = dense_loops().load](const Tile& tile, Index at) { load(tile, to + at, pitch); });
     }
     void store(char* start, Span down, Span across, const float* from, Index pitch) const {
-        each_tile(start, down, across, pitch, [&, store = dense_loops().store](const Tile& tile, Index at) { store(tile, from + at, pitch); });
+        each_tile(start, down, across, pitch,
+                  [&, store = dense_loops().store](const Tile& tile, Index at) { store(tile, from + at, pitch); });
     }
 
 private:
     template <class Visit> void each_tile(char* start, Span down, Span across, Index pitch, Visit visit) const {
         columns.each_run(across.first, across.count, [&](Index column, Index right, Index width) {
             rows.each_run(down.first, down.count, [&](Index row, Index below, Index height) {
-                visit({start + below + right, type, height, width, rows.stride(), columns.stride()}, row * pitch + column);
+                visit({start + below + right, type, height, width, rows.stride(), columns.stride()},
+                      row * pitch + column);
             });
         });
     }

@@ -74,7 +74,8 @@ private:
         Index width = loops_.width, vectors = ceil_div(count, width), panels = ceil_div(vectors, loops_.strip_vectors);
         for (Index i = 0; i < panels; ++i) {
             Index begin = share(vectors, i, panels), end = share(vectors, i + 1, panels);
-            panels_[panel_count_++] = {{first + begin * width, smaller(end * width, count) - begin * width}, int(end - begin), nullptr};
+            panels_[panel_count_++] = {
+                {first + begin * width, smaller(end * width, count) - begin * width}, int(end - begin), nullptr};
         }
     }
 
@@ -104,7 +105,8 @@ private:
                 panel.data = reinterpret_cast<char*>(start);
                 // Spare lanes must not hold subnormals, which are slow.
                 if (panel.columns.count < pitch) std::fill_n(start + row * pitch, down.count * pitch, 0);
-                plan_.b.load(b_, down, {columns_.first + panel.columns.first, panel.columns.count}, start + row * pitch, pitch);
+                plan_.b.load(b_, down, {columns_.first + panel.columns.first, panel.columns.count}, start + row * pitch,
+                             pitch);
             }
         }
     }
@@ -159,7 +161,8 @@ private:
 
     void write_back(Span band, float* sums) {
         for (Index row = 0; plan_.chains() > 1 && row < band.count; ++row)
-            for (Index at = 0; at < columns_.count; ++at) sums[row * pitch_ + at] = sum_of_chains(sums + row * pitch_ + at);
+            for (Index at = 0; at < columns_.count; ++at)
+                sums[row * pitch_ + at] = sum_of_chains(sums + row * pitch_ + at);
         for (Index row = 0; plan_.has_addend && row < band.count; row += strip_rows) {
             Index rows = smaller<Index>(strip_rows, band.count - row);
             plan_.addend.load(addend_, {band.first + row, rows}, columns_, addends_, pitch_);

@@ -12,7 +12,8 @@ bool has_float_runs(const Matrix& x) { return x.type == Type::f32 && x.columns.s
 
 // About the cycles that an element takes between a matrix and rows of floats.
 double cycles_to_move(Type type, const Line& down, const Line& across) {
-    Index width = dense_loops().width, rows = smaller<Index>(down.run(), 256), columns = smaller<Index>(across.run(), 64);
+    Index width = dense_loops().width, rows = smaller<Index>(down.run(), 256),
+          columns = smaller<Index>(across.run(), 64);
     Index vectors = ceil_div(columns, width), cycles = rows * columns * 3 / 2;
     if (across.stride() == size_of(type) || !across.stride()) cycles = rows * (2 * vectors + 2);
     else if (down.stride() == size_of(type) && rows > 2) cycles = ceil_div(rows, width) * vectors * width * 6;
@@ -48,8 +49,8 @@ double ProductPlan::choose_copies() {
     reads_b_in_place = has_float_runs(b) && m <= strip_rows && b.columns.run() >= smaller(n, width / 2);
     bool is_bias = has_float_runs(addend) && addend.columns.is_one_run() &&
                    (m == 1 || (addend.rows.is_one_run() && !addend.rows.stride()));
-    writes_in_place = has_float_runs(c) && c.columns.is_one_run() && c.rows.is_one_run() && chains() <= 1 &&
-                      (!has_addend || is_bias);
+    writes_in_place =
+        has_float_runs(c) && c.columns.is_one_run() && c.rows.is_one_run() && chains() <= 1 && (!has_addend || is_bias);
 
     Index run = reads_b_in_place ? b.columns.run() : n, vectors = n / run * ceil_div(run, width);
     double strip_vectors = double(smaller<Index>(ceil_div(run, width), dense_loops().strip_vectors));

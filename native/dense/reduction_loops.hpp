@@ -71,14 +71,15 @@ void sum_rows(Totals& totals, const float* terms, Index pitch, Index rows, Index
 }
 
 void sum_columns(Totals& totals, const float* terms, Index pitch, Index rows, Index columns) {
-    in_vectors(columns, DENSE_STEP(Index at, int count) {
-        double* recent = totals.recent + at;
-        Sums sums{read<Doubles>(recent), read<Doubles>(recent + width / 2), load(totals.recent_size + at),
-                  read<Unsigneds>(totals.least + at)};
-        for (Index row = 0; row < rows; ++row) sums.add(load_some<float>(terms + row * pitch + at, count));
-        write(recent, sums.first), write(recent + width / 2, sums.second);
-        store(totals.recent_size + at, sums.size), write(totals.least + at, sums.least);
-    });
+    in_vectors(
+        columns, DENSE_STEP(Index at, int count) {
+            double* recent = totals.recent + at;
+            Sums sums{read<Doubles>(recent), read<Doubles>(recent + width / 2), load(totals.recent_size + at),
+                      read<Unsigneds>(totals.least + at)};
+            for (Index row = 0; row < rows; ++row) sums.add(load_some<float>(terms + row * pitch + at, count));
+            write(recent, sums.first), write(recent + width / 2, sums.second);
+            store(totals.recent_size + at, sums.size), write(totals.least + at, sums.least);
+        });
 }
 
 void settle_sums(Totals& totals, Index count) {
@@ -115,21 +116,23 @@ DENSE_INLINE Unsigneds rank_from_top(Floats x) {
 void maximum_rows(Totals& totals, const float* terms, Index pitch, Index rows, Index columns) {
     for (Index row = 0; row < rows; ++row, terms += pitch) {
         Unsigneds least = ~Unsigneds{};
-        in_vectors(columns, DENSE_STEP(Index at, int count) {
-            Unsigneds ranks = rank_from_top(load_some<float>(terms + at, count));
-            least = lesser(least, count == width ? ranks : ranks | Unsigneds(lane_numbers() >= count));
-        });
+        in_vectors(
+            columns, DENSE_STEP(Index at, int count) {
+                Unsigneds ranks = rank_from_top(load_some<float>(terms + at, count));
+                least = lesser(least, count == width ? ranks : ranks | Unsigneds(lane_numbers() >= count));
+            });
         totals.least[row] = lesser(totals.least[row], folded<std::uint32_t, width>(least, lesser));
     }
 }
 
 void maximum_columns(Totals& totals, const float* terms, Index pitch, Index rows, Index columns) {
-    in_vectors(columns, DENSE_STEP(Index at, int count) {
-        auto least = read<Unsigneds>(totals.least + at);
-        for (Index row = 0; row < rows; ++row)
-            least = lesser(least, rank_from_top(load_some<float>(terms + row * pitch + at, count)));
-        write(totals.least + at, least);
-    });
+    in_vectors(
+        columns, DENSE_STEP(Index at, int count) {
+            auto least = read<Unsigneds>(totals.least + at);
+            for (Index row = 0; row < rows; ++row)
+                least = lesser(least, rank_from_top(load_some<float>(terms + row * pitch + at, count)));
+            write(totals.least + at, least);
+        });
 }
 
 bool finish_maxima(const Totals& totals, Index count, Index, float* __restrict results, std::int32_t*) {

@@ -40,7 +40,9 @@ void scan_lines(const Tile& x, const Tile& out) {
         from.data += piece * from.row_stride, to.data += piece * to.row_stride;
     }
     for (Index line = 0; line < x.columns; ++line) {
-        auto alone = [&](const Tile& t) { return Tile{t.data + line * t.column_stride, t.type, 1, t.rows, 0, t.row_stride}; };
+        auto alone = [&](const Tile& t) {
+            return Tile{t.data + line * t.column_stride, t.type, 1, t.rows, 0, t.row_stride};
+        };
         if (is_lost[line]) scan_slowly(alone(x), alone(out));
     }
 }
@@ -61,8 +63,8 @@ void scan(const View& x, const View& sums, int along, int threads) {
         for (Cursor cursor(axes, group); group < end; ++group, cursor.advance()) {
             Index count = smaller(most_lines, lines.size - cursor.place[0] * most_lines);
             auto tile = [&](int i) {
-                return Tile{views[i].data + cursor.offsets[i], views[i].type, x.shape[along], count,
-                            views[i].strides[along], lines.strides[i]};
+                return Tile{views[i].data + cursor.offsets[i], views[i].type,   x.shape[along], count,
+                            views[i].strides[along],           lines.strides[i]};
             };
             scan_lines(tile(0), tile(1));
         }

@@ -51,7 +51,8 @@ template <class T> DENSE_INLINE void narrow_into(char* at, Floats x, int count) 
     } else if constexpr (std::is_same_v<T, std::uint8_t>) {
         Ints flags = (x != 0) & 1;
 #if defined(__AVX2__) && !defined(__AVX512F__)
-        __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(__m256i(flags)), _mm256_extracti128_si256(__m256i(flags), 1));
+        __m128i shorts =
+            _mm_packs_epi32(_mm256_castsi256_si128(__m256i(flags)), _mm256_extracti128_si256(__m256i(flags), 1));
         store_some<T>(at, bit_cast<Vector<T>>(_mm_cvtsi128_si64(_mm_packs_epi16(shorts, shorts))), count);
 #else
         store_some<T>(at, __builtin_convertvector(flags, Vector<T>), count);
@@ -78,37 +79,41 @@ template <class T> void load_as(const Tile& given, float* to, Index pitch) {
     constexpr Index size = sizeof(T);
     const Tile tile = given;
     if (tile.row_stride == size && tile.column_stride != size && tile.column_stride && tile.rows > 2) {
-        in_vectors(tile.columns, DENSE_STEP(Index column, int columns) {
-            in_vectors(tile.rows, DENSE_STEP(Index row, int rows) {
-                const char* from = tile.data + row * size + column * tile.column_stride;
-                Floats block[width];
+        in_vectors(
+            tile.columns, DENSE_STEP(Index column, int columns) {
+                in_vectors(
+                    tile.rows, DENSE_STEP(Index row, int rows) {
+                        const char* from = tile.data + row * size + column * tile.column_stride;
+                        Floats block[width];
 #pragma GCC unroll 16
-                for (int i = 0; i < width; ++i)
-                    block[i] = i < columns ? widened<T>(from + i * tile.column_stride, rows) : Floats{};
-                transpose(block);
+                        for (int i = 0; i < width; ++i)
+                            block[i] = i < columns ? widened<T>(from + i * tile.column_stride, rows) : Floats{};
+                        transpose(block);
 #pragma GCC unroll 16
-                for (int i = 0; i < width; ++i)
-                    if (i < rows) store_some<float>(to + (row + i) * pitch + column, block[i], columns);
+                        for (int i = 0; i < width; ++i)
+                            if (i < rows) store_some<float>(to + (row + i) * pitch + column, block[i], columns);
+                    });
             });
-        });
         return;
     }
     for (Index row = 0; row < tile.rows; ++row, to += pitch) {
         const char* from = tile.data + row * tile.row_stride;
         if (tile.column_stride == size) {
-            in_vectors(tile.columns, DENSE_STEP(Index at, int count) {
-                store_some<float>(to + at, widened<T>(from + at * size, count), count);
-            });
+            in_vectors(
+                tile.columns, DENSE_STEP(Index at, int count) {
+                    store_some<float>(to + at, widened<T>(from + at * size, count), count);
+                });
         } else if (!tile.column_stride) {
             Floats x = splat(std::is_same_v<T, float> ? read<float>(from) : widened<T>(from, 1)[0]);
             in_vectors(tile.columns, DENSE_STEP(Index at, int count) { store_some<float>(to + at, x, count); });
         } else if (std::is_same_v<T, float> && tile.column_stride == 2 * size) {
-            in_vectors(tile.columns, DENSE_STEP(Index at, int count) {
-                int span = 2 * count - 1;
-                Floats first = load_some<float>(from + 2 * at * size, smaller(span, width));
-                Floats second = load_some<float>(from + (2 * at + width) * size, larger(span - width, 0));
-                store_some<float>(to + at, even_lanes(first, second), count);
-            });
+            in_vectors(
+                tile.columns, DENSE_STEP(Index at, int count) {
+                    int span = 2 * count - 1;
+                    Floats first = load_some<float>(from + 2 * at * size, smaller(span, width));
+                    Floats second = load_some<float>(from + (2 * at + width) * size, larger(span - width, 0));
+                    store_some<float>(to + at, even_lanes(first, second), count);
+                });
         } else {
             for (Index at = 0; at < tile.columns; ++at) {
                 T x = read<T>(from + at * tile.column_stride);
@@ -123,31 +128,36 @@ template <class T> void store_as(const Tile& given, const float* from, Index pit
     constexpr Index size = sizeof(T);
     const Tile tile = given;
     if (tile.row_stride == size && tile.column_stride != size && tile.rows > 2) {
-        in_vectors(tile.columns, DENSE_STEP(Index column, int columns) {
-            in_vectors(tile.rows, DENSE_STEP(Index row, int rows) {
-                Floats block[width];
+        in_vectors(
+            tile.columns, DENSE_STEP(Index column, int columns) {
+                in_vectors(
+                    tile.rows, DENSE_STEP(Index row, int rows) {
+                        Floats block[width];
 #pragma GCC unroll 16
-                for (int i = 0; i < width; ++i)
-                    block[i] = i < rows ? load_some<float>(from + (row + i) * pitch + column, columns) : Floats{};
-                transpose(block);
-                char* to = tile.data + row * size + column * tile.column_stride;
+                        for (int i = 0; i < width; ++i)
+                            block[i] =
+                                i < rows ? load_some<float>(from + (row + i) * pitch + column, columns) : Floats{};
+                        transpose(block);
+                        char* to = tile.data + row * size + column * tile.column_stride;
 #pragma GCC unroll 16
-                for (int i = 0; i < width; ++i)
-                    if (i < columns) narrow_into<T>(to + i * tile.column_stride, block[i], rows);
+                        for (int i = 0; i < width; ++i)
+                            if (i < columns) narrow_into<T>(to + i * tile.column_stride, block[i], rows);
+                    });
             });
-        });
         return;
     }
     for (Index row = 0; row < tile.rows; ++row, from += pitch) {
         char* to = tile.data + row * tile.row_stride;
         if (tile.column_stride == size) {
-            in_vectors(tile.columns, DENSE_STEP(Index at, int count) {
-                narrow_into<T>(to + at * size, load_some<float>(from + at, count), count);
-            });
+            in_vectors(
+                tile.columns, DENSE_STEP(Index at, int count) {
+                    narrow_into<T>(to + at * size, load_some<float>(from + at, count), count);
+                });
         } else if constexpr (std::is_same_v<T, float>) {
             for (Index at = 0; at < tile.columns; ++at) write(to + at * tile.column_stride, from[at]);
         } else {
-            for (Index at = 0; at < tile.columns; ++at) narrow_into<T>(to + at * tile.column_stride, splat(from[at]), 1);
+            for (Index at = 0; at < tile.columns; ++at)
+                narrow_into<T>(to + at * tile.column_stride, splat(from[at]), 1);
         }
     }
 }

@@ -13,8 +13,13 @@ constexpr FloatLoops float_loops{sum_groups<T>, add_block<T>, find_errors<T>, ro
 }  // namespace
 
 const Loops LOOPS_TABLE{
-    LOOPS_NAME, {float_loops<Half>, float_loops<BFloat>, float_loops<float>, float_loops<double>}, id_range, to_slots,
-    hash_words, &dense::DENSE_TABLE, dense::FORMULA_TABLE,
+    LOOPS_NAME,
+    {float_loops<Half>, float_loops<BFloat>, float_loops<float>, float_loops<double>},
+    id_range,
+    to_slots,
+    hash_words,
+    &dense::DENSE_TABLE,
+    dense::FORMULA_TABLE,
 };
 
 }  // namespace samebits

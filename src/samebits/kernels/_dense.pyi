@@ -18,7 +18,7 @@ def connect(
     dtypes: tuple[Any, ...],
     /,
 ) -> None:
-    """Name the framework. Where DLPack's `exchange` fails, `describe` gives an address, type code, shape and strides."""
+    """Name the framework. Where `exchange` fails, `describe` gives an address, type code, shape and strides."""
 
 def apply(formula: str, out: Any, *inputs: Any) -> Any:
     """A formula as one of PyTorch's elementwise ops, into `out` or if that is None a new tensor.

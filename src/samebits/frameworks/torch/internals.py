@@ -5,7 +5,7 @@ Most are plain aliases: they are called once or more for each op, and `torch.com
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -30,6 +30,7 @@ Schema = torch._C.FunctionSchema
 set_key_excluded = torch._C._dispatch_tls_set_dispatch_key_excluded
 without_torch_function = torch._C.DisableTorchFunction
 without_autocast = torch._C._DisableAutocast
+below_autograd = torch._C._AutoDispatchBelowADInplaceOrView
 
 
 with_key_excluded = torch._C._SetExcludeDispatchKeyGuard
@@ -88,9 +89,11 @@ def operator_named(op: str) -> Operator:
 
 
 def is_generated(op: str) -> bool:
-    """Whether PyTorch's build wrote an overload's kernel, as a call of another form of the op and a copy."""
+    """Whether PyTorch's build wrote an overload's kernel, as a copy of what another form of the op gives."""
     name, _, overload = op.partition(".")
-    return torch.Tag.generated in torch._C._get_operation_overload(name, overload)[2]
+    return not {torch.Tag.generated, torch.Tag.view_copy}.isdisjoint(
+        torch._C._get_operation_overload(name, overload)[2]
+    )
 
 
 def call_backend(op: Operator, tensors: Sequence[Tensor], args: Sequence[object], kwargs: dict[str, Any]) -> Any:
@@ -98,9 +101,26 @@ def call_backend(op: Operator, tensors: Sequence[Tensor], args: Sequence[object]
     keys = torch._C._dispatch_keys(tensors[0]) if tensors else _CPU_KEYS
     for tensor in tensors[1:]:
         keys |= torch._C._dispatch_keys(tensor)
-    if not all(isinstance(x, Tensor) for x in args[:3]):
-        args = with_numbers_as_tensors(op, args) or args
-    return op._handle.redispatch_boxed(keys & _BACKEND_KEYS, *args, **kwargs)
+    keys &= _BACKEND_KEYS
+    # A kernel gets a plain number for a tensor that was made from one. Only `_op_dk` makes such a tensor again.
+    if any(not isinstance(args[at], Tensor | None) for at in _tensor_positions(op) if at < len(args)):
+        if restored := with_numbers_as_tensors(op, args):
+            args = restored
+        elif has_kernel(op.name(), (key := keys.highestPriorityTypeId()).name):
+            return op._op_dk(key, *args, **kwargs)
+        else:
+            args = [
+                torch.tensor(x) if at in _tensor_positions(op) and not isinstance(x, Tensor) else x
+                for at, x in enumerate(args)
+            ]
+    return op._handle.redispatch_boxed(keys, *args, **kwargs)
+
+
+@cache
+def _tensor_positions(op: Operator) -> list[int]:
+    return [
+        at for at, argument in enumerate(op._schema.arguments) if str(argument.type) in ("Tensor", "Optional[Tensor]")
+    ]
 
 
 def after_each_new_operator(patches: Patches, action: Callable[[], None]) -> None:
@@ -344,7 +364,7 @@ def wrap_compiled_graphs(patches: Patches, wrapper: Callable[..., Any]) -> None:
 
 
 def run_compiled_code_eagerly(patches: Patches) -> None:
-    """Make `torch.compile` and TorchScript call the ops as they are written, and fuse none into kernels of their own."""
+    """Make `torch.compile` and TorchScript call the ops as they are written, and fuse none."""
 
     def force_eager(module: ModuleType) -> None:
         patches.attribute(module.eval_frame, "_stance", module.eval_frame.DynamoStance("force_eager"))

@@ -2,7 +2,7 @@
 
 import math
 
-from samebits.kernels.portable.expressions import Value, fma, formula, sqrt, where
+from samebits.kernels.portable.expressions import Value, constant, fma, formula, sqrt, where
 from samebits.kernels.portable.formulas.exponentials import exp, log
 from samebits.kernels.portable.formulas.trigonometry import cos, sin
 
@@ -39,6 +39,16 @@ def draw_exponential(u: Value, finer: Value, rate: Value) -> Value:
     """It is never 0, since samplers divide by it."""
     size = -log(_positive(u, finer))
     return where(size > 0, size, 2**-26) / rate
+
+
+@formula
+def weight_or_nan(weight: Value) -> Value:
+    return where((weight >= 0) & (weight < math.inf), weight, math.nan)
+
+
+@formula
+def draw_speed(u: Value, finer: Value, weight: Value, greatest: Value) -> Value:
+    return weight / greatest / draw_exponential(u, finer, constant(1))
 
 
 @formula

@@ -13,13 +13,8 @@ def biased_score(product: Value, scale: Value, bias: Value, query: Value, key: V
 
 
 @formula
-def hide_later(x: Value, query: Value, key: Value) -> Value:
-    return where(key > query, 0.0, x)
-
-
-@formula
-def bias_of_mask(is_seen: Value) -> Value:
-    return where(is_seen != 0, 0.0, -math.inf)
+def score_backward(grad: Value, weight: Value, total: Value, scale: Value) -> Value:
+    return weight * (grad - total) * scale
 
 
 @formula
@@ -28,9 +23,7 @@ def drop(x: Value, u: Value, keep: Value, scale: Value) -> Value:
 
 
 @formula
-def lstm_cell(
-    i: Value, f: Value, g: Value, o: Value, cell: Value
-) -> tuple[Value, Value, Value, Value, Value, Value]:
+def lstm_cell(i: Value, f: Value, g: Value, o: Value, cell: Value) -> tuple[Value, Value, Value, Value, Value, Value]:
     """The gates after their activations, the new cell, and the new output."""
     i, f, g, o = sigmoid(i), sigmoid(f), tanh(g), sigmoid(o)
     cell = f * cell + i * g

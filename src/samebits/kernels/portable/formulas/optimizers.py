@@ -5,6 +5,13 @@ from samebits.kernels.portable.formulas.arithmetic import addcdiv, addcmul, lerp
 
 
 @formula
+def adam_update(
+    weight: Value, mean: Value, square: Value, shrink: Value, correction: Value, eps: Value, step: Value
+) -> Value:
+    return addcdiv(weight * shrink, mean, sqrt(square) / correction + eps, step)
+
+
+@formula
 def adam(
     weight: Value,
     grad: Value,
@@ -21,13 +28,6 @@ def adam(
     """The new weight and moments, by the very steps of `torch.optim.AdamW` in its plain form."""
     mean, square = lerp(mean, grad, mean_rate), addcmul(square * square_decay, grad, grad, square_rate)
     return adam_update(weight, mean, square, shrink, correction, eps, step), mean, square
-
-
-@formula
-def adam_update(
-    weight: Value, mean: Value, square: Value, shrink: Value, correction: Value, eps: Value, step: Value
-) -> Value:
-    return addcdiv(weight * shrink, mean, sqrt(square) / correction + eps, step)
 
 
 @formula

@@ -3,7 +3,6 @@
 They work on a tensor's memory, so they may be called only below the dispatcher, from an op's kernel.
 """
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.backends.memory import check_has_memory
+from samebits.frameworks.torch.overrides.fallbacks.arithmetic import layout_of
 from samebits.kernels._native import dense
 from samebits.kernels.codes import TYPE_NAMES
 
@@ -34,10 +34,21 @@ def is_on_cpu(tensor: Tensor) -> bool:
     return tensor.is_cpu and tensor.layout is torch.strided and not tensor.is_nested
 
 
-def empty(shape: Sequence[int], dtype: torch.dtype = REAL) -> Tensor:
-    """A new contiguous tensor, not filled."""
-    strides = tuple(max(math.prod(shape[axis + 1 :]), 1) for axis in range(len(shape)))
-    return internals.empty_on_cpu(tuple(shape), strides, dtype)
+def empty(shape: Sequence[int], dtype: torch.dtype = REAL, order: Sequence[int] | None = None) -> Tensor:
+    """A new tensor, not filled. `order` lists its axes from the outermost in memory."""
+    strides, stride = [0] * len(shape), 1
+    for axis in reversed(order or range(len(shape))):
+        strides[axis] = stride
+        stride *= shape[axis] or 1
+    return internals.empty_on_cpu(tuple(shape), tuple(strides), dtype)
+
+
+def image_order(*tensors: Tensor) -> Sequence[int] | None:
+    """The `order` for channels last if any of these batches of images is laid out so, which PyTorch passes on."""
+    for x in tensors:
+        if not x.is_contiguous() and layout_of(x, x.dim() - 2) is not torch.contiguous_format:
+            return (0, *range(2, x.dim()), 1)
+    return None
 
 
 def _describe(tensor: Tensor) -> tuple[int, int, tuple[int, ...], tuple[int, ...]] | None:

@@ -168,7 +168,9 @@ def _with_casts(kernel: Kernel, form: Form, stock: Stock, args: Arguments, kwarg
             return stock.decline(args, kwargs)
         if out is None:
             return _conformed(result, layout)
-        inputs = (x for x in tensors if (x.data_ptr(), x.shape, x.stride()) != (out.data_ptr(), out.shape, out.stride()))
+        inputs = (
+            x for x in tensors if (x.data_ptr(), x.shape, x.stride()) != (out.data_ptr(), out.shape, out.stride())
+        )
         refuse_overlap(stock.name, out, inputs)
         return deliver(result, out)
 

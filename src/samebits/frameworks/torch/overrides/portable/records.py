@@ -60,5 +60,5 @@ def elementwise(*ops: str) -> Callable[[_Kernel], _Kernel]:
 
 
 def by_formula(formula: str, *ops: str) -> None:
-    """Cover overloads whose arguments are a formula's inputs, none with a default. By default, the formula's namesake."""
+    """Cover overloads whose arguments are a formula's inputs, none with a default. Or else, its namesake."""
     elementwise(*ops or (formula,))(partial(core.apply, formula))

@@ -30,8 +30,8 @@ _MOVES = """
     repeat_interleave replication_pad1d replication_pad2d replication_pad3d resize resize_as resize_as_sparse roll rot90
     row_indices scalar_tensor select select_backward select_scatter set slice slice_backward slice_inverse slice_scatter
     sparse_compressed_tensor sparse_coo_tensor sparse_dim sparse_mask sparse_resize sparse_resize_and_clear split
-    split_with_sizes split_with_sizes_copy squeeze stack sym_constrain_range sym_constrain_range_for_size t take
-    transpose tril tril_indices triu triu_indices unbind unbind_copy split_copy unfold unsafe_split unsafe_split_with_sizes
+    split_copy split_with_sizes split_with_sizes_copy squeeze stack sym_constrain_range sym_constrain_range_for_size t
+    take transpose tril tril_indices triu triu_indices unbind unbind_copy unfold unsafe_split unsafe_split_with_sizes
     unsqueeze values view view_as_complex view_as_real where zero zeros zeros_like
 """
 # They compare, and where values tie they take the lowest index.
@@ -47,24 +47,30 @@ _EXACT = """
 """
 # They compute only through other ops, which the dispatcher sees, and take the same way on every machine.
 _COMPOSED = """
-    _euclidean_dist _safe_softmax _trilinear _unsafe_index_put _unsafe_masked_index_put_accumulate allclose
-    arange arange.start arange.start_step bartlett_window blackman_window deg2rad dist fft_fftfreq fft_rfftfreq hamming_window
-    hann_window index_put linear.out log_softmax logsumexp rad2deg rand rand_like randint randint_like randn randn_like
-    softmax _native_batch_norm_legit_no_training _batch_norm_no_update
-    linspace linspace.Tensor_Tensor linspace.Tensor_Scalar linspace.Scalar_Tensor
-    linspace.Tensor_Tensor_out linspace.Tensor_Scalar_out linspace.Scalar_Tensor_out
-    logspace logspace.Tensor_Tensor logspace.Tensor_Scalar logspace.Scalar_Tensor
-    logspace.Tensor_Tensor_out logspace.Tensor_Scalar_out logspace.Scalar_Tensor_out
-    normal.float_float normal.float_float_out randperm bernoulli.p
-    add.Scalar add_.Scalar sub.Scalar sub_.Scalar mul.Scalar mul_.Scalar div.Scalar div_.Scalar div.Scalar_mode
-    div_.Scalar_mode
+    _batch_norm_no_update _euclidean_dist _native_batch_norm_legit_no_training _safe_softmax _trilinear
+    _unsafe_index_put _unsafe_masked_index_put_accumulate add.Scalar add_.Scalar allclose arange arange.start
+    arange.start_step bartlett_window bernoulli.p blackman_window deg2rad dist div.Scalar div.Scalar_mode div_.Scalar
+    div_.Scalar_mode fft_fftfreq fft_rfftfreq hamming_window hann_window index_put linear.out linspace
+    linspace.Scalar_Tensor linspace.Scalar_Tensor_out linspace.Tensor_Scalar linspace.Tensor_Scalar_out
+    linspace.Tensor_Tensor linspace.Tensor_Tensor_out log_softmax logspace logspace.Scalar_Tensor
+    logspace.Scalar_Tensor_out logspace.Tensor_Scalar logspace.Tensor_Scalar_out logspace.Tensor_Tensor
+    logspace.Tensor_Tensor_out logsumexp mul.Scalar mul_.Scalar normal.float_float normal.float_float_out rad2deg rand
+    rand_like randint randint_like randn randn_like randperm softmax sub.Scalar sub_.Scalar
 """
 # Of these names, only the overload with no suffix is meant.
 _BARE = {"arange", "linspace", "logspace", "round"}
 _ALWAYS = frozenset(f"{_MOVES} {_COMPARISONS} {_EXACT} {_COMPOSED}".split())
 
 # Composite ops reach only other ops, as autograd needs them to. These few compute by themselves.
-_IMPURE_COMPOSITES = ("fbgemm_", "quantized_", "choose_qparams", "_choose_qparams", "_rowwise", "_saturate", "_wrapped_")
+_IMPURE_COMPOSITES = (
+    "fbgemm_",
+    "quantized_",
+    "choose_qparams",
+    "_choose_qparams",
+    "_rowwise",
+    "_saturate",
+    "_wrapped_",
+)
 # Outside `aten`: ops that compute nothing, or only through `aten`, or are our own.
 _NAMESPACES = {"profiler", "prims", "samebits", "export", "debug_mode_ops"}
 _COLLECTIVES = {"c10d", "_c10d_functional", "_c10d_functional_autograd"}
@@ -115,10 +121,10 @@ def _each(names: str, condition: Condition) -> dict[str, Condition]:
 _CONDITIONS = {
     **_each(
         """
-        _aminmax _int_mm _unique _unique2 addbmm addcmul addmm addmv addr amax amin aminmax arange baddbmm bmm clamp
-        clamp_max clamp_min cumprod cumsum dot floor_divide fmax fmin fmod hardtanh heaviside linalg_cross max maximum min
-        minimum mm mode mv nan_to_num nansum pow prod relu remainder sgn sign sum threshold trace unique_consecutive
-        unique_dim unique_dim_consecutive vdot allreduce allreduce_coalesced reduce all_reduce
+        _aminmax _int_mm _unique _unique2 addbmm addcmul addmm addmv addr all_reduce allreduce allreduce_coalesced amax
+        amin aminmax arange baddbmm bmm clamp clamp_max clamp_min cumprod cumsum dot floor_divide fmax fmin fmod
+        hardtanh heaviside linalg_cross max maximum min minimum mm mode mv nan_to_num nansum pow prod reduce relu
+        remainder sgn sign sum threshold trace unique_consecutive unique_dim unique_dim_consecutive vdot
         """,
         _has_only_integers,
     ),
@@ -146,8 +152,15 @@ def name_of(op: str) -> str:
 def names_to_allow(op: str) -> list[str]:
     """The names under which `allow` lets an op through. The first serves for its gradient too."""
     name = name_of(op) or op
-    plain = name.strip("_").removeprefix("native_").partition("_backward")[0].removesuffix("_forward").removesuffix("_ex")
-    return [plain, name, plain.removeprefix("linalg_").removeprefix("special_"), plain.partition("_")[0] * plain.startswith("fft")]
+    plain = (
+        name.strip("_").removeprefix("native_").partition("_backward")[0].removesuffix("_forward").removesuffix("_ex")
+    )
+    return [
+        plain,
+        name,
+        plain.removeprefix("linalg_").removeprefix("special_"),
+        plain.partition("_")[0] * plain.startswith("fft"),
+    ]
 
 
 def is_always_safe(op: str, is_composite: bool) -> bool:

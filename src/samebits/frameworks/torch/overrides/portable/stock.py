@@ -65,7 +65,7 @@ class Stock:
         return bool(tensors) and tensors[0].is_meta
 
     def rehearse(self, args: Arguments, kwargs: Keywords) -> Any:
-        """Run the kernel for its errors and its results' layout. It writes only copies, and draws no numbers for good."""
+        """Run the kernel for its errors and its results' layout. It writes copies, and puts its generator back."""
         schema = internals.schema_of(self.operator)
         assert schema is not None
         written = {x.name for x in schema.arguments if x.alias_info and x.alias_info.is_write}

@@ -27,9 +27,15 @@ def _add_product(rank: int, x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1,
         return core.matmul(rank, a, b, x)
     with internals.without_torch_function():
         is_ours = all(core.is_on_cpu(t) and t.dtype is x.dtype for t in (x, a, b)) and x.dtype in core.FLOATS
-        if not is_ours or isinstance(beta + alpha, complex) or (product := core.matmul(rank, a.float(), b.float())) is None:
+        if (
+            not is_ours
+            or isinstance(beta + alpha, complex)
+            or (product := core.matmul(rank, a.float(), b.float())) is None
+        ):
             return None
-        fits = x.dim() <= rank and all(own in (1, size) for own, size in zip(x.shape[::-1], product.shape[::-1], strict=False))
+        fits = x.dim() <= rank and all(
+            own in (1, size) for own, size in zip(x.shape[::-1], product.shape[::-1], strict=False)
+        )
         return _scaled_sum(x.dtype, x, product, beta, alpha) if fits else None
 
 

@@ -1,0 +1,216 @@
+"""`scaled_dot_product_attention`: the bits of softmax(q k * scale + mask) v, with a block of scores at a time.
+
+The backward pass computes each block again. The gradient of a key or a value is one chain over the queries, never cut.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from samebits.frameworks.torch.overrides.portable import core
+from samebits.frameworks.torch.overrides.portable.core import FLOATS, REAL
+from samebits.frameworks.torch.overrides.portable.ops.softmax import probabilities
+from samebits.frameworks.torch.overrides.portable.own_ops import operator
+from samebits.frameworks.torch.overrides.portable.records import Entry, covers
+
+# These change no bit. A block of scores should stay in the caches.
+BLOCK_SIZE, LEAST_ROWS = 1 << 19, 96
+_MOST_ROWS = 4096
+_INPUTS = "Tensor q, Tensor k, Tensor v, Tensor? mask, float scale, bool is_causal, float dropout, int key"
+
+
+class Block(NamedTuple):
+    # Slices of the batch's axes, and the number of the first matrix that they take.
+    heads: tuple[slice, ...]
+    number: int
+    queries: slice
+    keys: slice
+
+
+class Scores:
+    """One call's scores. All of its tensors have the same batch axes."""
+
+    def __init__(
+        self,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        mask: Tensor | None,
+        scale: float,
+        is_causal: bool,
+        dropout: float,
+        key: int,
+    ) -> None:
+        self.q, self.k, self.v, self.mask = q, k, v, mask
+        self.scale, self.is_causal, self.dropout, self.key = scale, is_causal, dropout, key
+        self.batch, self.length, self.width = q.shape[:-2], q.shape[-2], k.shape[-2]
+        self.places = torch.arange(max(self.length, self.width)) if is_causal else None
+
+    def blocks(self, *others: Tensor) -> Iterator[Block]:
+        skips = self.is_causal and self.length > 2 * LEAST_ROWS and self._has_only_plain_numbers(*others)
+        rows = min(max(LEAST_ROWS if skips else BLOCK_SIZE // self.width, LEAST_ROWS), self.length, _MOST_ROWS)
+        # Dropout's numbers for a block have to be one stretch of their stream.
+        count = 1 if self.dropout and rows < self.length else max(BLOCK_SIZE // (rows * self.width), 1)
+        for heads, number in _groups(self.batch, count):
+            for first in range(0, self.length, rows):
+                end = min(first + rows, self.length)
+                yield Block(heads, number, slice(first, end), slice(end if skips else None))
+
+    def _has_only_plain_numbers(self, *others: Tensor) -> bool:
+        """Whether nothing can overflow, so that a hidden key adds an exact zero to every sum, and may be left out."""
+        sizes = (core.maximum("magnitude", REAL, None, False, x).item() for x in (self.q, self.k, self.v, *others))
+        return (
+            self.mask is None
+            and abs(self.scale) < 2**20
+            and self.dropout < 0.999
+            and all(size < 2**30 for size in sizes)
+        )
+
+    def product(self, out: Any, a: Tensor, b: Tensor, continues: bool = False) -> Any:
+        return core.contract(out, a, b, len(self.batch), 1, 1, None, continues)
+
+    def weights(self, block: Block) -> Any:
+        heads, _, queries, keys = block
+        scores = self.product(REAL, self.q[(*heads, queries)], self.k[(*heads, keys)].mT)
+        bias: Tensor | int = 0 if self.mask is None else self.mask[(*heads, queries, keys)]
+        places = (0, 0) if self.places is None else (self.places[queries, None], self.places[: scores.shape[-1]])
+        core.map("biased_score", scores, scores, self.scale, bias, *places)
+        return probabilities(scores, scores, -1, is_safe=True)
+
+    def dropper(self, block: Block, shape: Sequence[int]) -> Callable[[Any, Tensor], Any]:
+        """A function that applies the block's dropout to a tensor, into a destination."""
+        if not self.dropout:
+            return lambda out, x: x
+        first = (block.number * self.length + block.queries.start) * self.width
+        numbers = core.uniform((*shape[:-1], self.width), self.key, 0, first)[..., block.keys]
+        keep = 1 - self.dropout
+        return lambda out, x: core.map("drop", out, x, numbers, keep, 1 / keep if keep else 0)
+
+
+def _groups(batch: Sequence[int], most: int) -> Iterator[tuple[tuple[slice, ...], int]]:
+    """Slices that take at most so many matrices that follow each other, and the number of the first."""
+    steps, inner = [], 1
+    for size in reversed(batch):
+        # Equal shares keep the threads even.
+        steps.append(math.ceil(size / math.ceil(size / max(most // inner, 1))))
+        inner *= size
+    steps.reverse()
+    for starts in itertools.product(*(range(0, size, step) for size, step in zip(batch, steps, strict=True))):
+        number = sum(start * math.prod(batch[axis + 1 :]) for axis, start in enumerate(starts))
+        yield tuple(slice(start, start + step) for start, step in zip(starts, steps, strict=True)), number
+
+
+def _like(x: Tensor, width: int, dtype: torch.dtype) -> Tensor:
+    """A new tensor with its outer axes in the order of those of `x`, which spares the caller a copy."""
+    outer = sorted(range(x.dim() - 1), key=lambda axis: -x.stride(axis)) if all(x.stride()) else range(x.dim() - 1)
+    return core.empty((*x.shape[:-1], width), dtype, (*outer, x.dim() - 1))
+
+
+@operator(f"({_INPUTS}) -> Tensor")
+def _attention(*inputs: Any) -> Tensor:
+    scores = Scores(*inputs)
+    q, v = scores.q, scores.v
+    # With dropout, PyTorch's result is contiguous.
+    out = core.empty((*q.shape[:-1], v.shape[-1]), q.dtype) if scores.dropout else _like(q, v.shape[-1], q.dtype)
+    for block in scores.blocks():
+        weights = scores.weights(block)
+        scores.dropper(block, weights.shape)(weights, weights)
+        scores.product(out[(*block.heads, block.queries)], weights, v[(*block.heads, block.keys)])
+    return out
+
+
+@operator(f"(Tensor grad, bool wants_mask, {_INPUTS}) -> (Tensor, Tensor, Tensor, Tensor)")
+def _attention_backward(grad: Tensor, wants_mask: bool, *inputs: Any) -> tuple[Tensor, ...]:
+    scores = Scores(*inputs)
+    q, k, v = scores.q, scores.k, scores.v
+    of_q = _like(q, q.shape[-1], q.dtype)
+    of_k, of_v = (_like(x, x.shape[-1], REAL).zero_() for x in (k, v))
+    of_mask = core.empty((*q.shape[:-1], scores.width) if wants_mask else (0,))
+    for block in scores.blocks(grad):
+        rows, columns = (*block.heads, block.queries), (*block.heads, block.keys)
+        weights = scores.weights(block)
+        drop = scores.dropper(block, weights.shape)
+        scores.product(of_v[columns], drop(REAL, weights).mT, grad[rows], continues=True)
+        of_weights = scores.product(REAL, grad[rows], v[columns].mT)
+        drop(of_weights, of_weights)
+        total = core.sum("multiply", REAL, (-1,), True, of_weights, weights)
+        if wants_mask:
+            core.map("softmax_backward", of_mask[rows], of_weights, weights, total)
+        of_product = core.map("score_backward", of_weights, of_weights, weights, total, scores.scale)
+        scores.product(of_q[rows], of_product, k[columns])
+        scores.product(of_k[columns], of_product.mT, q[rows], continues=True)
+    return of_q, of_k.to(k.dtype), of_v.to(v.dtype), of_mask
+
+
+class _Attention(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, *inputs: Any) -> Any:
+        context.save_for_backward(*inputs[:4])
+        context.options = inputs[4:]
+        return _attention(*inputs)
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, grad: Tensor) -> Any:
+        wants_mask = context.needs_input_grad[3]
+        *gradients, of_mask = _attention_backward(grad, wants_mask, *context.saved_tensors, *context.options)
+        return *gradients, of_mask if wants_mask else None, None, None, None, None
+
+
+def _batch_of(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> list[int] | None:
+    """The batch axes that the tensors broadcast to, or None if they do not fit together."""
+    if min(q.dim(), k.dim(), v.dim()) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
+        return None
+    batch = []
+    for sizes in itertools.zip_longest(*(x.shape[-3::-1] for x in (q, k, v)), fillvalue=1):
+        if len({1, *sizes}) > 2:
+            return None
+        batch.append(max(sizes))
+    whole = k.shape[-2], q.shape[-2], *batch
+    if mask is not None and (
+        mask.dim() > len(whole) or any(a not in (1, b) for a, b in zip(mask.shape[::-1], whole, strict=False))
+    ):
+        return None
+    return batch[::-1]
+
+
+@covers("scaled_dot_product_attention", entry=Entry.COMPOSITE)
+def attention(
+    stock: Callable[..., Tensor],
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None = None,
+    dropout: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    given = q, k, v, mask
+    is_ours = all(x is None or (core.is_on_cpu(x) and x.numel()) for x in given) and 0 <= dropout <= 1
+    is_ours &= (
+        q.dtype in FLOATS
+        and q.dtype is k.dtype is v.dtype
+        and (mask is None or mask.dtype in (torch.bool, REAL, q.dtype))
+    )
+    is_grouped = (
+        is_ours and enable_gqa and min(q.dim(), k.dim(), v.dim()) > 2 and not q.shape[-3] == k.shape[-3] == v.shape[-3]
+    )
+    if is_grouped and not (q.shape[-3] % k.shape[-3] or q.shape[-3] % v.shape[-3]):
+        k, v = (x.repeat_interleave(q.shape[-3] // x.shape[-3], -3) for x in (k, v))
+    if not is_ours or (batch := _batch_of(q, k, v, mask)) is None:
+        return stock(*given, dropout, is_causal, scale=scale, enable_gqa=enable_gqa)
+    q, k, v = (x if list(x.shape[:-2]) == batch else x.expand(*batch, -1, -1) for x in (q, k, v))
+    if mask is not None:
+        mask = torch.where(mask, 0.0, -math.inf) if mask.dtype is torch.bool else mask
+        mask = mask.expand(*q.shape[:-1], k.shape[-2])
+    key = int(torch.empty((), dtype=torch.int64, device="cpu").random_()) if dropout else 0
+    return _Attention.apply(
+        q, k, v, mask, 1 / math.sqrt(q.shape[-1]) if scale is None else scale, is_causal, dropout, key
+    )

@@ -1,0 +1,26 @@
+"""Operators that PyTorch lacks, for a composite kernel to call. Tracers and autograd then see one op."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from samebits.frameworks.torch import internals
+
+_LIBRARY = torch.library.Library("samebits", "FRAGMENT")
+
+
+def operator(schema: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Replace a function by an operator whose CPU kernel it is. It may call `core`, and has no gradient of its own."""
+
+    def define(function: Callable[..., Any]) -> Callable[..., Any]:
+        @internals.never_compiled
+        def kernel(*args: Any) -> Any:
+            with internals.without_torch_function(), internals.without_autocast(), internals.below_autograd():
+                return function(*args)
+
+        name = _LIBRARY.define(f"portable_{function.__name__.removeprefix('_')}{schema}")
+        _LIBRARY.impl(name, kernel, "CPU")
+        return internals.operator_named(f"samebits::{name}")
+
+    return define
