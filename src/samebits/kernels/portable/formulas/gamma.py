@@ -57,10 +57,10 @@ def lgamma(x: Value) -> Value:
     direct = stirling - _flag(abs(x) < _SHIFT) * _log_of_wide(math.prod(passed[1:], start=passed[0]))
     sine = wide_sin_pi(to_double(abs(_offset(x))))
     reflected = _LOG_OF_PI - wide_log(abs(x)) - _log_of_wide(sine) - direct
+    # Next to 0 the sign makes no difference, and the sine would be subnormal.
+    finite = rarely(x < -1 / 2**60, to_float(reflected), to_float(direct))
     is_infinite = ((x <= 0) & (nearest(x) == x)) | (x == math.inf)
-    return where(
-        is_infinite, math.inf, where((x == 1) | (x == 2), 0, rarely(x < 0, to_float(reflected), to_float(direct)))
-    )
+    return where(is_infinite, math.inf, where((x == 1) | (x == 2), 0, finite))
 
 
 @formula
