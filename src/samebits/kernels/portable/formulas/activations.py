@@ -181,8 +181,9 @@ def softplus_backward(gradient: Value, x: Value, beta: Value, limit: Value) -> V
 
 
 @formula
-def log_sigmoid(x: Value) -> Value:
-    return at_most(x, -0.0) - log1p_of_fraction(_decay(x))
+def log_sigmoid(x: Value) -> tuple[Value, Value]:
+    """With the buffer that PyTorch's own gradient reads, should it run after the mode is turned off."""
+    return at_most(x, -0.0) - log1p_of_fraction(_decay(x)), _decay(x)
 
 
 @formula

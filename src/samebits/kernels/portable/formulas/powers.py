@@ -29,6 +29,11 @@ def pow_(x: Value, y: Value) -> Value:
 
 
 @formula
+def one(x: Value) -> Value:
+    return constant(1)
+
+
+@formula
 def ldexp(x: Value, exponent: Value) -> Value:
     """x * 2**exponent, rounded once if the exponent is an integer."""
     exact = to_float(to_double(x) * wide_power_of_two(at_least(at_most(exponent, 300), -300)))
