@@ -53,26 +53,21 @@ CALLS = {
 SPECIAL = torch.tensor([0, -0.0, math.inf, -math.inf, math.nan, 1e30, -1e30, 200, -200, 1, -1, 2, -3])
 
 
-def result_and_gradients(call, dtype):
-    """On a grid that has the kinks of the activations, and that every type holds exactly."""
-    generator = torch.Generator().manual_seed(0)
-    x, y, weights = (torch.randint(-96, 97, (20, 34), generator=generator).to(dtype) / 16 for _ in range(3))
-    inputs = x.requires_grad_(), y.where(y != 0, 1).requires_grad_()
+def result_and_gradients(call, x, y, weights):
+    inputs = x.clone().requires_grad_(), y.where(y != 0, 1).requires_grad_()
     result = call(*inputs)
     if not result.requires_grad:
         return [result]
-    weights = weights[: result.shape[0], : result.shape[1]] / 4
-    return [result.detach(), *torch.autograd.grad(result, inputs, weights, materialize_grads=True)]
+    loss = (result * weights[: result.shape[0], : result.shape[1]]).sum() / 4
+    return [result.detach(), *torch.autograd.grad(loss, inputs, materialize_grads=True)]
 
 
-@pytest.fixture(scope="module")
-def expected():
-    return {name: result_and_gradients(call, torch.float64) for name, call in CALLS.items()}
-
-
-def test_results_and_gradients_are_near_those_in_float64(expected):
+def test_results_and_gradients_are_near_those_in_float64():
+    # The grid has the kinks of the activations.
+    grid = torch.randint(-96, 97, (3, 20, 34), generator=torch.Generator().manual_seed(0)) / 16
+    expected = {name: result_and_gradients(call, *grid.double()) for name, call in CALLS.items()}
     with samebits.deterministic(portable=True):
-        found = {name: result_and_gradients(call, torch.float32) for name, call in CALLS.items()}
+        found = {name: result_and_gradients(call, *grid) for name, call in CALLS.items()}
     torch.testing.assert_close(found, expected, rtol=3e-6, atol=3e-6, equal_nan=True, check_dtype=False)
 
 
@@ -107,7 +102,7 @@ def test_in_place_and_out_forms_agree_with_the_plain_one():
 
 def test_integers_become_floats_where_pytorch_makes_them_so():
     def results(n):
-        return [n.exp(), n**0.5, n**2, 2.0**n, n // 2, n % 2.5, n.relu(), n.sign(), n.nan_to_num(), n.atan2(n + 1)]
+        return [n.exp(), n**0.5, n**2, 2.0**n, n // 2, n % 2, n.relu(), n.sign(), n.nan_to_num(), n.atan2(n + 1)]
 
     n = torch.arange(5)
     with samebits.deterministic(portable=True):

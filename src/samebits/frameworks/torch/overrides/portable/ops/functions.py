@@ -8,7 +8,7 @@ from torch import Tensor
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import apply
 from samebits.frameworks.torch.overrides.portable.ops.arithmetic import Operand
-from samebits.frameworks.torch.overrides.portable.records import by_formula, covers, elementwise
+from samebits.frameworks.torch.overrides.portable.records import Entry, by_formula, covers, elementwise
 
 _NAMESAKES = """
     exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2 sin cos tan sinc asin acos atan atan2 hypot sinh cosh tanh
@@ -81,7 +81,7 @@ def polygamma_in_place(out: Tensor | None, x: Tensor, order: int) -> Any:
     return polygamma(out, order, x)
 
 
-@covers("nan_to_num")
+@covers("nan_to_num", entry=Entry.CHECKED)
 def nan_to_num(x: Tensor, nan: float | None = None, posinf: float | None = None, neginf: float | None = None) -> Any:
     largest = torch.finfo(x.dtype).max
     pairs = (nan, 0), (posinf, largest), (neginf, -largest)
