@@ -132,6 +132,15 @@ _CONDITIONS = {
     **_each("div", _is_exact_division),
     **_each("reciprocal", _is_one_double_step),
     **_each("abs frac frexp", _is_real),
+    # Every path takes a window's last NaN or else its first maximum, and adds gradients in the order of the results.
+    **_each(
+        """
+        adaptive_max_pool2d adaptive_max_pool3d fractional_max_pool2d fractional_max_pool3d max_pool2d_with_indices
+        max_pool3d_with_indices adaptive_max_pool2d_backward adaptive_max_pool3d_backward fractional_max_pool2d_backward
+        fractional_max_pool3d_backward max_pool2d_with_indices_backward max_pool3d_with_indices_backward
+        """,
+        _is_strided,
+    ),
     # The exact kernels of `overrides/exact`, which are on whenever portable mode is.
     **_each(
         """

@@ -1,0 +1,143 @@
+"""Linear maps along the axes of a tensor, in which each result reads a few inputs: pooling, resizing, their gradients.
+
+A result is one chain of FMAs from zero over its inputs in ascending order, plus zero. An input with a weight of zero is
+left out.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from samebits.frameworks.torch.overrides.portable import core
+from samebits.frameworks.torch.overrides.portable.core import REAL
+
+# A longer product is cut into several chains.
+_LONGEST_CHAIN = 8192
+# How many results one product gives, when its vectors go across them and when they go along a later axis.
+_ACROSS, _DOWN = 16, 6
+
+
+class _Block(NamedTuple):
+    """A rectangle of a band's matrix, zeros included."""
+
+    first_result: int
+    first_input: int
+    weights: Tensor
+    continues: bool
+
+
+class Band:
+    """A sparse matrix from `size` inputs to `count` results."""
+
+    def __init__(self, count: int, size: int, results: ArrayLike, inputs: ArrayLike, weights: ArrayLike) -> None:
+        """The last three broadcast. Weights for one place are added in order in float64, and then rounded."""
+        results, inputs, weights = (x.ravel() for x in np.broadcast_arrays(results, inputs, weights))
+        places, which = np.unique(results * size + inputs, return_inverse=True)
+        merged = np.bincount(which, weights, len(places)).astype(np.float32)
+        self.count, self.size, self._weights = count, size, merged[merged != 0]
+        self._results, self._inputs = np.divmod(places[merged != 0], size)
+        self._blocks: dict[int, list[_Block]] = {}
+
+    @cached_property
+    def transposed(self) -> "Band":
+        return Band(self.size, self.count, self._inputs, self._results, self._weights)
+
+    @cached_property
+    def is_identity(self) -> bool:
+        is_diagonal = self.count == self.size == len(self._weights) and (self._results == self._inputs).all()
+        return bool(is_diagonal and (self._weights == 1).all())
+
+    def apply(self, x: Tensor, before: int, after: int, out: Tensor) -> None:
+        """Map the middle axis of `x`, whose memory has the shape [before, size, after], into the memory of `out`."""
+        length = _ACROSS if after < 4 else _DOWN
+        wide = out if self.size <= _LONGEST_CHAIN else core.empty((out.numel(),))
+        for block in self._blocks_of(length):
+            self._multiply(block, x, before, after, wide)
+        # A block's zeros change no bit unless they meet an infinity or a NaN, which then reaches all of its results.
+        firsts = wide, 0, (before, -(-self.count // length), after), (self.count * after, length * after, 1)
+        whole = (before, self.count, after), (self.count * after, after, 1)
+        if not math.isfinite(core.maximum("magnitude", REAL, None, False, firsts).item()):
+            wide = self._tap_by_tap(x.as_strided((before, self.size, after), (self.size * after, after, 1)))
+        if wide is not out:
+            core.map("add", (out, 0, *whole), (wide, 0, *whole), 0)
+
+    def _multiply(self, block: _Block, x: Tensor, before: int, after: int, out: Tensor) -> None:
+        count, span = block.weights.shape
+        source, target = block.first_input * after, block.first_result * after
+        x_step, out_step = self.size * after, self.count * after
+        if after < 4:
+            core.contract(
+                (out, target, (after, before, count), (1, out_step, after)),
+                (x, source, (after, before, span), (1, x_step, after)),
+                (block.weights, 0, (after, span, count), (0, 1, span)),
+                *(1, 1, 1, None, block.continues),
+            )
+        else:
+            core.contract(
+                (out, target, (before, count, after), (out_step, after, 1)),
+                (block.weights, 0, (before, count, span), (0, span, 1)),
+                (x, source, (before, span, after), (x_step, after, 1)),
+                *(1, 1, 1, None, block.continues),
+            )
+
+    def _blocks_of(self, length: int) -> list[_Block]:
+        if length not in self._blocks:
+            firsts, blocks = range(0, self.count, length), []
+            bounds = np.searchsorted(self._results, [*firsts, self.count])
+            for first, begin, end in zip(firsts, bounds, bounds[1:], strict=False):
+                inputs = self._inputs[begin:end]
+                low, high = (int(inputs.min()), int(inputs.max()) + 1) if end > begin else (0, 1)
+                weights = np.zeros((min(length, self.count - first), high - low), np.float32)
+                weights[self._results[begin:end] - first, inputs - low] = self._weights[begin:end]
+                for at in range(0, high - low, _LONGEST_CHAIN):
+                    part = torch.from_numpy(weights[:, at : at + _LONGEST_CHAIN].copy())
+                    blocks.append(_Block(first, low + at, part, at > 0))
+            self._blocks[length] = blocks
+        return self._blocks[length]
+
+    def _tap_by_tap(self, x: Tensor) -> Tensor:
+        """The same chains, with no product by a weight of zero."""
+        total = core.empty((len(x), self.count, x.shape[2])).zero_()
+        taps: NDArray[np.intp] = np.arange(len(self._results)) - np.searchsorted(self._results, self._results)
+        for tap in range(taps.max(initial=-1) + 1):
+            results, inputs, weights = (
+                torch.from_numpy(values[taps == tap]) for values in (self._results, self._inputs, self._weights)
+            )
+            terms = x.index_select(1, inputs), weights[:, None], total.index_select(1, results)
+            total.index_copy_(1, results, core.map("multiply_add", REAL, *terms))
+        return total
+
+
+def transform(x: Tensor, bands: Sequence[Band], dtype: torch.dtype) -> Tensor:
+    """Map the last axes of `x` by one band each, from the last axis to the first."""
+    return _in_turn(x, [(-1 - back, band) for back, band in enumerate(reversed(bands))], dtype)
+
+
+def transform_back(grad: Tensor, bands: Sequence[Band], dtype: torch.dtype) -> Tensor:
+    """The gradient of `transform`: the transposed bands, from the first axis to the last."""
+    return _in_turn(grad, [(axis, band.transposed) for axis, band in enumerate(bands, -len(bands))], dtype)
+
+
+def _in_turn(x: Tensor, steps: list[tuple[int, Band]], dtype: torch.dtype) -> Tensor:
+    order = list((x.dim() == len(steps) + 2 and core.image_order(x)) or range(x.dim()))
+    if not (steps := [(axis, band) for axis, band in steps if not band.is_identity]):
+        return core.map("copy", core.empty(x.shape, dtype, order), x)
+    if not (x if order[1] == 1 else x.permute(order)).is_contiguous():
+        x = core.map("copy", core.empty(x.shape, REAL, order), x)
+    for number, (axis, band) in enumerate(steps, 1):
+        shape, place = list(x.shape), order.index(axis % x.dim())
+        shape[axis] = band.count
+        out = core.empty(shape, dtype if number == len(steps) else REAL, order)
+        if not x.numel():
+            out.zero_()
+        elif out.numel():
+            before, after = (math.prod(shape[other] for other in side) for side in (order[:place], order[place + 1 :]))
+            band.apply(x, before, after, out)
+        x = out
+    return x
