@@ -1,6 +1,7 @@
 import math
 import re
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -53,6 +54,13 @@ CALLS = {
 SPECIAL = torch.tensor([0, -0.0, math.inf, -math.inf, math.nan, 1e30, -1e30, 200, -200, 1, -1, 2, -3])
 
 
+def assert_near(found, expected, name, tolerance=3e-6):
+    """`torch.testing.assert_close` takes seconds to import what it needs."""
+    assert found.shape == expected.shape, name
+    found, expected = (x.double().numpy(force=True) for x in (found, expected))
+    np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance, err_msg=name)
+
+
 def result_and_gradients(call, x, y, weights):
     inputs = x.clone().requires_grad_(), y.where(y != 0, 1).requires_grad_()
     result = call(*inputs)
@@ -68,7 +76,9 @@ def test_results_and_gradients_are_near_those_in_float64():
     expected = {name: result_and_gradients(call, *grid.double()) for name, call in CALLS.items()}
     with samebits.deterministic(portable=True):
         found = {name: result_and_gradients(call, *grid) for name, call in CALLS.items()}
-    torch.testing.assert_close(found, expected, rtol=3e-6, atol=3e-6, equal_nan=True, check_dtype=False)
+    for name in CALLS:
+        for pair in zip(found[name], expected[name], strict=True):
+            assert_near(*pair, name)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
@@ -76,7 +86,8 @@ def test_a_16_bit_type_is_rounded_once(dtype):
     x = torch.linspace(-5, 5, 100).to(dtype)
     with samebits.deterministic(portable=True):
         for function in (torch.exp, F.gelu, F.logsigmoid, F.glu, F.softplus, lambda x: x**3):
-            torch.testing.assert_close(function(x), function(x.float()).to(dtype), rtol=0, atol=0)
+            assert function(x).dtype == dtype
+            assert torch.equal(function(x), function(x.float()).to(dtype))
 
 
 def test_special_values_give_what_pytorch_gives():
@@ -87,7 +98,8 @@ def test_special_values_give_what_pytorch_gives():
     expected = {name: call(x, y) for name, call in calls.items()}
     with samebits.deterministic(portable=True):
         found = {name: call(x, y) for name, call in calls.items()}
-    torch.testing.assert_close(found, expected, equal_nan=True)
+    for name in calls:
+        assert_near(found[name], expected[name], name)
 
 
 def test_in_place_and_out_forms_agree_with_the_plain_one():
@@ -107,7 +119,9 @@ def test_integers_become_floats_where_pytorch_makes_them_so():
     n = torch.arange(5)
     with samebits.deterministic(portable=True):
         found = results(n)
-    torch.testing.assert_close(found, results(n))
+    for position, (ours, stock) in enumerate(zip(found, results(n), strict=True)):
+        assert ours.dtype == stock.dtype, position
+        assert_near(ours, stock, str(position))
 
 
 @pytest.mark.parametrize(
