@@ -107,7 +107,7 @@ def _groups(batch: Sequence[int], most: int) -> Iterator[tuple[tuple[slice, ...]
 
 def _like(x: Tensor, width: int, dtype: torch.dtype) -> Tensor:
     """A new tensor with its outer axes in the order of those of `x`, which spares the caller a copy."""
-    outer = sorted(range(x.dim() - 1), key=lambda axis: -x.stride(axis)) if all(x.stride()) else range(x.dim() - 1)
+    outer = sorted(range(x.dim() - 1), key=lambda axis: -x.stride()[axis]) if all(x.stride()) else range(x.dim() - 1)
     return core.empty((*x.shape[:-1], width), dtype, (*outer, x.dim() - 1))
 
 
@@ -162,6 +162,9 @@ class _Attention(torch.autograd.Function):
         return *gradients, of_mask if wants_mask else None, None, None, None, None
 
 
+_attend: Callable[..., Tensor] = _Attention.apply
+
+
 def _batch_of(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> list[int] | None:
     """The batch axes that the tensors broadcast to, or None if they do not fit together."""
     if min(q.dim(), k.dim(), v.dim()) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
@@ -211,6 +214,6 @@ def attention(
         mask = torch.where(mask, 0.0, -math.inf) if mask.dtype is torch.bool else mask
         mask = mask.expand(*q.shape[:-1], k.shape[-2])
     key = int(torch.empty((), dtype=torch.int64, device="cpu").random_()) if dropout else 0
-    return _Attention.apply(
+    return _attend(
         q, k, v, mask, 1 / math.sqrt(q.shape[-1]) if scale is None else scale, is_causal, dropout, key
     )

@@ -98,7 +98,7 @@ class Phase(NamedTuple):
     """Along one axis, the results whose index leaves one remainder by the stride. They all meet the same taps."""
 
     first: int
-    count: int
+    results: int
     taps: range
     # The input that the first result meets at its first tap, and how far back each further tap goes.
     source: int
@@ -123,7 +123,7 @@ def _spread(out: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, geometr
     phases = list(map(_phases, out.shape[2:], weight.shape[2:], *geometry[:3]))
     before = [max([0, *((len(p.taps) - 1) * p.back - p.source for p in axis if p.taps)]) for axis in phases]
     after = [
-        max([0, *(p.source + p.count - size for p in axis if p.taps)])
+        max([0, *(p.source + p.results - size for p in axis if p.taps)])
         for axis, size in zip(phases, x.shape[2:], strict=True)
     ]
     source, target = _images(_padded(x, before, after), geometry.groups), _images(out, geometry.groups)
@@ -132,8 +132,8 @@ def _spread(out: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, geometr
         places, moves, within, taps, offsets = [], [], [], [], [0, 0, 0]
         each = zip(chosen, before, geometry.strides, target.space, source.space, filters.space, strict=True)
         for phase, pad, stride, (_, out_step), (_, step), (_, tap_step) in each:
-            places.append((phase.count, stride * out_step))
-            moves.append((phase.count, step))
+            places.append((phase.results, stride * out_step))
+            moves.append((phase.results, step))
             within.append((len(phase.taps), -phase.back * step))
             taps.append((len(phase.taps), phase.taps.step * tap_step))
             offsets[0] += phase.first * out_step

@@ -103,13 +103,16 @@ class _Recurrence(torch.autograd.Function):
         return _lstm_backward(grad, of_last_cell, *context.saved_tensors)
 
 
+_recur: Callable[..., tuple[Tensor, Tensor]] = _Recurrence.apply
+
+
 def _one_direction(
     x: Tensor, hidden: Tensor, cell: Tensor, parameters: Sequence[Tensor], is_reversed: bool
 ) -> tuple[Tensor, ...]:
     inputs = linear(
         x.flip(0) if is_reversed else x, parameters[0], parameters[2] + parameters[3] if parameters[2:] else None
     )
-    outputs, cell = _Recurrence.apply(inputs, hidden, cell, parameters[1])
+    outputs, cell = _recur(inputs, hidden, cell, parameters[1])
     return outputs.flip(0) if is_reversed else outputs, outputs[-1], cell
 
 

@@ -1,0 +1,83 @@
+"""The slow reference for the sums, products and random numbers of docs/arithmetic.md. Arrays are float32."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from samebits.kernels.codes import Buffer
+from samebits.kernels.portable.evaluation import fused_multiply_add
+
+CHAIN_LENGTH = 8192
+# Every float32 is a whole number of these.
+_LEAST_EXPONENT = -149
+
+
+def _rounded(units: int) -> float:
+    """A whole number of the least float32, rounded to 24 bits, to nearest even."""
+    dropped = max(abs(units).bit_length() - 24, 0)
+    kept, rest = divmod(abs(units), 1 << dropped)
+    kept += (2 * rest, kept % 2) > (1 << dropped, 0)
+    size = math.ldexp(kept, dropped + _LEAST_EXPONENT)
+    return math.copysign(size if size < 2.0**128 else math.inf, units)
+
+
+def _sums(terms: Buffer, add: Callable[[Iterable[int]], Any], add_special: Callable[..., Buffer]) -> Buffer:
+    """Sums along the last axis: of the finite terms as integers, and of the others, which decide if there are any."""
+    is_finite = np.isfinite(terms)
+    with np.errstate(all="ignore"):
+        special = add_special(np.where(is_finite, 0, terms), -1)
+    units = np.ldexp(np.where(is_finite, terms, 0).astype(np.float64), -_LEAST_EXPONENT)
+    rows = units.reshape(math.prod(terms.shape[:-1]), terms.shape[-1]).tolist()
+    sums = np.array([add(map(int, row)) for row in rows], np.float32).reshape(np.shape(special))
+    return np.where(special == 0, sums, special).astype(np.float32)
+
+
+def exact_sum(terms: Buffer) -> Buffer:
+    """The exact sum along the last axis, rounded once. A zero is +0."""
+    return _sums(terms, lambda row: _rounded(sum(row)), np.sum)
+
+
+def running_sums(terms: Buffer) -> Buffer:
+    """The exact sum of the terms so far along the last axis, each rounded once."""
+    return _sums(terms, lambda row: list(map(_rounded, itertools.accumulate(row))), np.cumsum)
+
+
+def maximum(terms: Buffer) -> Buffer:
+    """The greatest along the last axis. NaN propagates, and -0 is below +0."""
+    top = terms.max(-1, initial=-np.inf)
+    has_plus_zero = ((terms == 0) & ~np.signbit(terms)).any(-1)
+    return np.where(top == 0, np.where(has_plus_zero, 0.0, -0.0), top).astype(np.float32)
+
+
+def product(a: Buffer, b: Buffer, start: Buffer | None = None) -> Buffer:
+    """The product of two matrices, or of two batches of them. The first chain goes on from `start`."""
+    zeros = np.zeros((*a.shape[:-1], b.shape[-1]), np.float32)
+    chains = [zeros if start is None else start]
+    for k in range(a.shape[-1]):
+        if k and k % CHAIN_LENGTH == 0:
+            chains.append(zeros)
+        chains[-1] = fused_multiply_add(a[..., :, k, None], b[..., k, None, :], chains[-1])
+    return chains[0] + np.float32(0) if len(chains) == 1 else exact_sum(np.stack(chains, -1))
+
+
+def philox(counter: Sequence[Buffer], key: Sequence[int]) -> list[Buffer]:
+    """Philox4x32-10, on four words and two that are held in uint64."""
+    (a, b, c, d), (low, high), mask, half = counter, key, np.uint64(2**32 - 1), np.uint64(32)
+    for _ in range(10):
+        first, second = a * np.uint64(0xD2511F53), c * np.uint64(0xCD9E8D57)
+        a, b = (second >> half) ^ b ^ np.uint64(low), second & mask
+        c, d = (first >> half) ^ d ^ np.uint64(high), first & mask
+        low, high = (low + 0x9E3779B9) % 2**32, (high + 0xBB67AE85) % 2**32
+    return [a, b, c, d]
+
+
+def uniform(count: int, key: int, stream: int = 0, first: int = 0) -> Buffer:
+    """Numbers `first` and on of a key's stream."""
+    places = np.arange(first, first + count, dtype=np.int64)
+    counters = places // 64 * 16 + places % 16
+    counter = counters % 2**32, counters // 2**32, np.full(count, stream), np.zeros(count)
+    words = philox([word.astype(np.uint64) for word in counter], (key % 2**32, key >> 32))
+    return (np.choose(places // 16 % 4, words) >> np.uint64(8)).astype(np.float32) * np.float32(2**-24)

@@ -1,0 +1,117 @@
+"""The portable kernels' interface, computed by the slow reference, and hostile inputs for it."""
+
+import math
+
+import numpy as np
+import torch
+
+from samebits.frameworks.torch.backends.memory import view
+from samebits.kernels.portable import evaluation, reference
+
+SPECIAL = [0.0, -0.0, math.inf, -math.inf, math.nan, 1e-45, -1e-40, 3e38, -3e38, 1.0, 2.0**-24, 2.0**24]
+DTYPES = [torch.float32, torch.float32, torch.bfloat16, torch.float16]
+
+
+def values(rng, shape, kind=None):
+    """Ordinary numbers; or ones of wild sizes; or ones that cancel and tie; or some of them special."""
+    kind = rng.integers(4) if kind is None else kind
+    x = np.asarray(rng.standard_normal(shape))
+    if kind == 1:
+        x = x * 2.0 ** rng.integers(-75, 62, shape)
+    elif kind == 2:
+        x = np.sign(x) * rng.choice([1, 2.0**-24, 2.0**-60, 2.0**40, 1 + 2.0**-23], shape)
+    elif kind == 3:
+        x = np.where(rng.random(shape) < 2 / (x.size + 4), rng.choice(SPECIAL, shape), x)
+    return torch.from_numpy(np.array(x, np.float32))
+
+
+def scrambled(rng, x):
+    """The same values, with the axes in a random order in memory, and maybe gaps between the elements."""
+    strides, stride = [0] * x.dim(), int(rng.choice([1, 1, 1, 2, 3]))
+    for axis in rng.permutation(x.dim()) if rng.integers(3) else reversed(range(x.dim())):
+        strides[axis] = stride
+        stride = stride * max(x.shape[axis], 1) + int(rng.choice([0, 0, 1, 5]))
+    offset = int(rng.integers(4))
+    return torch.zeros(stride + offset, dtype=x.dtype).as_strided(x.shape, strides, offset).copy_(x.detach())
+
+
+def same(a, b):
+    """Whether two tensors or arrays have the same type, shape and bytes, but for the bits of a NaN."""
+    a, b = (view(x.detach()) if isinstance(x, torch.Tensor) else np.asarray(x) for x in (a, b))
+    with np.errstate(all="ignore"):
+        a, b = (np.where(x != x, np.array(np.nan).astype(x.dtype), x) for x in (a, b))
+    return a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes()
+
+
+def memory_of(operand):
+    if not isinstance(operand, tuple):
+        return view(operand) if isinstance(operand, torch.Tensor) else np.array(float(operand))
+    tensor, offset, shape, strides = operand
+    size = tensor.itemsize
+    if not math.prod(shape):
+        return np.zeros(shape, view(tensor).dtype)
+    span = 1 + sum((count - 1) * stride for count, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    whole = np.lib.stride_tricks.as_strided(view(tensor).view(f"u{size}"), (span,), (size,))
+    return np.lib.stride_tricks.as_strided(whole[offset:], shape, [s * size for s in strides]).view(view(tensor).dtype)
+
+
+def floats(operand):
+    with np.errstate(all="ignore"):
+        return memory_of(operand).astype(np.float32)
+
+
+def _reduced(function, name, axes, inputs):
+    for terms in evaluation.evaluate(name, *map(floats, inputs)):
+        along = range(terms.ndim) if axes is None else [axis % terms.ndim for axis in axes if terms.ndim]
+        moved = np.moveaxis(terms, list(along), range(-len(along), 0))
+        kept = moved.shape[: terms.ndim - len(along)]
+        yield function(moved.reshape(*kept, math.prod(moved.shape[len(kept) :])))
+
+
+def _contract(out, a, b, batch, m, k, addend=None, continues=False):
+    a, b = floats(a), floats(b)
+    shape = *a.shape[: batch + m], *b.shape[batch + k :]
+    count, rows, depth = (math.prod(part) for part in (shape[:batch], shape[batch : batch + m], a.shape[batch + m :]))
+    columns = math.prod(shape[batch + m :])
+    start = floats(out).reshape(count, rows, columns) if continues else None
+    result = reference.product(a.reshape(count, rows, depth), b.reshape(count, depth, columns), start).reshape(shape)
+    return [result if addend is None else result + floats(addend)]
+
+
+# Each gives float32 results, with or without their reduced axes.
+EXPECTED = {
+    "apply": lambda name, out, *inputs: evaluation.evaluate(name, *map(floats, inputs)),
+    "map": lambda name, outs, *inputs: evaluation.evaluate(name, *map(floats, inputs)),
+    "sum": lambda name, outs, axes, keeps, *inputs: _reduced(reference.exact_sum, name, axes, inputs),
+    "maximum": lambda name, outs, axes, keeps, *inputs: _reduced(reference.maximum, name, axes, inputs),
+    "matmul": lambda rank, a, b, addend=None: _contract(None, a, b, rank - 2, 1, 1, addend),
+    "contract": _contract,
+    "scan": lambda dtype, x, axis: [reference.running_sums(floats(x).swapaxes(axis, -1)).swapaxes(axis, -1)],
+    "uniform": lambda shape, *stream: [reference.uniform(math.prod(shape), *stream).reshape(tuple(shape))],
+}
+
+
+def checked(name, kernel):
+    """The kernel, made to compare each of its results with the reference's."""
+
+    def call(*args, **kwargs):
+        try:
+            with np.errstate(all="ignore"):
+                expected = [np.array(x) for x in EXPECTED[name](*args, **kwargs)]
+        except Exception as error:
+            # The kernel has to decline or refuse whatever the reference cannot compute.
+            expected = error
+        results = kernel(*args, **kwargs)
+        if results is None:
+            return None
+        assert isinstance(expected, list), repr(expected)
+        for result, wanted in zip(results if isinstance(results, list) else [results], expected, strict=True):
+            got = memory_of(result)
+            wanted = wanted.reshape(got.shape) if name in ("sum", "maximum") else np.broadcast_to(wanted, got.shape)
+            with np.errstate(all="ignore"):
+                assert same(got, wanted.astype(got.dtype)), f"{name} differs from the reference: {args}"
+        call.count += 1
+        return results
+
+    call.count = 0
+    return call
