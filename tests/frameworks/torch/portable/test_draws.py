@@ -13,7 +13,7 @@ from portable_reference import same, scrambled
 COUNT = 100_000
 
 
-@pytest.fixture(autouse=True, scope="module")
+@pytest.fixture(autouse=True)
 def _portable():
     with samebits.deterministic(portable=True):
         yield

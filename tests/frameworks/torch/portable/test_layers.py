@@ -15,7 +15,7 @@ from samebits.frameworks.torch.overrides.portable.ops import attention
 from samebits.kernels.portable import reference
 
 
-@pytest.fixture(autouse=True, scope="module")
+@pytest.fixture(autouse=True)
 def _portable():
     with samebits.deterministic(portable=True):
         yield

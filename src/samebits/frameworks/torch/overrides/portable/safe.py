@@ -59,7 +59,7 @@ _COMPOSED = """
 """
 # Of these names, only the overload with no suffix is meant.
 _BARE = {"arange", "linspace", "logspace", "round"}
-_ALWAYS = frozenset(f"{_MOVES} {_COMPARISONS} {_EXACT} {_COMPOSED}".split())
+ALWAYS = frozenset(f"{_MOVES} {_COMPARISONS} {_EXACT} {_COMPOSED}".split())
 
 # Composite ops reach only other ops, as autograd needs them to. These few compute by themselves.
 _IMPURE_COMPOSITES = (
@@ -118,12 +118,12 @@ def _each(names: str, condition: Condition) -> dict[str, Condition]:
 
 
 # Ops that are safe for some calls on the CPU.
-_CONDITIONS = {
+CONDITIONS = {
     **_each(
         """
         _aminmax _int_mm _unique _unique2 addbmm addcmul addmm addmv addr all_reduce allreduce allreduce_coalesced amax
         amin aminmax arange baddbmm bmm clamp clamp_max clamp_min cumprod cumsum dot floor_divide fmax fmin fmod
-        hardtanh heaviside linalg_cross max maximum min minimum mm mode mv nan_to_num nansum pow prod reduce relu
+        hardtanh heaviside linalg_cross max maximum min minimum mm mode mv nansum pow prod reduce relu
         remainder sgn sign sum threshold trace unique_consecutive unique_dim unique_dim_consecutive vdot
         """,
         _has_only_integers,
@@ -131,7 +131,7 @@ _CONDITIONS = {
     **_each("add sub rsub mul", _is_exact_arithmetic),
     **_each("div", _is_exact_division),
     **_each("reciprocal", _is_one_double_step),
-    **_each("abs frac frexp", _is_real),
+    **_each("abs frac frexp nan_to_num", _is_real),
     # Every path takes a window's last NaN or else its first maximum, and adds gradients in the order of the results.
     **_each(
         """
@@ -184,8 +184,8 @@ def is_always_safe(op: str, is_composite: bool) -> bool:
     if is_composite:
         return not name.startswith(_IMPURE_COMPOSITES)
     if name in _BARE:
-        return overload.replace("round_", "round") in _ALWAYS
-    if name in _ALWAYS or overload in _ALWAYS:
+        return overload.replace("round_", "round") in ALWAYS
+    if name in ALWAYS or overload in ALWAYS:
         return True
     # On the CPU, a `foreach` op calls the plain one for each tensor.
     return not internals.has_kernel(op, "CPU") and (name.startswith("_foreach_") or internals.is_generated(op))
@@ -193,4 +193,4 @@ def is_always_safe(op: str, is_composite: bool) -> bool:
 
 def condition_for(op: str) -> Condition | None:
     namespace = op.partition("::")[0]
-    return _CONDITIONS.get(name_of(op)) if namespace == "aten" or namespace in _COLLECTIVES else None
+    return CONDITIONS.get(name_of(op)) if namespace == "aten" or namespace in _COLLECTIVES else None
