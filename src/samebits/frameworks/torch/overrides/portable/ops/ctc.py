@@ -1,0 +1,87 @@
+"""Connectionist temporal classification, a frame at a time. A state is a label, or a blank before or after one."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from samebits.frameworks.torch.overrides.portable import core
+from samebits.frameworks.torch.overrides.portable.core import REAL
+from samebits.frameworks.torch.overrides.portable.records import covers
+
+
+class _States(NamedTuple):
+    """`classes` and `scores` have the axes [frame, sample, state], and the others lack the first."""
+
+    classes: Tensor
+    scores: Tensor
+    # 0 where a state may follow the one two before it, and otherwise -inf.
+    skips: Tensor
+    # Likewise, where a path may end.
+    ends: Tensor
+
+
+def _log_of(is_possible: Tensor) -> Any:
+    return core.map("log", REAL, is_possible)
+
+
+def _states(x: Tensor, targets: Tensor, lengths: Sequence[int], blank: int) -> _States:
+    longest, counts = max(lengths), torch.tensor(lengths)[:, None]
+    is_label = torch.arange(longest) < counts
+    classes = torch.full((len(lengths), 2 * longest + 1), blank)
+    classes[:, 1::2][is_label] = (targets if targets.dim() == 1 else targets[:, :longest][is_label]).long()
+    past_end = torch.arange(2 * longest + 1) - 2 * counts
+    skips, ends = _log_of(classes != classes.roll(2, 1)), _log_of((past_end == 0) | (past_end == -1))
+    classes = classes.expand(len(x), -1, -1)
+    return _States(classes, x.gather(2, classes).masked_fill_(past_end > 0, -math.inf), skips, ends)
+
+
+def _either(stay: Tensor, step: Tensor, skip: Tensor) -> Any:
+    return core.map("logaddexp", REAL, core.map("logaddexp", REAL, stay, step), skip)
+
+
+@covers("_ctc_loss")
+def ctc(
+    x: Tensor,
+    targets: Tensor,
+    frames: Sequence[int],
+    lengths: Sequence[int],
+    blank: int = 0,
+    zeroes_infinity: bool = False,
+) -> Any:
+    states = _states(x, targets, lengths, blank)
+    # One more frame and two more states come first, so that the first of each needs no rule of its own.
+    alpha = x.new_full((len(x) + 1, len(lengths), states.ends.shape[1] + 2), -math.inf)
+    alpha[0, :, 2] = 0
+    for before, now, scores in zip(alpha[:-1], alpha[1:, :, 2:], states.scores, strict=True):
+        core.map("add", now, _either(before[:, 2:], before[:, 1:-1], before[:, :-2] + states.skips), scores)
+    last = alpha[torch.tensor(frames), torch.arange(len(lengths))]
+    closing = last.gather(1, 2 * torch.tensor(lengths)[:, None] + torch.tensor([1, 2]))
+    return core.map("logaddexp", REAL, *closing.T).neg_(), alpha[1:, :, 2:].transpose(0, 1)
+
+
+@covers("_ctc_loss_backward")
+def ctc_backward(
+    grad: Tensor,
+    x: Tensor,
+    targets: Tensor,
+    frames: Sequence[int],
+    lengths: Sequence[int],
+    losses: Tensor,
+    alpha: Tensor,
+    blank: int,
+    zeroes_infinity: bool = False,
+) -> Any:
+    states = _states(x, targets, lengths, blank)
+    past_end = (torch.arange(1, len(x) + 1)[:, None] - torch.tensor(frames))[..., None]
+    is_last, skips, beta = past_end == 0, pad(states.skips, (0, 2))[:, 2:], core.empty(states.scores.shape)
+    after = x.new_full((len(lengths), states.ends.shape[1] + 2), -math.inf)
+    for t in reversed(range(len(x))):
+        beta[t] = states.ends.where(is_last[t], _either(after[:, :-2], after[:, 1:-1], after[:, 2:] + skips))
+        core.map("add", after[:, :-2], beta[t], states.scores[t])
+    shares = (alpha.transpose(0, 1) + beta + losses[:, None]).exp_()
+    result = (x.exp() - torch.zeros_like(x).scatter_add_(2, states.classes, shares)) * grad[:, None]
+    return result.masked_fill_((past_end > 0) | (losses.isposinf()[:, None] & zeroes_infinity), 0)
