@@ -56,10 +56,13 @@ _COMPOSED = """
     logspace.Scalar_Tensor_out logspace.Tensor_Scalar logspace.Tensor_Scalar_out logspace.Tensor_Tensor
     logspace.Tensor_Tensor_out logsumexp mul.Scalar mul_.Scalar normal.float_float normal.float_float_out rad2deg rand
     rand_like randint randint_like randn randn_like randperm softmax sub.Scalar sub_.Scalar
+    _ctc_loss.Tensor _ctc_loss_backward.Tensor _embedding_bag_backward range range.step rrelu_with_noise_backward
 """
 # Of these names, only the overload with no suffix is meant.
-_BARE = {"arange", "linspace", "logspace", "round"}
-ALWAYS = frozenset(f"{_MOVES} {_COMPARISONS} {_EXACT} {_COMPOSED}".split())
+_BARE = {"arange", "linspace", "logspace", "range", "round"}
+# They compare each element with the one before it, from first to last.
+_SWEEPS = "_cummax_helper _cummin_helper cummax cummin unique_consecutive unique_dim_consecutive"
+ALWAYS = frozenset(f"{_MOVES} {_COMPARISONS} {_EXACT} {_COMPOSED} {_SWEEPS}".split())
 
 # Composite ops reach only other ops, as autograd needs them to. These few compute by themselves.
 _IMPURE_COMPOSITES = (
