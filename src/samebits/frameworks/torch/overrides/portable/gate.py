@@ -45,6 +45,9 @@ def install(patches: Patches) -> None:
     patches.on_undo(_unregister)
     _register_new(seen)
     internals.after_each_new_operator(patches, partial(_register_new, seen))
+    # In eval mode a transformer's layers would otherwise be one fused op, with other bits than in training.
+    patches.on_undo(partial(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled()))
+    torch.backends.mha.set_fastpath_enabled(False)
     internals.run_compiled_code_eagerly(patches)
     internals.wrap_compiled_graphs(patches, _refuse_graph)
 
