@@ -38,18 +38,13 @@ def binade(x: Value) -> Value:
 
 
 @formula
-def square_in_units(x: Value, unit: Value) -> Value:
-    return (x / unit) * (x / unit)
-
-
-@formula
 def householder(head: Value, squares: Value, unit: Value) -> tuple[Value, Value, Value]:
-    """R's diagonal element, minus LAPACK's tau, and the divisor of the tail, whose squares are given in units."""
+    """R's diagonal element, minus LAPACK's tau, and the divisor of the tail. The tail is in units."""
     scaled = head / unit
     length = with_sign_of(sqrt(fma(scaled, scaled, squares)), head)
     is_done = squares == 0
     return (
         where(is_done, head, -length * unit),
         where(is_done, 0, -(scaled + length) / length),
-        where(is_done, 1, (scaled + length) * unit),
+        where(is_done, 1, scaled + length),
     )

@@ -38,9 +38,10 @@ def _factor(panel: Tensor) -> _Reflections:
         head, tail, weight = column[:, :1], column[:, 1:], triangle[:, j : j + 1, j : j + 1]
         # In these units, no square that matters overflows or underflows.
         unit = core.maximum("binade", REAL, (1,), True, column)
-        squares = core.sum("square_in_units", REAL, (1,), True, tail, unit)
+        scaled = core.map("divide", vector[:, 1:], tail, unit)
+        squares = core.sum("square", REAL, (1,), True, scaled)
         divisor = core.map("householder", [head, weight, REAL], head, squares, unit)[2]
-        core.map("divide", vector[:, 1:], tail, divisor)
+        core.map("divide", scaled, scaled, divisor)
         if j + 1 < width:
             rest = panel[:, j:, j + 1 :]
             core.map("multiply_add", rest, vector, core.map("multiply", REAL, _product(vector.mT, rest), weight), rest)
