@@ -62,7 +62,7 @@ def _rows(x: Tensor) -> Tensor:
     return widened(x.movedim(1, -1).contiguous()).flatten(0, -2)
 
 
-def _pixel_rows(corner: Sequence[Tap], shape: Sequence[int]) -> Tensor:
+def pixel_rows(corner: Sequence[Tap], shape: Sequence[int]) -> Tensor:
     """For each sample and point, the row that one tap of each axis picks, or -1 outside the image."""
     ids = torch.arange(shape[0], device=corner[0].pixel.device)[:, None]
     for tap, size in zip(corner, shape[2:], strict=True):
@@ -75,10 +75,10 @@ def _input_gradient(grad: Tensor, shape: Sequence[int], axes: Sequence[Sequence[
     # Each line of taps along the last axis is added exactly to the total so far, so at most four are held at once.
     pixels, total = shape[0] * math.prod(shape[2:]), None
     if all(len(taps) == 1 for taps in axes):
-        return reduce_rows(_pixel_rows([taps[0] for taps in axes], shape).flatten(), grad, pixels)
+        return reduce_rows(pixel_rows([taps[0] for taps in axes], shape).flatten(), grad, pixels)
     for line in itertools.product(*axes[:-1]):
         corners = [(*line, tap) for tap in axes[-1]]
-        ids = torch.stack([_pixel_rows(corner, shape) for corner in corners]).flatten()
+        ids = torch.stack([pixel_rows(corner, shape) for corner in corners]).flatten()
         weights = torch.stack([reduce(mul, (tap.weight for tap in corner)) for corner in corners])  # type: ignore[misc]
         total = reduce_rows(ids, (weights.flatten(1)[..., None] * grad).flatten(0, 1), pixels, base=total)
     assert total is not None
@@ -88,7 +88,7 @@ def _input_gradient(grad: Tensor, shape: Sequence[int], axes: Sequence[Sequence[
 def _position_gradients(grad: Tensor, x: Tensor, axes: Sequence[Sequence[Tap]]) -> list[Tensor]:
     pixels, totals = _rows(x), [grad.new_zeros(taps[0].pixel.shape) for taps in axes]
     for corner in itertools.product(*axes):
-        ids = _pixel_rows(corner, x.shape)
+        ids = pixel_rows(corner, x.shape)
         dot = sum_in_pairs(pixels.index_select(0, ids.clamp(min=0).flatten()).mul_(grad)).view(ids.shape)
         for moving, total in enumerate(totals):
             term = dot

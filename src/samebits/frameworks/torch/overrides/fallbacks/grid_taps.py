@@ -64,6 +64,8 @@ def _fused(x: Tensor, size: int) -> Tensor:
 
     A second rounding would move a position that lies between two pixels, and "nearest" would credit the wrong one.
     """
+    if x.dtype is torch.float32:
+        return (x.double() * size - 1).float()
     high = x.float().double()
     low = (x - high).nan_to_num(0, 0, 0)
     return (high * size - 1 + low * size).to(x.dtype)

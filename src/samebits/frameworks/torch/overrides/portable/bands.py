@@ -5,13 +5,13 @@ left out.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from samebits.frameworks.torch.overrides.portable import core
@@ -19,8 +19,8 @@ from samebits.frameworks.torch.overrides.portable.core import REAL
 
 # A longer product is cut into several chains.
 _LONGEST_CHAIN = 8192
-# How many results one product gives, when its vectors go across them and when they go along a later axis.
-_ACROSS, _DOWN = 16, 6
+# How many results one product gives. Few are taken whole.
+_BLOCK, _FEW = 16, 48
 
 
 class _Block(NamedTuple):
@@ -42,7 +42,6 @@ class Band:
         merged = np.bincount(which, weights, len(places)).astype(np.float32)
         self.count, self.size, self._weights = count, size, merged[merged != 0]
         self._results, self._inputs = np.divmod(places[merged != 0], size)
-        self._blocks: dict[int, list[_Block]] = {}
 
     @cached_property
     def transposed(self) -> "Band":
@@ -53,19 +52,29 @@ class Band:
         is_diagonal = self.count == self.size == len(self._weights) and (self._results == self._inputs).all()
         return bool(is_diagonal and (self._weights == 1).all())
 
-    def apply(self, x: Tensor, before: int, after: int, out: Tensor) -> None:
-        """Map the middle axis of `x`, whose memory has the shape [before, size, after], into the memory of `out`."""
-        length = _ACROSS if after < 4 else _DOWN
-        wide = out if self.size <= _LONGEST_CHAIN else core.empty((out.numel(),))
-        for block in self._blocks_of(length):
+    def by_blocks(self, x: Tensor, before: int, after: int, out: Tensor) -> None:
+        """Map the middle axis of `x`, whose memory has the shape [before, size, after], into the memory of `out`.
+
+        It multiplies by weights of zero too. That changes no bit, unless one meets an infinity or NaN and gives a NaN.
+        """
+        wide = out if self.size <= _LONGEST_CHAIN or out.dtype is REAL else core.map("copy", REAL, out)
+        for block in self._blocks:
             self._multiply(block, x, before, after, wide)
-        # A block's zeros change no bit unless they meet an infinity or a NaN, which then reaches all of its results.
-        firsts = wide, 0, (before, -(-self.count // length), after), (self.count * after, length * after, 1)
-        whole = (before, self.count, after), (self.count * after, after, 1)
-        if not math.isfinite(core.maximum("magnitude", REAL, None, False, firsts).item()):
-            wide = self._tap_by_tap(x.as_strided((before, self.size, after), (self.size * after, after, 1)))
         if wide is not out:
-            core.map("add", (out, 0, *whole), (wide, 0, *whole), 0)
+            core.map("copy", out, wide)
+
+    def by_taps(self, x: Tensor, before: int, after: int, out: Tensor) -> None:
+        """Likewise, but slowly, and with no product by a weight of zero."""
+        x = x.as_strided((before, self.size, after), (self.size * after, after, 1))
+        total = core.empty((before, self.count, after)).zero_()
+        taps = np.arange(len(self._results)) - np.searchsorted(self._results, self._results)
+        for tap in range(taps.max(initial=-1) + 1):
+            results, inputs, weights = (
+                torch.from_numpy(values[taps == tap]) for values in (self._results, self._inputs, self._weights)
+            )
+            terms = x.index_select(1, inputs), weights[:, None], total.index_select(1, results)
+            total.index_copy_(1, results, core.map("multiply_add", REAL, *terms))
+        core.map("add", (out, 0, total.shape, total.stride()), total, 0)
 
     def _multiply(self, block: _Block, x: Tensor, before: int, after: int, out: Tensor) -> None:
         count, span = block.weights.shape
@@ -86,32 +95,23 @@ class Band:
                 *(1, 1, 1, None, block.continues),
             )
 
-    def _blocks_of(self, length: int) -> list[_Block]:
-        if length not in self._blocks:
-            firsts, blocks = range(0, self.count, length), []
-            bounds = np.searchsorted(self._results, [*firsts, self.count])
-            for first, begin, end in zip(firsts, bounds, bounds[1:], strict=False):
-                inputs = self._inputs[begin:end]
-                low, high = (int(inputs.min()), int(inputs.max()) + 1) if end > begin else (0, 1)
-                weights = np.zeros((min(length, self.count - first), high - low), np.float32)
-                weights[self._results[begin:end] - first, inputs - low] = self._weights[begin:end]
-                for at in range(0, high - low, _LONGEST_CHAIN):
-                    part = torch.from_numpy(weights[:, at : at + _LONGEST_CHAIN].copy())
-                    blocks.append(_Block(first, low + at, part, at > 0))
-            self._blocks[length] = blocks
-        return self._blocks[length]
+    @cached_property
+    def _blocks(self) -> list[_Block]:
+        length = _FEW if self.count <= _FEW else _BLOCK
+        firsts, blocks = range(0, self.count, length), []
+        bounds = np.searchsorted(self._results, [*firsts, self.count])
+        for first, begin, end in zip(firsts, bounds, bounds[1:], strict=False):
+            inputs = self._inputs[begin:end]
+            low, high = (int(inputs.min()), int(inputs.max()) + 1) if end > begin else (0, 1)
+            weights = np.zeros((min(length, self.count - first), high - low), np.float32)
+            weights[self._results[begin:end] - first, inputs - low] = self._weights[begin:end]
+            for at in range(0, high - low, _LONGEST_CHAIN):
+                part = torch.from_numpy(weights[:, at : at + _LONGEST_CHAIN].copy())
+                blocks.append(_Block(first, low + at, part, at > 0))
+        return blocks
 
-    def _tap_by_tap(self, x: Tensor) -> Tensor:
-        """The same chains, with no product by a weight of zero."""
-        total = core.empty((len(x), self.count, x.shape[2])).zero_()
-        taps: NDArray[np.intp] = np.arange(len(self._results)) - np.searchsorted(self._results, self._results)
-        for tap in range(taps.max(initial=-1) + 1):
-            results, inputs, weights = (
-                torch.from_numpy(values[taps == tap]) for values in (self._results, self._inputs, self._weights)
-            )
-            terms = x.index_select(1, inputs), weights[:, None], total.index_select(1, results)
-            total.index_copy_(1, results, core.map("multiply_add", REAL, *terms))
-        return total
+
+_Way = Callable[[Band, Tensor, int, int, Tensor], None]
 
 
 def transform(x: Tensor, bands: Sequence[Band], dtype: torch.dtype) -> Tensor:
@@ -130,6 +130,12 @@ def _in_turn(x: Tensor, steps: list[tuple[int, Band]], dtype: torch.dtype) -> Te
         return core.map("copy", core.empty(x.shape, dtype, order), x)
     if not (x if order[1] == 1 else x.permute(order)).is_contiguous():
         x = core.map("copy", core.empty(x.shape, REAL, order), x)
+    out = _run(Band.by_blocks, x, steps, dtype, order)
+    has_nan = math.isnan(core.maximum("copy", REAL, None, False, out).item())
+    return _run(Band.by_taps, x, steps, dtype, order) if has_nan else out
+
+
+def _run(way: _Way, x: Tensor, steps: list[tuple[int, Band]], dtype: torch.dtype, order: list[int]) -> Tensor:
     for number, (axis, band) in enumerate(steps, 1):
         shape, place = list(x.shape), order.index(axis % x.dim())
         shape[axis] = band.count
@@ -138,6 +144,6 @@ def _in_turn(x: Tensor, steps: list[tuple[int, Band]], dtype: torch.dtype) -> Te
             out.zero_()
         elif out.numel():
             before, after = (math.prod(shape[other] for other in side) for side in (order[:place], order[place + 1 :]))
-            band.apply(x, before, after, out)
+            way(band, x, before, after, out)
         x = out
     return x

@@ -48,9 +48,9 @@ _EXACT = """
 # They compute only through other ops, which the dispatcher sees, and take the same way on every machine.
 _COMPOSED = """
     _batch_norm_no_update _euclidean_dist _native_batch_norm_legit_no_training _safe_softmax _trilinear
-    _unsafe_index_put _unsafe_masked_index_put_accumulate add.Scalar add_.Scalar allclose arange arange.start
-    arange.start_step bartlett_window bernoulli.p blackman_window deg2rad dist div.Scalar div.Scalar_mode div_.Scalar
-    div_.Scalar_mode fft_fftfreq fft_rfftfreq hamming_window hann_window index_put linear.out linspace
+    _unsafe_index_put _unsafe_masked_index_put_accumulate add.Scalar add_.Scalar affine_grid_generator allclose arange
+    arange.start arange.start_step bartlett_window bernoulli.p blackman_window deg2rad dist div.Scalar div.Scalar_mode
+    div_.Scalar div_.Scalar_mode fft_fftfreq fft_rfftfreq hamming_window hann_window index_put linear.out linspace
     linspace.Scalar_Tensor linspace.Scalar_Tensor_out linspace.Tensor_Scalar linspace.Tensor_Scalar_out
     linspace.Tensor_Tensor linspace.Tensor_Tensor_out log_softmax logspace logspace.Scalar_Tensor
     logspace.Scalar_Tensor_out logspace.Tensor_Scalar logspace.Tensor_Scalar_out logspace.Tensor_Tensor

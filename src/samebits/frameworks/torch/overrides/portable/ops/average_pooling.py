@@ -32,7 +32,7 @@ def _between(starts: Integers, ends: Integers, size: int) -> Band:
 
 @lru_cache(256)
 def _sliding(size: int, length: int, step: int, pad: int, *, ceil_mode: bool, counts_padding: bool) -> Windows:
-    starts = np.arange(window_count(size, length, step, pad, ceil_mode)) * step - pad
+    starts = np.arange(_window_count(size, length, step, pad, ceil_mode)) * step - pad
     ends = (starts + length).clip(max=size + pad)
     first, stop = starts.clip(min=0), ends.clip(max=size)
     return Windows(_between(first, stop, size), ends - starts if counts_padding else stop - first)
@@ -45,13 +45,13 @@ def _adaptive(size: int, count: int) -> Windows:
     return Windows(_between(starts, ends, size), ends - starts)
 
 
-def window_count(size: int, span: int, step: int, pad: int, ceil_mode: bool) -> int:
+def _window_count(size: int, span: int, step: int, pad: int, ceil_mode: bool) -> int:
     count = (size + 2 * pad - span + (step - 1 if ceil_mode else 0)) // step + 1
     # No window starts in the padding at the end.
     return count - (ceil_mode and (count - 1) * step >= size + pad)
 
 
-def for_each_axis(rank: int, *options: Sequence[int]) -> list[list[int]]:
+def _for_each_axis(rank: int, *options: Sequence[int]) -> list[list[int]]:
     """Options that may give one number for all axes, with one for each."""
     return [[*values] * (rank // len(values)) for values in options]
 
@@ -82,7 +82,7 @@ def _sliding_axes(
     divisor: int | None = None,
 ) -> tuple[list[Windows], int | None]:
     along = partial(_sliding, ceil_mode=ceil_mode, counts_padding=counts_padding)
-    return list(map(along, x.shape[-rank:], *for_each_axis(rank, lengths, steps or lengths, pads))), divisor
+    return list(map(along, x.shape[-rank:], *_for_each_axis(rank, lengths, steps or lengths, pads))), divisor
 
 
 def avg_pool(rank: int, x: Tensor, *options: Any) -> Any:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from samebits.frameworks.torch import internals
@@ -14,6 +16,9 @@ from samebits.frameworks.torch.overrides.portable.bands import transform, transf
 from samebits.frameworks.torch.overrides.portable.core import FLOATS, REAL
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 from samebits.frameworks.torch.overrides.portable.resampling import Axis, Filter
+
+# Each repeat is one more pass over the result.
+_MOST_REPEATS = 4
 
 
 def _axes(sizes: Sequence[int], results: Sequence[int], *options: bool | float | None) -> list[Axis]:
@@ -31,13 +36,26 @@ def _mix(weigh: Filter, x: Tensor, axes: list[Axis]) -> Tensor:
     return core.map("clamp", mixed, mixed, 0, 255).round_().to(torch.uint8)
 
 
+def _select(x: Tensor, axis: int, inputs: NDArray[np.int64]) -> Tensor:
+    """`index_select`, which is slow along the last axis, and has no quick way to repeat each input."""
+    out = core.empty((*x.shape[:axis], len(inputs), *x.shape[axis + 1 :]), x.dtype)
+    repeats, is_last = len(inputs) // x.shape[axis], axis == x.dim() - 1
+    if x.dtype in FLOATS and repeats <= _MOST_REPEATS and np.array_equal(inputs, np.arange(x.shape[axis]).repeat(repeats)):
+        for target in out.unflatten(axis, (-1, repeats)).unbind(axis + 1):
+            core.map("copy", target, x)
+        return out
+    if is_last:
+        return torch.gather(x, axis, torch.from_numpy(inputs).expand(out.shape), out=out)
+    return torch.index_select(x, axis, torch.from_numpy(inputs), out=out)
+
+
 def _pick(is_exact: bool, x: Tensor, axes: list[Axis]) -> Tensor:
-    # The last axis is the slowest to gather along, so it goes while the tensor is still small.
-    for number, axis in reversed(list(enumerate(axes, 2))):
-        inputs = torch.from_numpy(resampling.nearest_inputs(axis, is_exact))
-        out = core.empty((*x.shape[:number], axis.results, *x.shape[number + 1 :]), x.dtype, core.image_order(x))
-        x = torch.gather(x, number, inputs.view(-1, *[1] * (x.dim() - 1 - number)).expand(out.shape), out=out)
-    return x
+    order = list(core.image_order(x) or range(x.dim()))
+    x = x.permute(order).contiguous()
+    # The last axis is the slowest to select along, so it goes while the tensor is still small.
+    for number, axis in reversed(list(enumerate(axes, order.index(2)))):
+        x = _select(x, number, resampling.nearest_inputs(axis, is_exact))
+    return x.movedim(order.index(1), 1)
 
 
 def upsample(
