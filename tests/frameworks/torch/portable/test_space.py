@@ -31,7 +31,12 @@ def _shape(rng, rank, low=6):
 def _window(rng, rank):
     lengths = _numbers(rng, rank, 1, 3)
     pads = [rng.randint(0, length // 2) for length in lengths]
-    return {"kernel_size": lengths, "stride": _numbers(rng, rank, 1, 3), "padding": pads, "ceil_mode": rng.random() < 0.5}
+    return {
+        "kernel_size": lengths,
+        "stride": _numbers(rng, rank, 1, 3),
+        "padding": pads,
+        "ceil_mode": rng.random() < 0.5,
+    }
 
 
 def max_pool(rng, rank):
@@ -61,7 +66,7 @@ def fractional_pool(rng, rank):
 
 def unpool(rng, rank):
     pool, undo = (getattr(F, f"max_{name}{rank}d") for name in ("pool", "unpool"))
-    return lambda x: undo(*pool(x, 2, return_indices=True), 2), [_shape(rng, rank)]
+    return lambda x: undo(*pool(x, 2, return_indices=True), 2, output_size=x.shape[-rank:]), [_shape(rng, rank)]
 
 
 def pad(mode, rng, rank):
@@ -69,7 +74,9 @@ def pad(mode, rng, rank):
 
 
 def resize(mode, antialias, rng, rank):
-    options = rng.choice([{"size": _numbers(rng, rank, 1, 70 // rank)}, {"scale_factor": rng.choice([0.5, 1.75, 2, 3])}])
+    options = rng.choice(
+        [{"size": _numbers(rng, rank, 1, 70 // rank)}, {"scale_factor": rng.choice([0.5, 1.75, 2, 3])}]
+    )
     if "nearest" not in mode:
         options["align_corners"] = rng.random() < 0.5
     name = ("linear", "bilinear", "trilinear")[rank - 1] if mode == "linear" else mode
@@ -107,7 +114,9 @@ def affine_grid(rng, rank):
 def conv_tbc(rng, rank):
     padding = rng.randint(0, 2)
     weight, bias = torch.arange(60).view(3, 4, 5) % 7 - 3, torch.arange(5)
-    return lambda x: F.conv_tbc(x.transpose(0, 1), weight.to(x), bias.to(x), padding).transpose(0, 1), [[2, 9, 4]]
+    return lambda x: F.conv_tbc(x.transpose(0, 1).contiguous(), weight.to(x), bias.to(x), padding).transpose(0, 1), [
+        [2, 9, 4]
+    ]
 
 
 ANY = (1, 2, 3)
@@ -150,7 +159,10 @@ def both_ways(function, inputs, grad, change=lambda x: x):
 
 
 def bytes_of(tensors):
-    return [(x.shape, x.dtype, x.flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy().tobytes()) for x in tensors]
+    return [
+        (x.shape, x.dtype, x.flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy().tobytes())
+        for x in tensors
+    ]
 
 
 def channels_last(x):
@@ -162,7 +174,16 @@ def with_gaps(x):
 
 
 def layouts(tensors):
-    return [(x.shape, x.dtype, [step for step, size in zip(x.stride(), x.shape, strict=True) if size > 1]) for x in tensors]
+    return [
+        (x.shape, x.dtype, [step for step, size in zip(x.stride(), x.shape, strict=True) if size > 1]) for x in tensors
+    ]
+
+
+def narrow_types(family, x):
+    """The 16-bit types whose results must be those of float32, rounded."""
+    pytorch_has_none = "smooth" in family or "lanczos" in family or (family == "avg_pool" and x.dim() == 5)
+    rounds_on_the_way = family in ("affine_grid", "conv_tbc", "fractional_pool")
+    return () if pytorch_has_none or rounds_on_the_way else (torch.bfloat16, torch.float16)
 
 
 @pytest.mark.parametrize("seeds", SEEDS)
@@ -176,17 +197,15 @@ def test_an_op_is_accurate_and_depends_on_values_alone(family, seeds):
         with portable():
             ours, ours_last, gapped = run(), run(channels_last), run(with_gaps)
             alone = both_ways(function, inputs, grad, lambda x: x[1:2])
-            narrow = {dtype: run(partial(torch.Tensor.to, dtype=dtype)) for dtype in (torch.bfloat16, torch.float16)}
+            narrow = {dtype: run(partial(torch.Tensor.to, dtype=dtype)) for dtype in narrow_types(family, inputs[0])}
         for own, theirs, truth in zip(ours, stock, exact, strict=True):
             own_error, their_error = ((x.double() - truth).abs().max() for x in (own, theirs))
             assert own_error <= 3 * their_error + 6e-7 * truth.abs().max(), function
         assert bytes_of(ours) == bytes_of(ours_last) == bytes_of(gapped), function
         assert bytes_of(alone) == bytes_of(x[1:2] for x in ours), function
         assert layouts(ours + ours_last) == layouts(stock + stock_last), function
-        # These are composed of several ops, each of which rounds.
-        if family not in ("affine_grid", "conv_tbc", "fractional_pool"):
-            for dtype, results in narrow.items():
-                assert bytes_of(results) == bytes_of(x.to(dtype) for x in ours), function
+        for dtype, results in narrow.items():
+            assert bytes_of(results) == bytes_of(x.to(dtype) for x in ours), function
 
 
 @pytest.mark.parametrize("family", [name for name in FAMILIES if "pool" in name or "pad" in name or name == "fold"])
@@ -221,7 +240,9 @@ def chain(weights, terms):
     for weight, term in zip(weights, terms, strict=True):
         exact = Fraction(float(weight)) * Fraction(float(term)) + Fraction(float(total))
         near = np.float32(float(exact))
-        total = min([near, *np.nextafter(near, np.float32([-np.inf, np.inf]))], key=lambda y: abs(Fraction(float(y)) - exact))
+        total = min(
+            [near, *np.nextafter(near, np.float32([-np.inf, np.inf]))], key=lambda y: abs(Fraction(float(y)) - exact)
+        )
     return total
 
 
@@ -283,7 +304,9 @@ def test_max_pooling_takes_the_last_nan_or_else_the_first_maximum(rank, is_adapt
     pool = getattr(F, f"{'adaptive_' * is_adaptive}max_pool{rank}d")
     for change in (torch.clone, channels_last, lambda y: y[0]):
         with portable():
-            found, at = pool(change(torch.from_numpy(x).to(dtype)), side // 2 if is_adaptive else 2, return_indices=True)
+            found, at = pool(
+                change(torch.from_numpy(x).to(dtype)), side // 2 if is_adaptive else 2, return_indices=True
+            )
         assert at.flatten().tolist() == indices.tolist()
         assert found.float().nan_to_num(1).flatten().numpy().tobytes() == np.nan_to_num(maxima, nan=1).tobytes()
 

@@ -40,7 +40,11 @@ def _select(x: Tensor, axis: int, inputs: NDArray[np.int64]) -> Tensor:
     """`index_select`, which is slow along the last axis, and has no quick way to repeat each input."""
     out = core.empty((*x.shape[:axis], len(inputs), *x.shape[axis + 1 :]), x.dtype)
     repeats, is_last = len(inputs) // x.shape[axis], axis == x.dim() - 1
-    if x.dtype in FLOATS and repeats <= _MOST_REPEATS and np.array_equal(inputs, np.arange(x.shape[axis]).repeat(repeats)):
+    if (
+        x.dtype in FLOATS
+        and repeats <= _MOST_REPEATS
+        and np.array_equal(inputs, np.arange(x.shape[axis]).repeat(repeats))
+    ):
         for target in out.unflatten(axis, (-1, repeats)).unbind(axis + 1):
             core.map("copy", target, x)
         return out

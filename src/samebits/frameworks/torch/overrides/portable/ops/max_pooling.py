@@ -1,44 +1,58 @@
-"""Max pooling and unpooling. `safe.py` lets PyTorch's kernels take the calls that these decline."""
+"""Max pooling and unpooling. PyTorch's kernels do the comparing, and `safe.py` gives them the calls declined here."""
 
+import math
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides.fallbacks import unpooling
+from samebits.frameworks.torch.overrides.fallbacks.arithmetic import layout_of
 from samebits.frameworks.torch.overrides.portable import core
-from samebits.frameworks.torch.overrides.portable.core import REAL
+from samebits.frameworks.torch.overrides.portable.core import FLOATS, REAL
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
+from samebits.frameworks.torch.overrides.portable.stock import Stock
 
 # Fewer channels do not fill a vector, and fewer elements do not repay the copies.
 _FEWEST_CHANNELS, _FEWEST_ELEMENTS = 8, 8192
 
 
-def max_pool(op: str, rank: int, x: Tensor, *options: Any) -> Any:
+def _laid_out(x: Tensor, is_channels_last: bool) -> Tensor:
+    out = core.empty(x.shape, x.dtype, (0, *range(2, x.dim()), 1) if is_channels_last else None)
+    if out.stride() == x.stride():
+        return x
+    return core.map("copy", out, x) if x.dtype in FLOATS else out.copy_(x)
+
+
+def max_pool(stock: Stock, rank: int, x: Tensor, *options: Any) -> Any:
     """PyTorch's kernel is vectorized only for channels last, and so much quicker there that copying pays."""
-    if x.dim() != rank + 2 or x.shape[1] < _FEWEST_CHANNELS or x.numel() < _FEWEST_ELEMENTS or core.image_order(x):
-        return None
-    turned = core.empty(x.shape, x.dtype, (0, *range(2, x.dim()), 1))
-    if not core.image_order(turned):
-        return None
-    maxima, indices = getattr(torch.ops.aten, op)(core.map("copy", turned, x), *options)
-    straight = core.map("copy", core.empty(maxima.shape, x.dtype), maxima)
-    return straight, core.empty(indices.shape, indices.dtype).copy_(indices)
+    with internals.without_torch_function():
+        if not core.is_on_cpu(x) or x.is_quantized or x.dim() != rank + 2:
+            return None
+        is_given_last = layout_of(x, rank) is not torch.contiguous_format
+        repays = x.shape[1] >= _FEWEST_CHANNELS and x.numel() >= _FEWEST_ELEMENTS
+        is_last = x.dtype in FLOATS and (is_given_last or repays)
+        results = stock.run([x], (_laid_out(x, is_last), *options), {})
+        # With three axes and channels last, it gives a wrong index for a window that holds only the least value.
+        if rank == 3 and is_last and (results[0] == -math.inf).any():
+            results = stock.run([x], (_laid_out(x, False), *options), {})
+        return tuple(_laid_out(result, is_given_last) for result in results)
 
 
-def max_pool_backward(op: str, grad: Tensor, x: Tensor, *others: Any) -> Any:
+def max_pool_backward(stock: Stock, grad: Tensor, x: Tensor, *others: Any) -> Any:
     """PyTorch's kernel adds in the order of the results, which serves once it does so in float32."""
     if x.dtype is REAL or grad.dtype is not x.dtype:
         return None
-    wide = getattr(torch.ops.aten, op)(core.map("copy", REAL, grad), core.map("copy", REAL, x), *others)
+    wide = stock.run([x], (core.map("copy", REAL, grad), core.map("copy", REAL, x), *others), {})
     return core.map("copy", x.dtype, wide)
 
 
 for _rank in (2, 3):
     _op = f"max_pool{_rank}d_with_indices"
-    covers(_op, entry=Entry.CHECKED)(partial(max_pool, _op, _rank))
-    for _op in (f"max_pool{_rank}d_with_indices", f"adaptive_max_pool{_rank}d", f"fractional_max_pool{_rank}d"):
-        covers(f"{_op}_backward", entry=Entry.CHECKED)(partial(max_pool_backward, f"{_op}_backward"))
+    covers(_op, entry=Entry.DIRECT)(partial(max_pool, Stock(f"aten::{_op}"), _rank))
+    for _name in (_op, f"adaptive_max_pool{_rank}d", f"fractional_max_pool{_rank}d"):
+        covers(f"{_name}_backward", entry=Entry.CHECKED)(partial(max_pool_backward, Stock(f"aten::{_name}_backward")))
 covers("max_unpool2d", entry=Entry.CHECKED)(unpooling.max_unpool2d)
 covers("max_unpool3d", entry=Entry.CHECKED)(unpooling.max_unpool3d)
