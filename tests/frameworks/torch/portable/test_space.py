@@ -74,15 +74,15 @@ def pad(mode, rng, rank):
 
 
 def resize(mode, antialias, rng, rank):
-    options = rng.choice(
-        [{"size": _numbers(rng, rank, 1, 70 // rank)}, {"scale_factor": rng.choice([0.5, 1.75, 2, 3])}]
-    )
+    # PyTorch's antialiased kernel gives wrong rows for a result that is one pixel wide.
+    sizes = _numbers(rng, rank, 1 + antialias, 70 // rank)
+    options = rng.choice([{"size": sizes}, {"scale_factor": rng.choice([0.5, 1.75, 2, 3])}])
     if "nearest" not in mode:
         options["align_corners"] = rng.random() < 0.5
     name = ("linear", "bilinear", "trilinear")[rank - 1] if mode == "linear" else mode
     if mode == "lanczos":
         options["align_corners"] = False
-    return partial(F.interpolate, mode=name, antialias=antialias, **options), [_shape(rng, rank, 2)]
+    return partial(F.interpolate, mode=name, antialias=antialias, **options), [_shape(rng, rank, 2 + 2 * antialias)]
 
 
 def fold(rng, rank):
@@ -111,14 +111,6 @@ def affine_grid(rng, rank):
     return lambda theta: F.affine_grid(theta, [len(theta), *shape[1:]], aligns), [[shape[0], rank, rank + 1]]
 
 
-def conv_tbc(rng, rank):
-    padding = rng.randint(0, 2)
-    weight, bias = torch.arange(60).view(3, 4, 5) % 7 - 3, torch.arange(5)
-    return lambda x: F.conv_tbc(x.transpose(0, 1).contiguous(), weight.to(x), bias.to(x), padding).transpose(0, 1), [
-        [2, 9, 4]
-    ]
-
-
 ANY = (1, 2, 3)
 FAMILIES = {
     "max_pool": (max_pool, ANY),
@@ -136,7 +128,6 @@ FAMILIES = {
     "unfold": (unfold, ANY),
     "grid_sample": (grid_sample, (2, 3)),
     "affine_grid": (affine_grid, (2, 3)),
-    "conv_tbc": (conv_tbc, (1,)),
 }
 if hasattr(aten, "_upsample_lanczos2d_aa"):
     FAMILIES["resize_lanczos"] = (partial(resize, "lanczos", True), (2,))
@@ -182,7 +173,7 @@ def layouts(tensors):
 def narrow_types(family, x):
     """The 16-bit types whose results must be those of float32, rounded."""
     pytorch_has_none = "smooth" in family or "lanczos" in family or (family == "avg_pool" and x.dim() == 5)
-    rounds_on_the_way = family in ("affine_grid", "conv_tbc", "fractional_pool")
+    rounds_on_the_way = family in ("affine_grid", "fractional_pool")
     return () if pytorch_has_none or rounds_on_the_way else (torch.bfloat16, torch.float16)
 
 
@@ -216,7 +207,7 @@ def test_a_sample_needs_no_batch_axis(family):
     assert bytes_of(alone) == bytes_of(x[0] for x in batch)
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ("affine_grid", "conv_tbc", "unpool")])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ("affine_grid", "unpool")])
 def test_a_batch_may_be_empty(family):
     function, inputs, grad = next(cases(family, [1]))
     with portable():
@@ -321,6 +312,15 @@ def test_max_pooling_adds_gradients_in_the_order_of_its_results(change):
     expected = np.zeros((19, 81), "f")
     np.add.at(expected, (np.arange(19)[:, None], indices.reshape(19, -1).numpy()), grad.view(19, -1).numpy())
     assert x.grad.contiguous().numpy().tobytes() == expected.tobytes()
+
+
+def test_conv_tbc_is_a_convolution():
+    x, weight, bias = torch.randn(9, 2, 4), torch.randn(3, 4, 5), torch.randn(5)
+    run = partial(both_ways, lambda *inputs: F.conv_tbc(*inputs, 2), [x, weight, bias], torch.randn(11, 2, 5))
+    with portable():
+        ours, plain = run(), F.conv1d(x.permute(1, 2, 0), weight.permute(2, 1, 0), bias, padding=2)
+    torch.testing.assert_close(ours, run(), check_stride=True)
+    assert bytes_of(ours[:1]) == bytes_of([plain.permute(2, 0, 1)])
 
 
 def test_a_point_that_is_not_finite_samples_zero():
