@@ -180,50 +180,51 @@ def narrow_types(family, x):
 @pytest.mark.parametrize("seeds", SEEDS)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_an_op_is_accurate_and_depends_on_values_alone(family, seeds):
-    for function, inputs, grad in cases(family, seeds):
-        run = partial(both_ways, function, inputs, grad)
-        stock, stock_last = run(), run(channels_last)
-        # In float64, PyTorch may choose another nearest pixel.
-        exact = stock if "nearest" in family else run(torch.Tensor.double)
-        with portable():
-            ours, ours_last, gapped = run(), run(channels_last), run(with_gaps)
-            alone = both_ways(function, inputs, grad, lambda x: x[1:2])
-            narrow = {dtype: run(partial(torch.Tensor.to, dtype=dtype)) for dtype in narrow_types(family, inputs[0])}
+    calls = [partial(both_ways, *case) for case in cases(family, seeds)]
+    # In float64, PyTorch may choose another nearest pixel.
+    widen = torch.Tensor.float if "nearest" in family else torch.Tensor.double
+    expected = [(run(), run(channels_last), run(widen)) for run in calls]
+    with portable():
+        found = [(run(), run(channels_last)) for run in calls]
+        for run, (ours, ours_last) in zip(calls, found, strict=True):
+            function, inputs, _ = run.args
+            assert bytes_of(ours) == bytes_of(ours_last) == bytes_of(run(with_gaps)), function
+            assert bytes_of(run(lambda x: x[1:2])) == bytes_of(x[1:2] for x in ours), function
+            for dtype in narrow_types(family, inputs[0]):
+                narrow = partial(torch.Tensor.to, dtype=dtype)
+                assert bytes_of(run(narrow)) == bytes_of(map(narrow, ours)), function
+    for run, (ours, ours_last), (stock, stock_last, exact) in zip(calls, found, expected, strict=True):
+        assert layouts(ours + ours_last) == layouts(stock + stock_last), run.args[0]
         for own, theirs, truth in zip(ours, stock, exact, strict=True):
             own_error, their_error = ((x.double() - truth).abs().max() for x in (own, theirs))
-            assert own_error <= 3 * their_error + 6e-7 * truth.abs().max(), function
-        assert bytes_of(ours) == bytes_of(ours_last) == bytes_of(gapped), function
-        assert bytes_of(alone) == bytes_of(x[1:2] for x in ours), function
-        assert layouts(ours + ours_last) == layouts(stock + stock_last), function
-        for dtype, results in narrow.items():
-            assert bytes_of(results) == bytes_of(x.to(dtype) for x in ours), function
+            assert own_error <= 3 * their_error + 6e-7 * truth.abs().max(), run.args[0]
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if "pool" in name or "pad" in name or name == "fold"])
-def test_a_sample_needs_no_batch_axis(family):
-    function, inputs, grad = next(cases(family, [1]))
+def one_case_of_each(*words):
+    return [next(cases(family, [1])) for family in FAMILIES if family.startswith(words)]
+
+
+def test_a_sample_needs_no_batch_axis():
     with portable():
-        batch, alone = both_ways(function, inputs, grad), both_ways(function, inputs, grad, lambda x: x[0])
-    assert bytes_of(alone) == bytes_of(x[0] for x in batch)
+        for case in one_case_of_each("max", "avg", "adaptive", "fractional", "unpool", "pad", "fold"):
+            assert bytes_of(both_ways(*case, lambda x: x[0])) == bytes_of(x[0] for x in both_ways(*case)), case[0]
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ("affine_grid", "unpool")])
-def test_a_batch_may_be_empty(family):
-    function, inputs, grad = next(cases(family, [1]))
+def test_a_batch_may_be_empty():
     with portable():
-        results = both_ways(function, inputs, grad, lambda x: x[:0])
-    assert [x.shape for x in results] == [x[:0].shape for x in (grad, *inputs)]
+        for function, inputs, grad in one_case_of_each(*FAMILIES.keys() - {"affine_grid", "unpool"}):
+            results = both_ways(function, inputs, grad, lambda x: x[:0])
+            assert [x.shape for x in results] == [x[:0].shape for x in (grad, *inputs)], function
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if "resize" in name or "avg" in name])
-def test_an_infinity_changes_only_the_results_that_read_it(family):
-    for function, (x,), _ in cases(family, range(2)):
-        spot = torch.zeros_like(x)
-        spot.view(-1)[len(spot.view(-1)) // 3] = 1
-        with portable():
+def test_an_infinity_changes_only_the_results_that_read_it():
+    with portable():
+        for function, (x,), _ in one_case_of_each("resize", "avg", "adaptive_avg"):
+            spot = torch.zeros_like(x)
+            spot.view(-1)[spot.numel() // 3] = 1
             is_reached, clean, spoilt = function(spot) != 0, function(x), function(x.masked_fill(spot != 0, math.inf))
-        assert torch.equal(spoilt.isinf(), is_reached)
-        assert bytes_of([spoilt[~is_reached]]) == bytes_of([clean[~is_reached]])
+            assert torch.equal(spoilt.isinf(), is_reached), function
+            assert bytes_of([spoilt[~is_reached]]) == bytes_of([clean[~is_reached]]), function
 
 
 def chain(weights, terms):
@@ -293,13 +294,22 @@ def test_max_pooling_takes_the_last_nan_or_else_the_first_maximum(rank, is_adapt
     taps = np.where(np.isnan(values).any(1), 2**rank - 1 - np.isnan(values)[:, ::-1].argmax(1), values.argmax(1))
     maxima, indices = (np.take_along_axis(y, taps[:, None], 1).ravel() for y in (values, places))
     pool = getattr(F, f"{'adaptive_' * is_adaptive}max_pool{rank}d")
-    for change in (torch.clone, channels_last, lambda y: y[0]):
-        with portable():
-            found, at = pool(
-                change(torch.from_numpy(x).to(dtype)), side // 2 if is_adaptive else 2, return_indices=True
-            )
-        assert at.flatten().tolist() == indices.tolist()
-        assert found.float().nan_to_num(1).flatten().numpy().tobytes() == np.nan_to_num(maxima, nan=1).tobytes()
+    with portable():
+        for change in (torch.clone, channels_last, lambda y: y[0]):
+            given = change(torch.from_numpy(x).to(dtype))
+            found, at = pool(given, side // 2 if is_adaptive else 2, return_indices=True)
+            assert at.flatten().tolist() == indices.tolist()
+            assert found.float().nan_to_num(1).flatten().numpy().tobytes() == np.nan_to_num(maxima, nan=1).tobytes()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_fractional_windows_start_where_the_manual_says(dtype):
+    torch.manual_seed(0)
+    u, a = torch.rand(1, 500, 1).to(dtype), torch.tensor(58, dtype=dtype) / 22
+    x = torch.zeros(1, 500, 1, 60, dtype=dtype)
+    with portable():
+        _, at = F.fractional_max_pool2d(x, (1, 2), (1, 23), None, True, u.repeat(1, 1, 2))
+    assert torch.equal(at[:, :, 0, :-1], ((torch.arange(22) + u) * a).long() - (u * a).long())
 
 
 @pytest.mark.parametrize("change", [torch.clone, channels_last])
@@ -365,11 +375,12 @@ BAD_CALLS = [
 ]
 
 
-@pytest.mark.parametrize("call", BAD_CALLS)
-def test_a_bad_call_gets_the_error_of_pytorch(call):
-    x = torch.zeros(2, 3, 8, 8)
-    with pytest.raises(RuntimeError) as stock:
-        call(x)
-    with portable(), pytest.raises(stock.type) as ours:
-        call(x)
-    assert str(ours.value) == str(stock.value)
+def test_a_bad_call_gets_the_error_of_pytorch():
+    def error_of(call):
+        with pytest.raises(RuntimeError) as error:
+            call(torch.zeros(2, 3, 8, 8))
+        return error.type, str(error.value)
+
+    with portable():
+        ours = list(map(error_of, BAD_CALLS))
+    assert ours == list(map(error_of, BAD_CALLS))

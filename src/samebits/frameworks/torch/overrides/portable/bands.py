@@ -127,7 +127,8 @@ def transform_back(grad: Tensor, bands: Sequence[Band], dtype: torch.dtype) -> T
 def _in_turn(x: Tensor, steps: list[tuple[int, Band]], dtype: torch.dtype) -> Tensor:
     order = list((x.dim() == len(steps) + 2 and core.image_order(x)) or range(x.dim()))
     if not (steps := [(axis, band) for axis, band in steps if not band.is_identity]):
-        return core.map("copy", core.empty(x.shape, dtype, order), x)
+        copy: Tensor = core.map("copy", core.empty(x.shape, dtype, order), x)
+        return copy
     if not (x if order[1] == 1 else x.permute(order)).is_contiguous():
         x = core.map("copy", core.empty(x.shape, REAL, order), x)
     out = _run(Band.by_blocks, x, steps, dtype, order)

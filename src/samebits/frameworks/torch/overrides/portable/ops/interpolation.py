@@ -33,7 +33,8 @@ def _mix(weigh: Filter, x: Tensor, axes: list[Axis]) -> Tensor:
     if x.dtype in FLOATS:
         return transform(x, bands, x.dtype)
     mixed = transform(core.map("copy", REAL, x), bands, REAL)
-    return core.map("clamp", mixed, mixed, 0, 255).round_().to(torch.uint8)
+    core.map("clamp", mixed, mixed, 0, 255)
+    return mixed.round_().to(torch.uint8)
 
 
 def _select(x: Tensor, axis: int, inputs: NDArray[np.int64]) -> Tensor:
