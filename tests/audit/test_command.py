@@ -166,13 +166,15 @@ def test_a_portable_audit_fails_what_follows_the_machine_and_not_what_is_refused
         torch.log = refuse
         """),
     )
-    finished, rows = audit(project, "--portable", "--op", "exp,sin,tanh,log,take", "--html", "a.html")
+    # The factors of this product come from NumPy's `exp`, whose bits follow the CPU.
+    product = "unsorted_segment_prod"
+    finished, rows = audit(project, "--portable", "--op", f"exp,sin,tanh,log,{product}", "--html", "a.html")
     assert {op: (row["status"], row["note"]) for (op, part), row in rows.items() if part == "forward"} == {
-        "take": ("ok", ""),
+        product: ("ok", ""),
         "exp": ("unportable", "other bits with 1 thread"),
         "sin": ("unportable", "other bits with PyTorch's plainest kernels"),
         "tanh": ("unportable", "other bits with samebits' baseline kernels"),
         "log": ("refused", "on many values: NondeterministicError: not covered"),
     }
-    assert (rows["take", "forward"]["same_across_cpus"], finished.code) == (True, 1)
+    assert (rows[product, "forward"]["same_across_cpus"], finished.code) == (True, 1)
     assert "<th>CPUs</th>" in (project.folder / "a.html").read_text()

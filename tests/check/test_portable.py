@@ -84,7 +84,7 @@ def test_a_trace_holds_the_mode_and_what_was_let_through_though_the_scripts_bloc
     with closing(Trace(path := str(project.folder / "a"))) as saved:
         assert setups.setup_of(saved)["portable arithmetic"] == portable.VERSION
     assert commands.diff(path, path).warnings == [
-        "portable mode let fft at train.py:5 through, so another CPU may give other bits"
+        "another CPU may give other bits, since portable mode let through fft at train.py:5"
     ]
 
 
@@ -140,3 +140,38 @@ def test_a_cpu_that_cannot_be_varied_is_not_claimed_to_have_been(project, monkey
         result = commands.check(launcher, Options(), 2, [Factor.CPU], full=False)
     assert (result.verdict.value, result.runs, result.varied) == ("identical", 2, [])
     assert "no other CPU kernels could be tried" in terminal.render(result)
+
+
+TRAINING = """
+    import torch, samebits
+    from torch import nn
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(20, 67), nn.GELU(), nn.Dropout(0.1), nn.LayerNorm(67), nn.Linear(67, 1))  # here
+    optimizer = torch.optim.Adam(model.parameters())
+    for _ in range(3):
+        optimizer.zero_grad()
+        model(torch.randn(600, 20)).square().mean().backward()
+        optimizer.step()
+    print(samebits.fingerprint(model))
+"""
+
+
+@on_x86
+@pytest.mark.slow
+def test_the_advice_for_another_cpu_cures_a_training_run(project):
+    line = project.write(TRAINING)
+    finished = project.check("--vary", "cpu", "train.py")
+    assert finished.blame == ("instruction-set", line)
+    assert finished.divergence["advice"].startswith(USE_IT)
+    finished = project.check("--portable", "--vary", "threads,cpu", "train.py")
+    finished.assert_identical()
+    assert (finished.report["varied"], finished.report["warnings"]) == (["threads", "cpu"], [])
+
+
+@pytest.mark.slow
+def test_recording_keeps_the_portable_bits_and_diff_names_the_mode(project):
+    line = project.write(TRAINING)
+    untraced = project.samebits("run", "--portable", "train.py").out
+    assert project.samebits("record", "--portable", "-o", "a", "train.py").out == untraced != ""
+    project.samebits("record", "--fix", "-o", "b", "train.py")
+    assert project.reporting("diff", "a", "b").blame == ("portable-mode", line)

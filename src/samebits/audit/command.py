@@ -12,6 +12,9 @@ from samebits.base.threads import variables_for
 from samebits.kernels import instruction_sets
 from samebits.launch import other_cpu
 
+# NumPy makes the inputs, which must stay the same. Our own kernels are varied apart, to tell whose made a difference.
+_LEFT_ALONE = ("NPY_DISABLE_CPU_FEATURES", "OPENBLAS_CORETYPE", instruction_sets.VARIABLE)
+
 
 def run(
     audit: Audit,
@@ -48,8 +51,8 @@ def _other_kernels() -> dict[str, dict[str, str]]:
     in_use = instruction_sets.chosen_from(available)
     found = {f"samebits' {name} kernels": {instruction_sets.VARIABLE: name} for name in available if name != in_use}
     if other_cpu.can_be_imitated():
-        # Ours stay as they are here, so that a difference tells whose kernels made it.
-        found["PyTorch's plainest kernels"] = other_cpu.variables() | {instruction_sets.VARIABLE: in_use}
+        switches = other_cpu.variables().items()
+        found["PyTorch's plainest kernels"] = {name: value for name, value in switches if name not in _LEFT_ALONE}
     return found
 
 

@@ -133,7 +133,9 @@ class Examination:
             finding.status = Status.UNSUPPORTED
         else:
             finding.status = Status.ERROR
-        finding.note = f"on {case.about}: {type(error).__name__}: {' '.join(str(error).split())[:200]}"
+        # Our refusals name the user's line, and a worker has only its `python -c`.
+        message = " ".join(str(error).replace(" at <string>:1", "").split())
+        finding.note = f"on {case.about}: {type(error).__name__}: {message[:200]}"
 
     @contextmanager
     def _noting_errors(self) -> Iterator[None]:

@@ -56,16 +56,19 @@ def unseen(trace: Trace, alignment: Alignment, has_outputs: bool) -> list[str]:
 def warnings(first: Trace, second: Trace) -> list[str]:
     """The files that the first run left for the second, the children that failed, and the ops that were let through."""
     leftovers = sorted(set(_leftover_files(second)))
-    kinds = leftovers, _failed_children(first), _let_through(first, second)
-    return [text for kind in kinds for text in kind[:_MOST_WARNINGS_OF_A_KIND]]
+    found = leftovers[:_MOST_WARNINGS_OF_A_KIND] + _failed_children(first)[:_MOST_WARNINGS_OF_A_KIND]
+    return found + _let_through(first, second)
 
 
 def _let_through(first: Trace, second: Trace) -> list[str]:
-    found: set[str] = set()
+    """One warning that names every op, each with one of its lines."""
+    by_op: dict[str, str] = {}
     for trace in (first, second):
         folder = os.path.join(trace.about.get("folder", ""), "")
-        found.update(text.replace(f" at {folder}", " at ", 1) for text in setups.let_through(trace))
-    return [f"portable mode let {text} through, so another CPU may give other bits" for text in sorted(found)]
+        for text in setups.let_through(trace):
+            by_op.setdefault(text.partition(" at ")[0], text.replace(f" at {folder}", " at ", 1))
+    listed = ", ".join(by_op.values())
+    return [f"another CPU may give other bits, since portable mode let through {listed}"] if by_op else []
 
 
 def _leftover_files(trace: Trace) -> Iterator[str]:

@@ -64,7 +64,7 @@ def with_advice(evidence: Evidence, cause: Cause) -> Cause:
     if op.flags & OpFlag.PORTABLE:
         return replace(cause, advice=_WAS_LET_THROUGH)
     # The mode would refuse these.
-    is_refused = setup.get("GPU") or op.shape.startswith(("float64", "complex")) or op.name.startswith("torch.compile")
+    is_refused = setup.get("GPU") or op.shape.startswith(("float64", "complex"))
     return cause if is_refused else replace(cause, advice=_USE_IT)
 
 
