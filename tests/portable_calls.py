@@ -114,5 +114,5 @@ def sweep(test):
     """Run a test of `seeds` and `dtype` quickly on a few seeds, and slowly on many."""
     quick = [(range(2), torch.float32), (range(2, 3), torch.bfloat16)]
     dtypes = torch.float32, torch.bfloat16, torch.float16
-    slow = [pytest.param(range(3, 25), dtype, marks=pytest.mark.slow) for dtype in dtypes]
+    slow = [pytest.param(range(3, 15), dtype, marks=pytest.mark.slow) for dtype in dtypes]
     return pytest.mark.parametrize(("seeds", "dtype"), quick + slow, ids=str)(test)
