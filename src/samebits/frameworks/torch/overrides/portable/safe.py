@@ -104,6 +104,11 @@ def _is_exact_arithmetic(tensors: list[Tensor], args: tuple[Any, ...], kwargs: d
     return _has_only_integers(tensors, args, kwargs) or _is_one_double_step(tensors, args, kwargs)
 
 
+def _scales_sparse_values(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether it multiplies a sparse tensor by a number, which PyTorch does through `mul` of its values."""
+    return isinstance(args[0], Tensor) and args[0].is_sparse and isinstance(args[1], int | float)
+
+
 def _is_exact_division(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     is_of_integers = bool(kwargs.get("rounding_mode")) and _has_only_integers(tensors, args, kwargs)
     return is_of_integers or _is_one_double_step(tensors, args, kwargs)
@@ -132,7 +137,8 @@ CONDITIONS = {
         """,
         _has_only_integers,
     ),
-    **_each("add sub rsub mul", _is_exact_arithmetic),
+    **_each("add sub rsub", _is_exact_arithmetic),
+    **_each("mul", lambda *call: _is_exact_arithmetic(*call) or _scales_sparse_values(*call)),
     **_each("div", _is_exact_division),
     **_each("reciprocal", _is_one_double_step),
     **_each("abs frac frexp nan_to_num", _is_real),
