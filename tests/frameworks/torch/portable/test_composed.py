@@ -6,7 +6,6 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
-
 from portable_calls import Inputs, bytes_of, check_calls, check_errors, portable, sweep
 
 
@@ -63,6 +62,7 @@ def cases(seed):
             f"solve_triangular {flags}": (partial(_solve, flags), new.normal(c, c), new.normal(2, c, c))
             for flags in [tuple(new.choice(False, True) for _ in range(3)) for _ in range(3)]
         },
+        "cholesky": (lambda x: torch.linalg.cholesky(x @ x.mT + 9 * torch.eye(n), upper=seed % 2 == 1), x[None] / 2),
         "qr": (torch.linalg.qr, new.normal(2, n + c + 8, c)),
         "qr, wide": (torch.linalg.qr, (new.normal(n, n + c) + 30 * torch.eye(n, n + c)).detach()),
         "qr, complete": (partial(torch.linalg.qr, mode="complete"), new.normal(n + c + 30, c).detach()),
@@ -114,6 +114,18 @@ def test_poisson_has_its_distribution(rate):
     assert (counts.cumsum(0) / len(draws) - expected).abs().max() < 1.95 / math.sqrt(len(draws))
 
 
+@pytest.mark.parametrize("shape", [0.2, 1.0, 7.5, 1e6])
+def test_gamma_and_beta_have_their_distributions(shape):
+    shapes = torch.full((20_000,), shape)
+    with portable():
+        torch.manual_seed(0)
+        gammas = torch.distributions.Gamma(shapes, 1).sample()
+        betas = torch.distributions.Beta(1.0, shapes.clamp(1, 100)).sample()
+    by_beta = 1 - (1 - betas.double()) ** min(max(shape, 1), 100)
+    for quantiles in (torch.special.gammainc(shapes.double(), gammas.double()), by_beta):
+        assert (quantiles.sort().values - torch.linspace(0, 1, len(shapes))).abs().max() < 1.95 / math.sqrt(len(shapes))
+
+
 def test_rrelu_draws_a_slope_for_each_negative_element():
     x = torch.tensor([-1.0, 1.0]).repeat(2000).requires_grad_()
     with portable():
@@ -145,6 +157,7 @@ def test_bad_arguments_get_pytorchs_errors():
             lambda: torch.linalg.qr(x[0]),
             lambda: torch.linalg.qr(x, "other"),
             lambda: torch.linalg.qr(x.bfloat16()),
+            lambda: torch.linalg.cholesky(x.T @ x - torch.eye(3)),
             lambda: x.prod(2),
             lambda: x.cumprod(2),
             lambda: x.logcumsumexp(2),

@@ -3,7 +3,6 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
-
 from portable_calls import Inputs, check_calls, check_errors, portable, sweep
 
 

@@ -3,7 +3,6 @@ import math
 import numpy as np
 import pytest
 import torch
-
 from portable_calls import bytes_of, check_errors, portable, spread_out
 
 HOSTILE = [0.0, -0.0, math.nan, math.inf, -math.inf, 1, -1, 2]

@@ -7,12 +7,12 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
+from portable_calls import bytes_of, portable
 from torch import nn, optim
 from torch.nn.utils import parametrizations, rnn
 from torch.utils import data
 
 import samebits
-from portable_calls import bytes_of, portable
 
 
 def train(model, loss, optimizer=None):
