@@ -105,8 +105,8 @@ def _is_exact_arithmetic(tensors: list[Tensor], args: tuple[Any, ...], kwargs: d
 
 
 def _scales_sparse_values(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """Whether it multiplies a sparse tensor by a number, which PyTorch does through `mul` of its values."""
-    return isinstance(args[0], Tensor) and args[0].is_sparse and isinstance(args[1], int | float)
+    """Whether just one factor is sparse. PyTorch then calls `mul` on its values, as `sparse_mask` does."""
+    return sum(isinstance(x, Tensor) and x.is_sparse for x in args[:2]) == 1
 
 
 def _is_exact_division(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
