@@ -4,24 +4,14 @@
 
 #include <algorithm>
 
-#include "bindings/layouts.hpp"
+#include "bindings/operands.hpp"
 #include "runtime/parallel.hpp"
 
 namespace samebits::dense {
 namespace {
 
-const Framework* connected = nullptr;
 // Each formula's place in the tables, by its name.
 PyObject* formula_numbers = nullptr;
-
-void require(bool condition, const char* what) {
-    if (!condition) throw nb::value_error(what);
-}
-
-const Framework& framework() {
-    require(connected, "the dense kernels are not connected to a framework");
-    return *connected;
-}
 
 const Formula& formula_named(nb::handle name, std::size_t inputs) {
     PyObject* number = PyDict_GetItem(formula_numbers, name.ptr());
@@ -31,8 +21,6 @@ const Formula& formula_named(nb::handle name, std::size_t inputs) {
     require(formula.inputs + formula.outputs <= most_operands, "a formula has too many operands");
     return formula;
 }
-
-bool is_narrow_float(Type type) { return type <= Type::f32; }
 
 // Calls run(threads), where `work` counts elements read or written, roughly.
 template <class Run> void launch(Index work, Run run) {
@@ -44,46 +32,6 @@ template <class Run> void launch(Index work, Run run) {
 
 Index work_of(const Formula& formula, const View& shape) { return shape.count() * (formula.cost + 12) / 16; }
 
-// The views of one call.
-struct Operands {
-    View views[most_operands];
-    float numbers[most_operands];
-
-    bool read(int position, nb::handle object) { return framework().view(object, views[position], numbers[position]); }
-    bool is_number(int i) const { return views[i].data == reinterpret_cast<const char*>(numbers + i); }
-
-    bool read(const nb::args& inputs) {
-        for (std::size_t i = 0; i < inputs.size(); ++i)
-            if (!read(int(i), PyTuple_GET_ITEM(inputs.ptr(), i))) return false;
-        return true;
-    }
-
-    const View& must_read(int position, nb::handle object) {
-        require(read(position, object),
-                "a portable kernel takes strided CPU tensors of real types and at most 16 axes");
-        return views[position];
-    }
-
-    View must_read(const nb::args& inputs) {
-        for (std::size_t i = 0; i < inputs.size(); ++i) must_read(int(i), PyTuple_GET_ITEM(inputs.ptr(), i));
-        View shape;
-        require(broadcast(views, int(inputs.size()), shape), "a formula's inputs do not broadcast");
-        return shape;
-    }
-
-    // Reads a destination, or makes one of `shape` if `wanted` is a dtype.
-    nb::object destination(int position, nb::handle wanted, const View& shape, const int* order) {
-        View& view = views[position];
-        if (read(position, wanted)) {
-            bool has_type = is_narrow_float(view.type) || view.type == Type::boolean;
-            require(has_type && !is_number(position) && !is_expanded(view), "a destination cannot be written");
-            return nb::borrow(wanted);
-        }
-        view = shape, view.type = framework().type_of(wanted);
-        return framework().make(view, order);
-    }
-};
-
 // Calls make(i, wanted) for each output, and gathers the results as `outs` is gathered.
 template <class Make> nb::object each_output(const Formula& formula, nb::handle outs, Make make) {
     if (formula.outputs == 1) return make(0, outs);
@@ -94,8 +42,10 @@ template <class Make> nb::object each_output(const Formula& formula, nb::handle 
     return std::move(results);
 }
 
-nb::object apply(nb::handle name, nb::handle out, nb::args inputs) {
-    const Formula& formula = formula_named(name, inputs.size());
+template <bool takes_integers> nb::object apply(Arguments arguments) {
+    const Arguments inputs = arguments.after(2);
+    const Formula& formula = formula_named(arguments[0], inputs.size());
+    const nb::handle out = arguments[1];
     const int count = formula.inputs;
     Operands operands;
     View *views = operands.views, &result = views[count];
@@ -104,6 +54,7 @@ nb::object apply(nb::handle name, nb::handle out, nb::args inputs) {
     const View* typed = nullptr;
     for (int i = 0; i < count; ++i) {
         if (operands.is_number(i) || (!views[i].rank && result.rank)) continue;
+        if (takes_integers && views[i].type > Type::boolean) continue;
         if (!is_narrow_float(views[i].type) || (typed && typed->type != views[i].type)) return nb::none();
         typed = views + i;
     }
@@ -127,8 +78,10 @@ nb::object apply(nb::handle name, nb::handle out, nb::args inputs) {
     return made;
 }
 
-nb::object map_into(nb::handle name, nb::handle outs, nb::args inputs) {
-    const Formula& formula = formula_named(name, inputs.size());
+nb::object map_into(Arguments arguments) {
+    const Arguments inputs = arguments.after(2);
+    const Formula& formula = formula_named(arguments[0], inputs.size());
+    const nb::handle outs = arguments[1];
     Operands operands;
     const View shape = operands.must_read(inputs), *first = operands.views + formula.inputs;
     int order[most_axes];
@@ -143,10 +96,16 @@ nb::object map_into(nb::handle name, nb::handle outs, nb::args inputs) {
     return results;
 }
 
-template <bool is_sum>
-nb::object reduce_into(nb::handle name, nb::handle outs, nb::handle axes, bool keeps_axes, nb::args inputs) {
-    const Formula& formula = formula_named(name, inputs.size());
+template <bool is_sum> nb::object reduce_into(Arguments arguments) {
+    const Arguments inputs = arguments.after(4);
+    const Formula& formula = formula_named(arguments[0], inputs.size());
+    const bool keeps_axes = arguments[3].is(Py_True);
+    nb::handle outs = arguments[1], axes = arguments[2];
     Operands operands;
+    if (outs.is_none()) {
+        if (!operands.read(0, inputs[0]) || !is_narrow_float(operands.views[0].type)) return nb::none();
+        outs = framework().dtype_of(operands.views[0].type);
+    }
     const View shape = operands.must_read(inputs);
     bool is_reduced[most_axes];
     std::fill_n(is_reduced, most_axes, axes.is_none());
@@ -197,7 +156,9 @@ void multiply(const Contraction& job) {
     launch(work, [&](int threads) { contract(job, threads); });
 }
 
-nb::object matmul(int rank, nb::handle a, nb::handle b, nb::handle addend) {
+nb::object matmul(Arguments arguments) {
+    const int rank = nb::cast<int>(arguments[0]);
+    const nb::handle a = arguments[1], b = arguments[2], addend = arguments.size() > 3 ? arguments[3] : Py_None;
     Operands operands;
     View *views = operands.views, &c = views[3];
     Contraction job{views, views + 1, &c, addend.is_none() ? nullptr : views + 2, rank - 2, 1, 1, false};
@@ -234,16 +195,52 @@ nb::object scan_into(nb::handle dtype, nb::handle x, int axis) {
     Operands operands;
     const View& terms = operands.must_read(0, x);
     require(axis >= 0 && axis < terms.rank, "a scan needs an axis");
-    operands.views[1] = terms, operands.views[1].type = framework().type_of(dtype);
-    nb::object made = framework().make(operands.views[1], nullptr);
+    nb::object made = operands.destination(1, dtype, terms, nullptr);
+    require(have_one_shape(operands.views[1], terms), "a destination has the wrong shape");
     launch(4 * terms.count(), [&](int threads) { scan(terms, operands.views[1], axis, threads); });
     return made;
 }
 
-nb::object uniform(nb::handle shape, std::uint64_t key, std::uint32_t stream, Index first) {
-    require(nb::len(shape) <= most_axes && first >= 0, "random numbers need at most 16 axes, and a position");
-    View view{nullptr, Type::f32, 0, {}, {}};
+View view_shaped(nb::handle shape, Type type) {
+    require(nb::len(shape) <= most_axes, "a portable kernel takes at most 16 axes");
+    View view{nullptr, type, 0, {}, {}};
     for (nb::handle size : shape) view.shape[view.rank++] = nb::cast<Index>(size);
+    return view;
+}
+
+nb::object empty(Arguments arguments) {
+    View view = view_shaped(arguments[0], arguments.size() > 1 ? framework().type_of(arguments[1]) : Type::f32);
+    if (arguments.size() < 3 || arguments[2].is_none()) return framework().make(view, nullptr);
+    int order[most_axes], place = view.rank;
+    unsigned seen = 0;
+    require(nb::len(arguments[2]) == std::size_t(view.rank), "an order lists each axis once");
+    for (nb::handle axis : arguments[2]) seen |= 1u << ((order[--place] = nb::cast<int>(axis)) & 31);
+    require(seen + 1 == 1u << view.rank, "an order lists each axis once");
+    return framework().make(view, order);
+}
+
+// The bits that `kinds` gives.
+enum Kind { floats = 1, integers = 2, other_tensors = 4, real_numbers = 8 };
+
+int kinds_in(nb::handle values) {
+    int found = 0;
+    for (nb::handle value : values) {
+        View view;
+        float number;
+        if (PyList_Check(value.ptr())) found |= kinds_in(value);
+        else if (PyFloat_Check(value.ptr()) || PyComplex_Check(value.ptr())) found |= real_numbers;
+        else if (!framework().is_tensor(value)) continue;
+        else if (!framework().view(value, view, number) || view.type == Type::f64) found |= other_tensors;
+        else found |= is_narrow_float(view.type) ? floats : integers;
+    }
+    return found;
+}
+
+nb::object kinds(Arguments arguments) { return nb::int_(kinds_in(arguments[0])); }
+
+nb::object uniform(nb::handle shape, std::uint64_t key, std::uint32_t stream, Index first) {
+    require(first >= 0, "random numbers need a position");
+    View view = view_shaped(shape, Type::f32);
     nb::object made = framework().make(view, nullptr);
     launch(2 * view.count(),
            [&](int threads) { draw(key, stream, first, view.count(), reinterpret_cast<float*>(view.data), threads); });
@@ -260,14 +257,17 @@ void bind(nb::module_& m) {
 
     m.def("connect", [](nb::type_object tensor_class, nb::handle exchange, nb::object describe, nb::object allocate,
                         nb::object count_threads, nb::tuple dtypes) {
-        require(dtypes.size() > std::size_t(Type::boolean), "a dtype for each type's code");
+        require(dtypes.size() > std::size_t(Type::u8), "a dtype for each type's code");
         connected = new Framework{Exchange::from(exchange), tensor_class, describe, allocate, count_threads, dtypes};
     });
-    m.def("apply", apply, "formula"_a, "out"_a.none(), "inputs"_a);
-    m.def("map", map_into);
-    m.def("sum", reduce_into<true>, "formula"_a, "outs"_a, "axes"_a.none(), "keeps_axes"_a, "inputs"_a);
-    m.def("maximum", reduce_into<false>, "formula"_a, "outs"_a, "axes"_a.none(), "keeps_axes"_a, "inputs"_a);
-    m.def("matmul", matmul, "rank"_a, "a"_a, "b"_a, "addend"_a = nb::none());
+    define<apply<false>>(m, "apply");
+    define<apply<true>>(m, "apply_mixed");
+    define<map_into>(m, "map");
+    define<reduce_into<true>>(m, "sum");
+    define<reduce_into<false>>(m, "maximum");
+    define<matmul>(m, "matmul");
+    define<empty>(m, "empty");
+    define<kinds>(m, "kinds");
     m.def("contract", contract_into, "out"_a, "a"_a, "b"_a, "batch"_a, "m"_a, "k"_a, "addend"_a = nb::none(),
           "continues"_a = false);
     m.def("scan", scan_into);

@@ -1,6 +1,7 @@
 #include "bindings/views.hpp"
 
 #include "runtime/float_mode.hpp"
+#include "runtime/scratch.hpp"
 
 namespace samebits::dense {
 namespace {
@@ -58,8 +59,7 @@ bool Framework::view_of_tensor(nb::handle tensor, View& view) const {
 
 bool Framework::view(nb::handle object, View& view, float& number) const {
     PyObject* given = object.ptr();
-    if (PyObject_TypeCheck(given, reinterpret_cast<PyTypeObject*>(tensor_class.ptr())))
-        return view_of_tensor(object, view);
+    if (is_tensor(object)) return view_of_tensor(object, view);
     if (PyTuple_Check(given) && PyTuple_GET_SIZE(given) == 4) {
         View whole;
         if (!view_of_tensor(PyTuple_GET_ITEM(given, 0), whole)) return false;
@@ -67,7 +67,7 @@ bool Framework::view(nb::handle object, View& view, float& number) const {
         if (!set_axes(view, PyTuple_GET_ITEM(given, 2), PyTuple_GET_ITEM(given, 3))) return false;
         auto [low, high] = extent_of(view);
         if (view.count() && (!whole.count() || low < extent_of(whole).first || high > extent_of(whole).second))
-            throw nb::index_error("a window reaches outside its tensor");
+            throw nb::value_error("a window reaches outside its tensor");
         return true;
     }
     if (!PyFloat_Check(given) && !PyLong_Check(given)) return false;
@@ -91,19 +91,20 @@ nb::object Framework::make(View& view, const int* order) const {
     }
     nb::object shape = tuple_of(view.shape, view.rank, 1),
                strides = tuple_of(view.strides, view.rank, size_of(view.type));
-    PyObject* arguments[] = {shape.ptr(), strides.ptr(), PyTuple_GET_ITEM(dtypes.ptr(), int(view.type))};
+    PyObject* arguments[] = {shape.ptr(), strides.ptr(), dtype_of(view.type).ptr()};
     nb::object tensor = nb::steal(PyObject_Vectorcall(allocate.ptr(), arguments, 3, nullptr));
     if (!tensor.is_valid()) throw nb::python_error();
     View made;
     if (!view_of_tensor(tensor, made)) throw std::bad_alloc();
     view.data = made.data;
+    if (stride >= 4 << 20) prefer_huge_pages(view.data, stride);
     return tensor;
 }
 
 Type Framework::type_of(nb::handle dtype) const {
-    for (Type type : {Type::f32, Type::bf16, Type::f16, Type::boolean})
-        if (dtype.ptr() == PyTuple_GET_ITEM(dtypes.ptr(), int(type))) return type;
-    throw nb::type_error("a portable kernel gives float32, bfloat16, float16 or bool");
+    for (int code = 0; code <= int(Type::u8); ++code)
+        if (dtype.is(dtype_of(Type(code)))) return Type(code);
+    throw nb::value_error("a portable kernel needs a real dtype, or a tensor that it can write");
 }
 
 }  // namespace samebits::dense

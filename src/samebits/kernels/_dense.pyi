@@ -20,22 +20,28 @@ def connect(
 ) -> None:
     """Name the framework. Where `exchange` fails, `describe` gives an address, type code, shape and strides."""
 
-def apply(formula: str, out: Any, *inputs: Any) -> Any:
+def apply(formula: str, out: Any, /, *inputs: Any) -> Any:
     """A formula as one of PyTorch's elementwise ops, into `out` or if that is None a new tensor.
 
     It returns None, having written nothing, unless the call is valid and needs no cast, resizing or care for overlap.
     """
 
+def apply_mixed(formula: str, out: Any, /, *inputs: Any) -> Any:
+    """The same, for an op that promotes tensors of integers to the type of its other tensors."""
+
 def map(formula: str, outs: Any, /, *inputs: Any) -> Any:
     """A formula on broadcast inputs. A new tensor follows their layout. A destination may be one of them, whole."""
 
-def sum(formula: str, outs: Any, axes: Iterable[int] | None, keeps_axes: bool, *inputs: Any) -> Any:
-    """The exact sums of a formula's outputs over some axes, or over all. It returns None if the axes are invalid."""
+def sum(formula: str, outs: Any, axes: Iterable[int] | None, keeps_axes: bool, /, *inputs: Any) -> Any:
+    """The exact sums of a formula's outputs over some axes, or over all. It returns None if the axes are invalid.
 
-def maximum(formula: str, outs: Any, axes: Iterable[int] | None, keeps_axes: bool, *inputs: Any) -> Any:
+    With None for `outs`, the result has the first input's type, or is None if that is no float of at most 32 bits.
+    """
+
+def maximum(formula: str, outs: Any, axes: Iterable[int] | None, keeps_axes: bool, /, *inputs: Any) -> Any:
     """Likewise the maxima. NaN propagates, -0 is below +0, and the maximum of nothing is -inf."""
 
-def matmul(rank: int, a: Any, b: Any, addend: Any = None) -> Any:
+def matmul(rank: int, a: Any, b: Any, addend: Any = None, /) -> Any:
     """a @ b + addend for two matrices, or with a rank of 3 two batches. It returns None if shapes or types disagree."""
 
 def contract(out: Any, a: Any, b: Any, batch: int, m: int, k: int, addend: Any = None, continues: bool = False) -> Any:
@@ -50,3 +56,13 @@ def scan(dtype: Any, x: Any, axis: int, /) -> Any:
 
 def uniform(shape: Sequence[int], key: int, stream: int = 0, first: int = 0) -> Any:
     """Multiples of 2**-24 from 0 up to 1, as float32: those of a key's stream, from number `first` on."""
+
+def empty(shape: Sequence[int], dtype: Any = ..., order: Sequence[int] | None = None, /) -> Any:
+    """A new tensor, by default of float32, and not filled. `order` lists its axes from the outermost in memory."""
+
+def kinds(values: Iterable[object], /) -> int:
+    """What is among the values, and in their lists, as bits.
+
+    1 is for tensors that are read as floats of at most 32 bits, 2 for those of integers or bools, 4 for any other
+    tensor, and 8 for a float or a complex number.
+    """

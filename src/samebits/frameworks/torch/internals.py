@@ -3,9 +3,10 @@
 Most are plain aliases: they are called once or more for each op, and `torch.compile` knows some by identity.
 """
 
+import operator
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -25,11 +26,13 @@ _Result = TypeVar("_Result")
 
 # --- The dispatcher
 
+_NUMBERS: dict[type, torch.dtype] = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
 Operator = torch._ops.OpOverload
 Schema = torch._C.FunctionSchema
 set_key_excluded = torch._C._dispatch_tls_set_dispatch_key_excluded
 without_torch_function = torch._C.DisableTorchFunction
 without_autocast = torch._C._DisableAutocast
+is_autocast_on = torch._C._is_any_autocast_enabled
 below_autograd = torch._C._AutoDispatchBelowADInplaceOrView
 
 
@@ -97,23 +100,27 @@ def is_generated(op: str) -> bool:
 
 
 def call_backend(op: Operator, tensors: Sequence[Tensor], args: Sequence[object], kwargs: dict[str, Any]) -> Any:
-    """Run the kernel that the op has for these tensors' device and layout."""
-    keys = torch._C._dispatch_keys(tensors[0]) if tensors else _CPU_KEYS
-    for tensor in tensors[1:]:
-        keys |= torch._C._dispatch_keys(tensor)
-    keys &= _BACKEND_KEYS
+    """Run the kernel that the op has for these tensors' device and layout, or with none the CPU's."""
+    keys = _CPU_KEYS
+    if tensors:
+        keys = reduce(operator.or_, map(torch._C._dispatch_keys, tensors)) & _BACKEND_KEYS
     # A kernel gets a plain number for a tensor that was made from one. Only `_op_dk` makes such a tensor again.
-    if any(not isinstance(args[at], Tensor | None) for at in _tensor_positions(op) if at < len(args)):
-        if restored := with_numbers_as_tensors(op, args):
-            args = restored
-        elif has_kernel(op.name(), (key := keys.highestPriorityTypeId()).name):
+    if numbers := [at for at in _tensor_positions(op) if at < len(args) and type(args[at]) in _NUMBERS]:
+        key = keys.highestPriorityTypeId()
+        if _takes_numbers(op, key):
             return op._op_dk(key, *args, **kwargs)
-        else:
-            args = [
-                torch.tensor(x) if at in _tensor_positions(op) and not isinstance(x, Tensor) else x
-                for at, x in enumerate(args)
-            ]
+        args = [torch.tensor(x, dtype=_NUMBERS[type(x)], device="cpu") if at in numbers else x for at, x in enumerate(args)]
     return op._handle.redispatch_boxed(keys, *args, **kwargs)
+
+
+def cpu_kernel_of(op: str) -> Callable[..., Any]:
+    """A quicker `call_backend` for CPU tensors, where no number stands for a tensor."""
+    return partial(operator_named(op)._handle.redispatch_boxed, _CPU_KEYS)
+
+
+@cache
+def _takes_numbers(op: Operator, key: torch.DispatchKey) -> bool:
+    return torch._C._should_allow_numbers_as_tensors(op._opname) and has_kernel(op.name(), key.name)
 
 
 @cache
@@ -185,10 +192,9 @@ def with_numbers_as_tensors(op: object, args: Sequence[object]) -> list[object] 
     schema = schema_of(op)
     if schema is None or torch._C._should_allow_numbers_as_tensors(schema.name.partition("::")[2]):
         return None
-    types = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
     restored = [
-        torch.tensor(value, dtype=types[type(value)], device="cpu")
-        if type(value) in types and str(argument.type) in ("Tensor", "Optional[Tensor]")
+        torch.tensor(value, dtype=_NUMBERS[type(value)], device="cpu")
+        if type(value) in _NUMBERS and str(argument.type) in ("Tensor", "Optional[Tensor]")
         else value
         for argument, value in zip(schema.arguments, args, strict=False)
     ]

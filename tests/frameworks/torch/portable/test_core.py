@@ -126,5 +126,5 @@ def test_subnormals_are_kept_when_the_thread_flushes_them():
 
 
 def test_a_window_cannot_leave_its_tensor():
-    with pytest.raises(IndexError, match="outside its tensor"):
+    with pytest.raises(ValueError, match="outside its tensor"):
         core.map("copy", torch.float32, (torch.ones(4), 1, (3,), (-1,)))

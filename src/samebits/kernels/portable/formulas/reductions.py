@@ -3,7 +3,7 @@
 import math
 
 from samebits.kernels.portable.expressions import Value, fma, formula, sqrt, where
-from samebits.kernels.portable.formulas.exponentials import exp
+from samebits.kernels.portable.formulas.exponentials import exp, log
 
 
 @formula
@@ -41,6 +41,16 @@ def standard_deviation(squares: Value, rest: Value, count: Value, freedom: Value
 @formula
 def zero_for_minus_infinity(x: Value) -> Value:
     return where(x == -math.inf, 0.0, x)
+
+
+@formula
+def zero_for_infinity(x: Value) -> Value:
+    return where(abs(x) == math.inf, 0.0, x)
+
+
+@formula
+def add_log(x: Value, y: Value) -> Value:
+    return x + log(y)
 
 
 @formula

@@ -3,7 +3,7 @@
 They work on a tensor's memory, so they may be called only below the dispatcher, from an op's kernel.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -16,6 +16,10 @@ from samebits.kernels.codes import TYPE_NAMES
 
 apply, map, sum, maximum = dense.apply, dense.map, dense.sum, dense.maximum
 matmul, contract, scan, uniform = dense.matmul, dense.contract, dense.scan, dense.uniform
+apply_mixed, kinds = dense.apply_mixed, dense.kinds
+empty: Callable[..., Tensor] = dense.empty
+# The bits of `kinds`.
+HAS_FLOATS, HAS_INTEGERS, HAS_OTHERS = 1, 2, 4
 
 # The type that everything is computed in, and the types that are widened to it.
 REAL = torch.float32
@@ -32,15 +36,6 @@ _CODES = {dtype: _DTYPES.index(dtype) for dtype in (*FLOATS, *INTEGERS, torch.fl
 def is_on_cpu(tensor: Tensor) -> bool:
     """Whether it is an ordinary tensor in the CPU's memory."""
     return tensor.is_cpu and tensor.layout is torch.strided and not tensor.is_nested
-
-
-def empty(shape: Sequence[int], dtype: torch.dtype = REAL, order: Sequence[int] | None = None) -> Tensor:
-    """A new tensor, not filled. `order` lists its axes from the outermost in memory."""
-    strides, stride = [0] * len(shape), 1
-    for axis in reversed(order or range(len(shape))):
-        strides[axis] = stride
-        stride *= shape[axis] or 1
-    return internals.empty_on_cpu(tuple(shape), tuple(strides), dtype)
 
 
 def image_order(*tensors: Tensor) -> Sequence[int] | None:

@@ -71,32 +71,36 @@ def _composite(kernel: Kernel, stock: Stock) -> Kernel:
 def _checked(kernel: Kernel, stock: Stock, checks_types: bool) -> Kernel:
     @never_compiled
     def entry(*args: Any, **kwargs: Any) -> Any:
-        with without_torch_function(), without_autocast():
-            is_ours = not checks_types or _is_ours(tensors_in((*args, *kwargs.values())), kwargs.get("dtype"))
-            result = kernel(*args, **kwargs) if is_ours else None
+        if checks_types and not _is_ours(args, kwargs):
+            return stock.decline(args, kwargs)
+        with without_torch_function():
+            if internals.is_autocast_on():
+                with without_autocast():
+                    result = kernel(*args, **kwargs)
+            else:
+                result = kernel(*args, **kwargs)
         return stock.decline(args, kwargs) if result is None else None if result is DONE else result
 
     return entry
 
 
-def _is_ours(tensors: list[Tensor], dtype: torch.dtype | None) -> bool:
-    has_floats = dtype in core.FLOATS
-    for tensor in tensors:
-        if tensor.dtype not in _TYPES or not core.is_on_cpu(tensor):
-            return False
-        has_floats |= tensor.dtype in core.FLOATS
-    return has_floats and (dtype is None or dtype in core.FLOATS)
+def _is_ours(args: Arguments, kwargs: Keywords) -> bool:
+    kinds = core.kinds((*args, *kwargs.values()) if kwargs else args)
+    if (dtype := kwargs.get("dtype")) is not None:
+        return dtype in core.FLOATS and not kinds & core.HAS_OTHERS
+    return kinds & (core.HAS_FLOATS | core.HAS_OTHERS) == core.HAS_FLOATS
 
 
-def _signature(value: object) -> Hashable:
+def _signature(value: Any) -> Hashable:
     """What PyTorch's checks of an argument may depend on, but for a tensor's values."""
-    if isinstance(value, Tensor):
-        return value.shape, value.stride(), value.dtype
-    if isinstance(value, list | tuple):
-        return tuple(map(_signature, value))
-    if isinstance(value, float):
+    kind = type(value)
+    if kind is float:
         return value < 0, value <= 0, value < 1, value <= 1
-    return (type(value), value) if not isinstance(value, torch.Generator) else None
+    if kind is list or kind is tuple:
+        return tuple(map(_signature, value))
+    if issubclass(kind, Tensor):
+        return value.shape, value.stride(), value.dtype
+    return None if kind is torch.Generator else (kind, value)
 
 
 def _layouts(stock: Stock, args: Arguments, kwargs: Keywords) -> list[_Layout | None]:
@@ -154,6 +158,8 @@ def _elementwise(kernel: Kernel, form: Form, stock: Stock) -> Kernel:
 
 def _with_casts(kernel: Kernel, form: Form, stock: Stock, args: Arguments, kwargs: Keywords) -> Any:
     """An elementwise call that is invalid or not ours, or whose types differ, or whose destination needs care."""
+    if stock.takes_as_integers(args, kwargs):
+        return stock.run_on_cpu(args, kwargs)
     with without_torch_function():
         tensors = tensors_in((*args, *kwargs.values()))
         if stock.is_safe(tensors, args, kwargs):

@@ -122,6 +122,9 @@ def _is_strided(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, 
     return all(tensor.layout is torch.strided and not tensor.is_quantized for tensor in tensors)
 
 
+TRUE_OF_INTEGERS = (_has_only_integers, _is_exact_arithmetic, _is_real, _is_strided)
+
+
 def _each(names: str, condition: Condition) -> dict[str, Condition]:
     return dict.fromkeys(names.split(), condition)
 

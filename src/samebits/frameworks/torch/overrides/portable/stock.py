@@ -43,6 +43,9 @@ class Stock:
     def __init__(self, op: str) -> None:
         self.op, self.name = op, safe.name_of(op)
         self._is_safe = safe.condition_for(op)
+        # We cover a few ops that are safe, for speed.
+        self._is_always_safe = op.startswith("aten::") and safe.is_always_safe(op, is_composite=False)
+        self._takes_integers = self._is_safe in safe.TRUE_OF_INTEGERS
         # The kernel that ours is registered over, where it is not simply above the back end's.
         self.hidden: Callable[..., Any] | None = None
         self._operator: internals.Operator | None = None
@@ -58,11 +61,19 @@ class Stock:
             return self.hidden(*args, **kwargs)
         return internals.call_backend(self.operator, tensors, args, kwargs)
 
+    def takes_as_integers(self, args: Arguments, kwargs: Keywords) -> bool:
+        """A quick test for the commonest safe call, which has ordinary tensors of integers and nothing else."""
+        return self._takes_integers and not kwargs and not self.hidden and core.kinds(args) == core.HAS_INTEGERS
+
+    def run_on_cpu(self, args: Arguments, kwargs: Keywords) -> Any:
+        with internals.without_torch_function():
+            return internals.call_backend(self.operator, (), args, kwargs)
+
     def is_safe(self, tensors: list[Tensor], args: Arguments, kwargs: Keywords) -> bool:
         """Whether PyTorch's kernel gives this call the same bits everywhere, or computes none."""
         if self._is_safe and all(tensor.is_cpu for tensor in tensors) and self._is_safe(tensors, args, kwargs):
             return True
-        return bool(tensors) and tensors[0].is_meta
+        return self._is_always_safe or (bool(tensors) and tensors[0].is_meta)
 
     def rehearse(self, args: Arguments, kwargs: Keywords) -> Any:
         """Run the kernel for its errors and its results' layout. It writes copies, and puts its generator back."""
@@ -89,6 +100,8 @@ class Stock:
         return self.decline(args, kwargs, is_covered=False)
 
     def decline(self, args: Arguments, kwargs: Keywords, is_covered: bool = True) -> Any:
+        if self.takes_as_integers(args, kwargs):
+            return self.run_on_cpu(args, kwargs)
         with internals.without_torch_function():
             tensors, now = tensors_in((*args, *kwargs.values())), settings.current
             # Another thread may have turned the mode off.

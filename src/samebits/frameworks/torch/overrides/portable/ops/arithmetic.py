@@ -1,17 +1,18 @@
 """Elementwise sums, products, quotients and extremes."""
 
+from functools import partial
 from typing import Any
 
 from torch import Tensor
 
-from samebits.frameworks.torch.overrides.portable.core import apply
+from samebits.frameworks.torch.overrides.portable.core import apply, apply_mixed
 from samebits.frameworks.torch.overrides.portable.records import by_formula, elementwise
 
 # A tensor or a number.
 Operand = Any
 
-by_formula("multiply", "mul.Tensor")
-by_formula("divide", "div.Tensor")
+elementwise("mul.Tensor")(partial(apply_mixed, "multiply"))
+elementwise("div.Tensor")(partial(apply_mixed, "divide"))
 by_formula("magnitude", "abs")
 by_formula("lerp", "lerp.Scalar", "lerp.Tensor")
 by_formula("maximum", "maximum", "clamp_min", "clamp_min.Tensor")
@@ -24,14 +25,14 @@ for _name in ("reciprocal", "sqrt", "rsqrt"):
 def add(out: Tensor | None, a: Operand, b: Operand, *, alpha: float = 1) -> Any:
     if alpha.__class__ is bool:
         return None
-    return apply("add", out, a, b) if alpha == 1 else apply("add_scaled", out, a, b, alpha)
+    return apply_mixed("add", out, a, b) if alpha == 1 else apply("add_scaled", out, a, b, alpha)
 
 
 @elementwise("sub.Tensor")
 def sub(out: Tensor | None, a: Operand, b: Operand, *, alpha: float = 1) -> Any:
     if bool in (alpha.__class__, a.__class__, b.__class__):
         return None
-    return apply("subtract", out, a, b) if alpha == 1 else apply("add_scaled", out, a, b, -alpha)
+    return apply_mixed("subtract", out, a, b) if alpha == 1 else apply("add_scaled", out, a, b, -alpha)
 
 
 @elementwise("rsub.Tensor", "rsub.Scalar")

@@ -13,12 +13,12 @@ from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import FLOATS, INTEGERS, REAL
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 
-_RANDOM = internals.operator_named("aten::random_")
+_draw_key = internals.cpu_kernel_of("aten::random_")
 
 
 def numbers(shape: Sequence[int], generator: Generator | None, streams: int = 1) -> list[Tensor]:
     """Uniform numbers from each of the first streams of a new key."""
-    key = internals.call_backend(_RANDOM, (), (core.empty((), torch.int64),), {"generator": generator}).item()
+    key = _draw_key(core.empty((), torch.int64), generator=generator).item()
     return [core.uniform(shape, key, stream) for stream in range(streams)]
 
 
@@ -34,18 +34,18 @@ def _fill(formula: str, streams: int, x: Tensor, generator: Generator | None, *p
     return x if result is x else x.copy_(result)
 
 
-def _random(op: str, x: Tensor, *bounds: int | None, generator: Generator | None = None) -> Any:
+def _random(stock: Callable[..., Tensor], x: Tensor, *bounds: int | None, generator: Generator | None = None) -> Any:
     """PyTorch's own integers, which it draws in the order of memory."""
     with internals.without_torch_function():
         if not core.is_on_cpu(x) or not _can_fill(x):
             return None
-        out = x if x.is_contiguous() else core.empty(x.shape, x.dtype)
-        internals.call_backend(internals.operator_named(f"aten::{op}"), (), (out, *bounds), {"generator": generator})
+        out = x if x.is_contiguous() else x.new_empty(x.shape)
+        stock(out, *bounds, generator=generator)
         return x if out is x else x.copy_(out)
 
 
 for _op in ("random_", "random_.to", "random_.from"):
-    covers(_op, entry=Entry.DIRECT)(partial(_random, _op))
+    covers(_op, entry=Entry.DIRECT)(partial(_random, internals.cpu_kernel_of(f"aten::{_op}")))
 
 
 @covers("uniform_", entry=Entry.CHECKED)

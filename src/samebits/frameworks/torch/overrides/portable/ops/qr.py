@@ -82,4 +82,4 @@ def qr(a: Tensor, mode: str = "reduced") -> Any:
 def _by_columns(batch: list[int], matrices: Tensor) -> Tensor:
     """A copy in LAPACK's layout, which PyTorch passes on."""
     shape, axes = (*batch, *matrices.shape[1:]), len(batch)
-    return core.empty(shape, order=(*range(axes), axes + 1, axes)).copy_(matrices.view(shape))
+    return core.empty(shape, REAL, (*range(axes), axes + 1, axes)).copy_(matrices.view(shape))

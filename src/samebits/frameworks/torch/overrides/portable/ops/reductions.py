@@ -38,6 +38,8 @@ def _reduce_doubles(x: Tensor, axes: Axes, keepdim: bool, reduction: str) -> Ten
 
 @covers("sum", "sum.dim_IntList", entry=Entry.DIRECT)
 def sum_(x: Tensor, axes: Axes = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Any:
+    if dtype is None and (total := core.sum("copy", None, axes or None, keepdim, x)) is not None:
+        return total
     with internals.without_torch_function():
         wanted = dtype or x.dtype
         if not core.is_on_cpu(x) or x.is_complex():
@@ -51,7 +53,11 @@ def sum_(x: Tensor, axes: Axes = None, keepdim: bool = False, *, dtype: torch.dt
 def mean(x: Tensor, axes: Axes = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Any:
     with internals.without_torch_function():
         wanted = dtype or x.dtype
-        if (total := sum_(x, axes, keepdim, dtype=REAL if wanted in FLOATS else wanted)) is None:
+        if wanted in FLOATS and core.kinds((x,)) in (core.HAS_FLOATS, core.HAS_INTEGERS):
+            total = core.sum("copy", REAL, axes or None, keepdim, x)
+        else:
+            total = sum_(x, axes, keepdim, dtype=REAL if wanted in FLOATS else wanted)
+        if total is None:
             return None
         if wanted is torch.float64:
             return total.div_(count_of(x, axes))
@@ -109,10 +115,11 @@ def aminmax(x: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Any:
 
 def _spread(formula: str, x: Tensor, axes: Axes, correction: float | None, keepdim: bool) -> tuple[Tensor, Tensor]:
     count = count_of(x, axes)
-    centre = mean(x, axes, True, dtype=REAL)
+    centre = core.sum("copy", REAL, axes or None, True, x)
+    core.map("divide", centre, centre, count)
     squares, rest = core.sum("deviations", [REAL, REAL], axes or None, keepdim, x, centre)
     freedom = max(count - (1 if correction is None else correction), 0)
-    return core.map(formula, squares, squares, rest, count, freedom), centre.view(squares.shape)
+    return core.map(formula, squares, squares, rest, count, freedom), centre
 
 
 @covers("var.correction")
@@ -127,12 +134,14 @@ def std(x: Tensor, axes: Axes = None, *, correction: float | None = None, keepdi
 
 @covers("var_mean.correction")
 def var_mean(x: Tensor, axes: Axes = None, *, correction: float | None = None, keepdim: bool = False) -> Any:
-    return _spread("variance", x, axes, correction, keepdim)
+    spread, centre = _spread("variance", x, axes, correction, keepdim)
+    return spread, centre.view(spread.shape)
 
 
 @covers("std_mean.correction")
 def std_mean(x: Tensor, axes: Axes = None, *, correction: float | None = None, keepdim: bool = False) -> Any:
-    return _spread("standard_deviation", x, axes, correction, keepdim)
+    spread, centre = _spread("standard_deviation", x, axes, correction, keepdim)
+    return spread, centre.view(spread.shape)
 
 
 def _power_sum(x: Tensor, order: float, axes: Axes, keepdim: bool) -> Any:
@@ -145,8 +154,9 @@ def _power_sum(x: Tensor, order: float, axes: Axes, keepdim: bool) -> Any:
 def vector_norm(
     x: Tensor, order: float = 2, axes: Axes = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Any:
-    wanted = dtype or x.dtype
-    if x.dtype not in FLOATS or wanted not in (x.dtype, REAL) or isinstance(order, complex):
+    own = x.dtype
+    wanted = dtype or own
+    if own not in FLOATS or (wanted is not own and wanted is not REAL) or isinstance(order, complex):
         return None
     if math.isinf(order):
         return _extreme(core.map("magnitude", wanted, x), axes, keepdim, is_least=order < 0)

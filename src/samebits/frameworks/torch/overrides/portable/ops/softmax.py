@@ -46,3 +46,12 @@ def log_softmax_backward(grad: Tensor, y: Tensor, axis: int, dtype: torch.dtype)
     if grad.shape != y.shape or (total := core.sum("copy", REAL, (axis,), True, grad)) is None:
         return None
     return core.map("log_softmax_backward", core.empty(y.shape, grad.dtype), grad, y, total)
+
+
+@covers("logsumexp", entry=Entry.CHECKED)
+def logsumexp(x: Tensor, axes: list[int], keepdim: bool = False) -> Any:
+    if (top := core.maximum("copy", REAL, axes or None, True, x)) is None:
+        return None
+    total = core.sum("exp_of_difference", REAL, axes or None, True, x, core.map("zero_for_infinity", top, top))
+    result = core.map("add_log", x.dtype, top, total)
+    return result if keepdim else result.squeeze(axes or list(range(x.dim())))
