@@ -55,7 +55,9 @@ def loop_of(name: str, times: int = 1) -> Iterator[object]:
     return model(_SIZE, "cpu")
 
 
-def side_by_side(stock: Callable[[], object], ours: Callable[[], object], rounds: int, turn: float) -> tuple[float, float]:
+def side_by_side(
+    stock: Callable[[], object], ours: Callable[[], object], rounds: int, turn: float
+) -> tuple[float, float]:
     times = race({"stock": stock, "ours": ours}, rounds, turn, around={"ours": _PORTABLE})
     return times["stock"] * 1e3, times["ours"] * 1e3
 
@@ -93,10 +95,18 @@ def single_ops() -> None:
         "2048 by 2048 product": lambda: square @ square,
         "the same in bfloat16": lambda: halves @ halves,
         "one row through a 4096 by 4096 layer": lambda: F.linear(wide[:1], wide),
-        "3 by 3 convolution, 16 x 64 x 56 x 56, with gradients": _with_gradients(same_size, (16, 64, 56, 56), (64, 64, 3, 3)),
-        "1 by 1 convolution, 16 x 512 x 28 x 28, with gradients": _with_gradients(F.conv2d, (16, 512, 28, 28), (128, 512, 1, 1)),
-        "depthwise convolution, 16 x 128 x 56 x 56, with gradients": _with_gradients(partial(same_size, groups=128), (16, 128, 56, 56), (128, 1, 3, 3)),
-        "causal attention, 2 x 8 x 1024 x 64, with gradients": _with_gradients(partial(F.scaled_dot_product_attention, is_causal=True), *[(2, 8, 1024, 64)] * 3),
+        "3 by 3 convolution, 16 x 64 x 56 x 56, with gradients": _with_gradients(
+            same_size, (16, 64, 56, 56), (64, 64, 3, 3)
+        ),
+        "1 by 1 convolution, 16 x 512 x 28 x 28, with gradients": _with_gradients(
+            F.conv2d, (16, 512, 28, 28), (128, 512, 1, 1)
+        ),
+        "depthwise convolution, 16 x 128 x 56 x 56, with gradients": _with_gradients(
+            partial(same_size, groups=128), (16, 128, 56, 56), (128, 1, 3, 3)
+        ),
+        "causal attention, 2 x 8 x 1024 x 64, with gradients": _with_gradients(
+            partial(F.scaled_dot_product_attention, is_causal=True), *[(2, 8, 1024, 64)] * 3
+        ),
     }
     for name, call in ops.items():
         stock, ours = side_by_side(call, call, 5, 0.2)
@@ -112,7 +122,9 @@ def main() -> None:
     steps("A step of each model of the zoo", times=1, rounds=9)
     steps("The same with ten times the batch", times=10, rounds=3)
     single_ops()
-    print(f"\nEntering a portable block again and leaving it: {race({'': _enter_and_leave}, turn=0.2)[''] * 1e3:.0f} ms")
+    print(
+        f"\nEntering a portable block again and leaving it: {race({'': _enter_and_leave}, turn=0.2)[''] * 1e3:.0f} ms"
+    )
 
 
 if __name__ == "__main__":

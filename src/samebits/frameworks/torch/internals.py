@@ -4,6 +4,7 @@ Most are plain aliases: they are called once or more for each op, and `torch.com
 """
 
 import operator
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
@@ -26,7 +27,12 @@ _Result = TypeVar("_Result")
 
 # --- The dispatcher
 
-_NUMBERS: dict[type, torch.dtype] = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
+_NUMBERS: dict[type, torch.dtype] = {
+    bool: torch.bool,
+    int: torch.int64,
+    float: torch.float64,
+    complex: torch.complex128,
+}
 Operator = torch._ops.OpOverload
 Schema = torch._C.FunctionSchema
 set_key_excluded = torch._C._dispatch_tls_set_dispatch_key_excluded
@@ -99,7 +105,7 @@ def is_generated(op: str) -> bool:
     )
 
 
-def call_backend(op: Operator, tensors: Sequence[Tensor], args: Sequence[object], kwargs: dict[str, Any]) -> Any:
+def call_backend(op: Operator, tensors: Sequence[Tensor], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Run the kernel that the op has for these tensors' device and layout, or with none the CPU's."""
     keys = _CPU_KEYS
     if tensors:
@@ -109,7 +115,12 @@ def call_backend(op: Operator, tensors: Sequence[Tensor], args: Sequence[object]
         key = keys.highestPriorityTypeId()
         if _takes_numbers(op, key):
             return op._op_dk(key, *args, **kwargs)
-        args = [torch.tensor(x, dtype=_NUMBERS[type(x)], device="cpu") if at in numbers else x for at, x in enumerate(args)]
+        # A stand-in of the type that the number promotes to leaves the result's type as it was.
+        other = next((x for x in args if isinstance(x, Tensor)), 0)
+        args = [
+            torch.tensor(x, dtype=torch.result_type(other, x), device="cpu") if at in numbers else x
+            for at, x in enumerate(args)
+        ]
     return op._handle.redispatch_boxed(keys, *args, **kwargs)
 
 
@@ -401,6 +412,15 @@ def _set_inductor(patches: Patches, config: ModuleType) -> None:
         patches.attribute(entry, "default", True)
         if not config.deterministic:
             patches.attribute(config, "deterministic", True)
+
+
+# --- Optimizers
+
+
+def wrap_adam_loops(patches: Patches, wrapper: Callable[..., None]) -> None:
+    """Send the loops over the weights that Adam and AdamW run in their plain and `foreach` forms to `wrapper`."""
+    for name in ("_single_tensor_adam", "_multi_tensor_adam"):
+        patches.wrap(sys.modules["torch.optim.adam"], name, wrapper)
 
 
 # --- DistributedDataParallel

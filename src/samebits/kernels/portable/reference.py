@@ -80,4 +80,4 @@ def uniform(count: int, key: int, stream: int = 0, first: int = 0) -> Buffer:
     counters = places // 64 * 16 + places % 16
     counter = counters % 2**32, counters // 2**32, np.full(count, stream), np.zeros(count)
     words = philox([word.astype(np.uint64) for word in counter], (key % 2**32, key >> 32))
-    return (np.choose(places // 16 % 4, words) >> np.uint64(8)).astype(np.float32) * np.float32(2**-24)
+    return np.asarray((np.choose(places // 16 % 4, words) >> np.uint64(8)) * 2.0**-24, np.float32)

@@ -48,7 +48,9 @@ def test_formulas(rng):
         inputs = tensor(rng, shape), broadcastable(rng, shape), float(rng.standard_normal())
         checked("map", core.map)("multiply_add", rng.choice([*DTYPES, torch.bool]), *inputs)
         checked("map", core.map)("deviations", [tensor(rng, shape), inputs[0]], *inputs[:2])
-        checked("map", core.map)("add", torch.float32, inputs[0] > 0, torch.tensor(rng.integers(-(2**40), 2**40, shape)))
+        checked("map", core.map)(
+            "add", torch.float32, inputs[0] > 0, torch.tensor(rng.integers(-(2**40), 2**40, shape))
+        )
 
 
 @pytest.mark.parametrize("name", ["sum", "maximum"])

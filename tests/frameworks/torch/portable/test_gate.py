@@ -26,7 +26,9 @@ def test_every_op_of_the_dispatcher_is_ours_or_guarded_or_has_a_reason_to_be_saf
     assert 1000 < len(untouched) < len(before) - 1000
     for op in untouched:
         is_listed = {safe.name_of(op), op[6:], op[6:].replace("_.", ".")} & safe.ALWAYS
-        calls_others = internals.is_generated(op) or op.startswith("aten::_foreach_") or "CompositeImplicit" in before[op]
+        calls_others = (
+            internals.is_generated(op) or op.startswith("aten::_foreach_") or "CompositeImplicit" in before[op]
+        )
         assert is_listed or (calls_others and not internals.has_kernel(op, "CPU")), op
     # Nothing is left behind.
     assert [op for op in before if torch._C._dispatch_dump(op) != before[op]] == []
@@ -41,7 +43,10 @@ def test_the_lists_name_only_ops_that_exist():
 
 def test_a_refusal_names_the_op_and_the_line_and_writes_nothing():
     x = torch.tensor([1.0, 2.0])
-    with portable(), pytest.raises(samebits.NondeterministicError, match=r"^i0_ at .*test_gate.py:\d+ .*allow=\['i0'\]"):
+    with (
+        portable(),
+        pytest.raises(samebits.NondeterministicError, match=r"^i0_ at .*test_gate.py:\d+ .*allow=\['i0'\]"),
+    ):
         x.i0_()
     assert x.tolist() == [1, 2]
 
@@ -55,7 +60,10 @@ def test_a_refusal_names_the_op_and_the_line_and_writes_nothing():
         (lambda: torch.ones(2, dtype=torch.cfloat) * 2j, "mul .* for torch.complex64"),
         (lambda: torch.ones(2, dtype=torch.cfloat).abs(), "abs .* for torch.complex64"),
         (lambda: torch.rand(2, dtype=torch.cfloat), "uniform_ .* for torch.complex64"),
-        (lambda: torch.sparse_coo_tensor([[0], [0]], [1.0], check_invariants=False) @ torch.ones(1, 1), "mm .* for torch.sparse_coo"),
+        (
+            lambda: torch.sparse_coo_tensor([[0], [0]], [1.0], check_invariants=False) @ torch.ones(1, 1),
+            "mm .* for torch.sparse_coo",
+        ),
         (lambda: torch.kaiser_window(5), "kaiser_window"),
         (lambda: torch.fft.rfft(torch.ones(4)), "_fft_r2c"),
         (lambda: torch.fbgemm_pack_gemm_matrix_fp16(torch.ones(2, 2)), "fbgemm"),
@@ -179,6 +187,11 @@ def test_a_destination_that_partly_overlaps_is_refused():
         lambda: ONES * torch.tensor(2.0, dtype=torch.float64),
         lambda: ONES.double() / 3 + 1,
         lambda: 1 - ONES.int(),
+        lambda: torch.arange(5) % 2.5,
+        lambda: torch.arange(5).int() % 2,
+        lambda: F.hardtanh(torch.arange(5), 1, 3),
+        lambda: ONES.long() - ONES.half(),
+        lambda: ONES.scatter_add(1, ONES[:, :1].long(), ONES),
         lambda: ONES.bool().sum(),
         lambda: ONES.long().sum(dtype=torch.float32),
         lambda: ONES.double().mean(0),

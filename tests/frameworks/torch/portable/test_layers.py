@@ -11,7 +11,7 @@ from torch import nn
 
 import samebits
 from portable_reference import same, scrambled, values
-from samebits.frameworks.torch.overrides.portable.ops import attention
+from samebits.frameworks.torch.overrides.portable.ops import attention, optimizers
 from samebits.kernels.portable import reference
 
 
@@ -171,7 +171,9 @@ def test_an_lstm_is_sound(options):
 
     def run(x, *parameters):
         _, state = torch.func.functional_call(layer, dict(zip(names, parameters, strict=True)), x)
-        outputs, (hidden, cell) = torch.func.functional_call(layer, dict(zip(names, parameters, strict=True)), (x, state))
+        outputs, (hidden, cell) = torch.func.functional_call(
+            layer, dict(zip(names, parameters, strict=True)), (x, state)
+        )
         return torch.cat([outputs.flatten(), hidden.flatten(), cell.flatten()])
 
     assert_sound(rng, run, [values(rng, (6, 4, 5), 0), *parameters])
@@ -197,7 +199,7 @@ def test_a_row_of_a_linear_layer_does_not_depend_on_its_batch_or_strides(dtype):
         (torch.optim.Adagrad, {"lr_decay": 0.1, "weight_decay": 0.1}),
     ],
 )
-def test_an_optimizers_three_forms_take_the_same_steps(kind, options):
+def test_an_optimizers_three_forms_take_the_same_steps(monkeypatch, kind, options):
     def train(**form):
         rng = np.random.default_rng(0)
         weight = values(rng, (7, 19), 0).requires_grad_()
@@ -208,3 +210,16 @@ def test_an_optimizers_three_forms_take_the_same_steps(kind, options):
         return weight
 
     assert same(train(foreach=False), train(foreach=True)) and same(train(foreach=False), train(fused=True))
+    if "Adam" in kind.__name__:
+        fused = train()
+        # With no type to match, PyTorch's own loop runs.
+        monkeypatch.setattr(optimizers, "REAL", None)
+        assert same(train(), fused)
+
+
+def test_a_step_of_adam_makes_an_older_graph_stale():
+    weight = torch.ones(3, requires_grad=True)
+    loss, weight.grad = (weight * weight).sum(), torch.ones(3)
+    torch.optim.Adam([weight]).step()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

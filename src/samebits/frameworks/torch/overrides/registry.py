@@ -8,7 +8,7 @@ be undone in any order.
 import threading
 import warnings
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -40,7 +40,7 @@ class _Slot:
         # The layers' kernels, from the top. These are replaced whole, since other threads may be in the middle of them.
         self._first: tuple[Kernel, ...] = ()
         self._after_refusal: tuple[Kernel, ...] = ()
-        self._stock = torch.library.get_kernel(f"aten::{overload}", key).call_boxed
+        self.stock = torch.library.get_kernel(f"aten::{overload}", key).call_boxed
         self._library = _spare_libraries.pop() if _spare_libraries else torch.library.Library("aten", "IMPL")
         self._library.impl(overload, self._dispatch, key, with_keyset=True, allow_override=True)
         self._ours = torch.library.get_kernel(f"aten::{overload}", key)
@@ -70,7 +70,7 @@ class _Slot:
                 result = kernel(*args, **kwargs)
                 if result is not None:
                     return result
-        stock: partial[Result] = partial(self._stock, keys, *args, **kwargs)
+        stock: partial[Result] = partial(self.stock, keys, *args, **kwargs)
         if not (kernels := self._after_refusal):
             return stock()
         if (result := refusals.unless_refused(stock)) is not None:
@@ -107,6 +107,11 @@ def install(patches: Patches, overrides: Iterable[Override]) -> None:
             if place not in _slots:
                 _slots[place] = _Slot(*place)
             _slots[place].set_layers([*_slots[place].layers, layer])
+
+
+def stock_kernel(overload: str) -> Callable[..., Any]:
+    """PyTorch's own CPU kernel for an overload that is overridden now."""
+    return partial(_slots[overload, "CPU"].stock, torch.DispatchKeySet(torch.DispatchKey.CPU))
 
 
 def served_by(override: Override) -> list[tuple[forms.Form, str]]:

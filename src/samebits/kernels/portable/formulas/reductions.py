@@ -3,7 +3,7 @@
 import math
 
 from samebits.kernels.portable.expressions import Value, fma, formula, sqrt, where
-from samebits.kernels.portable.formulas.exponentials import exp, log
+from samebits.kernels.portable.formulas.exponentials import exp, exp_of_small, log
 
 
 @formula
@@ -44,13 +44,8 @@ def zero_for_minus_infinity(x: Value) -> Value:
 
 
 @formula
-def zero_for_infinity(x: Value) -> Value:
-    return where(abs(x) == math.inf, 0.0, x)
-
-
-@formula
-def add_log(x: Value, y: Value) -> Value:
-    return x + log(y)
+def add_log(top: Value, total: Value) -> Value:
+    return where(abs(top) == math.inf, top, top + log(total))
 
 
 @formula
@@ -60,7 +55,8 @@ def reciprocal_or_zero(x: Value) -> Value:
 
 @formula
 def exp_of_difference(x: Value, top: Value) -> Value:
-    return exp(x - top)
+    """`top` is at least `x`."""
+    return exp_of_small(x - top)
 
 
 @formula

@@ -14,7 +14,7 @@ from samebits.frameworks.torch.overrides.forms import Form, Kind
 from samebits.frameworks.torch.overrides.override import Override
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.records import DONE, Entry, Kernel, Record
-from samebits.frameworks.torch.overrides.portable.stock import Arguments, Keywords, Stock, tensors_in
+from samebits.frameworks.torch.overrides.portable.stock import Arguments, Keywords, Stock, is_inside_stock, tensors_in
 
 _MOST_REHEARSALS = 4096
 _TYPES = core.FLOATS | core.INTEGERS
@@ -128,6 +128,9 @@ def _conformed(result: Any, layout: _Layout | None) -> Any:
 
 def _rehearsed(kernel: Kernel, stock: Stock, conforms: bool) -> Kernel:
     def rehearsed(*args: Any, **kwargs: Any) -> Any:
+        # PyTorch's kernel may call another form of its own op, which must not be rehearsed in turn.
+        if is_inside_stock():
+            return None
         layouts = _layouts(stock, args, kwargs)
         result = kernel(*args, **kwargs)
         if not conforms:
@@ -162,7 +165,7 @@ def _with_casts(kernel: Kernel, form: Form, stock: Stock, args: Arguments, kwarg
         return stock.run_on_cpu(args, kwargs)
     with without_torch_function():
         tensors = tensors_in((*args, *kwargs.values()))
-        if stock.is_safe(tensors, args, kwargs):
+        if is_inside_stock() or stock.is_safe(tensors, args, kwargs):
             return stock.run(tensors, args, kwargs)
         others = dict(kwargs)
         out = others.pop(form.destinations[0]) if form.destinations else args[0] if form.kind is Kind.IN_PLACE else None

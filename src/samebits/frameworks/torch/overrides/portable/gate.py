@@ -16,7 +16,8 @@ from samebits.base import settings
 from samebits.base.patches import Patches
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides import forms
-from samebits.frameworks.torch.overrides.portable import entries, ops, safe, self_test, stock  # noqa: F401
+from samebits.frameworks.torch.overrides.portable import entries, safe, self_test, stock
+from samebits.frameworks.torch.overrides.portable.ops import optimizers
 from samebits.frameworks.torch.overrides.portable.records import RECORDS, Entry, Kernel, Record
 from samebits.frameworks.torch.overrides.portable.stock import Stock
 
@@ -48,6 +49,7 @@ def install(patches: Patches) -> None:
     # In eval mode a transformer's layers would otherwise be one fused op, with other bits than in training.
     patches.on_undo(partial(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled()))
     torch.backends.mha.set_fastpath_enabled(False)
+    internals.wrap_adam_loops(patches, optimizers.adam_loop)
     internals.run_compiled_code_eagerly(patches)
     internals.wrap_compiled_graphs(patches, _refuse_graph)
 

@@ -122,6 +122,10 @@ def _is_strided(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, 
     return all(tensor.layout is torch.strided and not tensor.is_quantized for tensor in tensors)
 
 
+def _has_integer_tensors(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return _has_only_integers(tensors, (), {})
+
+
 TRUE_OF_INTEGERS = (_has_only_integers, _is_exact_arithmetic, _is_real, _is_strided)
 
 
@@ -135,13 +139,14 @@ CONDITIONS = {
         """
         _aminmax _int_mm _unique _unique2 addbmm addcmul addmm addmv addr all_reduce allreduce allreduce_coalesced amax
         amin aminmax arange baddbmm bmm clamp clamp_max clamp_min cumprod cumsum dot floor_divide fmax fmin fmod
-        hardtanh heaviside linalg_cross max maximum min minimum mm mode mv nansum pow prod reduce relu
+        heaviside linalg_cross max maximum min minimum mm mode mv nansum pow prod reduce relu
         remainder sgn sign sum threshold trace unique_consecutive unique_dim unique_dim_consecutive vdot
         """,
         _has_only_integers,
     ),
     **_each("add sub rsub", _is_exact_arithmetic),
     **_each("mul", lambda *call: _is_exact_arithmetic(*call) or _scales_sparse_values(*call)),
+    **_each("hardtanh", _has_integer_tensors),
     **_each("div", _is_exact_division),
     **_each("reciprocal", _is_one_double_step),
     **_each("abs frac frexp nan_to_num", _is_real),

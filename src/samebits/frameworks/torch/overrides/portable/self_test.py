@@ -28,7 +28,10 @@ def _results() -> Iterator[tuple[str, list[Tensor]]]:
     x = core.map("draw_normal", REAL, *numbers[:2], 0, 3)
     # These reach from the subnormals up to 1e12.
     wild = core.map("multiply", REAL, x, core.map("exp", REAL, core.map("multiply_add", REAL, numbers[2], 130, -103)))
-    yield "products", [core.matmul(2, x, x.T, x[0, :37]), core.matmul(2, wild.T, wild, x[0]), core.matmul(2, x[:1], x.T, x[0, :37])]
+    yield (
+        "products",
+        [core.matmul(2, x, x.T, x[0, :37]), core.matmul(2, wild.T, wild, x[0]), core.matmul(2, x[:1], x.T, x[0, :37])],
+    )
     yield "sums", [*(core.sum("copy", REAL, (axis,), False, wild) for axis in (0, 1)), core.scan(REAL, wild, 1)]
     positive = core.map("magnitude", REAL, wild)
     functions = [core.map(name, REAL, x) for name in ("exp", "tanh", "sigmoid", "erf")]
@@ -36,12 +39,20 @@ def _results() -> Iterator[tuple[str, list[Tensor]]]:
     halves = [core.map("copy", dtype, wild) for dtype in (torch.bfloat16, torch.float16)]
     yield "16-bit types", [*halves, *(core.map("copy", REAL, half) for half in halves), x.bfloat16(), x.half()]
     generator = torch.Generator().manual_seed(1)
-    yield "PyTorch's generator", [core.empty((9,), torch.int64).random_(generator=generator), torch.randperm(9, generator=generator, device="cpu")]
+    yield (
+        "PyTorch's generator",
+        [
+            core.empty((9,), torch.int64).random_(generator=generator),
+            torch.randperm(9, generator=generator, device="cpu"),
+        ],
+    )
 
 
 def digests() -> dict[str, str]:
     with internals.without_dispatch_modes(), internals.without_torch_function(), internals.without_autocast():
-        return {name: xxhash.xxh3_64_hexdigest(b"".join(view(x).tobytes() for x in results)) for name, results in _results()}
+        return {
+            name: xxhash.xxh3_64_hexdigest(b"".join(view(x).tobytes() for x in results)) for name, results in _results()
+        }
 
 
 def run_once() -> None:

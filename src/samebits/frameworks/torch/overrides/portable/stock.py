@@ -27,6 +27,10 @@ _thread = _Thread()
 _warned: set[tuple[str, str]] = set()
 
 
+def is_inside_stock() -> bool:
+    return _thread.is_unguarded
+
+
 def tensors_in(values: Iterable[object]) -> list[Tensor]:
     found = []
     for value in values:

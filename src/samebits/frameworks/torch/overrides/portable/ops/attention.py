@@ -214,6 +214,4 @@ def attention(
         mask = torch.where(mask, 0.0, -math.inf) if mask.dtype is torch.bool else mask
         mask = mask.expand(*q.shape[:-1], k.shape[-2])
     key = int(torch.empty((), dtype=torch.int64, device="cpu").random_()) if dropout else 0
-    return _attend(
-        q, k, v, mask, 1 / math.sqrt(q.shape[-1]) if scale is None else scale, is_causal, dropout, key
-    )
+    return _attend(q, k, v, mask, 1 / math.sqrt(q.shape[-1]) if scale is None else scale, is_causal, dropout, key)

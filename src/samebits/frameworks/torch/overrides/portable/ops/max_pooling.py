@@ -49,18 +49,6 @@ def max_pool_backward(stock: Stock, grad: Tensor, x: Tensor, *others: Any) -> An
     return core.map("copy", x.dtype, wide)
 
 
-_pool = internals.cpu_kernel_of("aten::max_pool2d_with_indices")
-
-
-@covers("max_pool2d_with_indices", entry=Entry.CHECKED, alone=True)
-def max_pool(x: Tensor, *options: Any) -> Any:
-    """PyTorch's kernel uses vectors only across channels, and is several times as fast where those come last."""
-    if x.dim() != 4 or x.shape[1] < 8 or x.dtype is not REAL or not x.is_contiguous() or x.numel() < 1 << 15:
-        return None
-    values, indices = _pool(core.map("copy", core.empty(x.shape, REAL, (0, 2, 3, 1)), x), *options)
-    return core.map("copy", core.empty(values.shape), values), core.empty(values.shape, torch.int64).copy_(indices)
-
-
 for _rank in (2, 3):
     _op = f"max_pool{_rank}d_with_indices"
     covers(_op, entry=Entry.DIRECT)(partial(max_pool, Stock(f"aten::{_op}"), _rank))

@@ -1,17 +1,22 @@
-"""The fused optimizers. The plain and `foreach` ones are made of other ops."""
+"""The fused optimizers, and Adam in every form. The others are made of ops that are covered one by one."""
 
+import itertools
 import math
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import REAL
+from samebits.frameworks.torch.overrides.portable.own_ops import operator
 from samebits.frameworks.torch.overrides.portable.records import DONE, Entry, covers
 
 
+@lru_cache(16)
 def _power(base: float, exponent: int) -> float:
     """By squaring, since `**` goes to the C library, whose last bit varies."""
     result = 1.0
@@ -73,6 +78,37 @@ def _adam(
 
 covers("_fused_adam_", "_fused_adam_.tensor_lr", entry=Entry.CHECKED, alone=True)(partial(_adam, False))
 covers("_fused_adamw_", "_fused_adamw_.tensor_lr", entry=Entry.CHECKED, alone=True)(partial(_adam, True))
+
+
+@operator(
+    "(Tensor(a!)[] weights, Tensor[] grads, Tensor(b!)[] means, Tensor(c!)[] squares, Tensor(d!)[] greatest, "
+    "Tensor(e!)[] steps, bool decoupled_weight_decay, float lr, float beta1, float beta2, float weight_decay, "
+    "float eps, bool amsgrad, bool maximize) -> ()"
+)
+def _adam_step(*arguments: Any) -> None:
+    for step in arguments[5]:
+        core.map("add", step, step, 1)
+    _adam(arguments[6], *arguments[:6], **dict(zip(_ADAM_OPTIONS[1:], arguments[7:], strict=True)))
+
+
+_ADAM_OPTIONS = "decoupled_weight_decay", "lr", "beta1", "beta2", "weight_decay", "eps", "amsgrad", "maximize"
+
+
+def adam_loop(original: Callable[..., None], /, *lists: list[Tensor], **options: Any) -> None:
+    """Adam's plain and `foreach` forms as one op. It takes their very steps, but for a `beta ** step` of its own."""
+    tensors = list(itertools.chain(*lists))
+    is_plain = len(lists) == 6 and not options.get("differentiable") and not options.get("capturable")
+    is_plain &= all(type(options.get(name)) in (float, int, bool) for name in _ADAM_OPTIONS)
+    is_plain &= options.get("grad_scale") is None and options.get("found_inf") is None
+    if not is_plain or not all(type(x) in (Tensor, torch.nn.Parameter) for x in tensors):
+        return original(*lists, **options)
+    with internals.without_torch_function():
+        is_ours = core.kinds(tensors) == core.HAS_FLOATS and all(x.dtype is REAL for x in tensors)
+    if not is_ours or internals.is_in_func_transform():
+        return original(*lists, **options)
+    _adam_step(*lists, *(options[name] for name in _ADAM_OPTIONS))
+    torch.autograd.graph.increment_version(lists[0])
+    return None
 
 
 @covers("_fused_sgd_", "_fused_sgd_.tensor_lr", entry=Entry.CHECKED, alone=True)

@@ -52,6 +52,6 @@ def log_softmax_backward(grad: Tensor, y: Tensor, axis: int, dtype: torch.dtype)
 def logsumexp(x: Tensor, axes: list[int], keepdim: bool = False) -> Any:
     if (top := core.maximum("copy", REAL, axes or None, True, x)) is None:
         return None
-    total = core.sum("exp_of_difference", REAL, axes or None, True, x, core.map("zero_for_infinity", top, top))
+    total = core.sum("exp_of_difference", REAL, axes or None, True, x, top)
     result = core.map("add_log", x.dtype, top, total)
     return result if keepdim else result.squeeze(axes or list(range(x.dim())))
