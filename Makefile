@@ -4,7 +4,7 @@ SOURCES := $(shell find native -name '*.[ch]pp')
 FORMULAS := $(wildcard $(addprefix src/samebits/kernels/portable/,as_cpp.py expressions.py formulas/*.py))
 NATIVE := CMakeLists.txt pyproject.toml src/samebits/startup/samebits.pth $(SOURCES) $(FORMULAS)
 
-.PHONY: install demo test test-all test-old lint bench gpu status
+.PHONY: install demo test test-all test-old test-arm test-no-fma lint bench gpu status
 
 install: .venv/.samebits
 
@@ -37,6 +37,13 @@ test-old-%:
 	$(PYTHON) -m venv .venv-old-$*
 	.venv-old-$*/bin/pip install --quiet $(OLD_$*) pytest .
 	FRAMEWORKS=$* .venv-old-$*/bin/pytest --quiet tests/frameworks/compiled tests/frameworks/$*
+
+# Portable mode's stored digests on other CPUs, under emulation. Both need Debian's qemu-user.
+test-arm:
+	tools/arm-python tests/portable_digests.py formulas ops 3
+
+test-no-fma: install
+	qemu-x86_64 -cpu Nehalem $(BIN)/python tests/portable_digests.py formulas ops 3
 
 lint: install
 	$(BIN)/ruff check .

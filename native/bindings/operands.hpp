@@ -22,7 +22,8 @@ struct Arguments {
     Arguments after(std::size_t skipped) const { return {first + skipped, count - smaller(skipped, count)}; }
 };
 
-// Binds a function with no conversion of its arguments. nanobind's own way with any number of them takes half a microsecond.
+// Binds a function with no conversion of its arguments. nanobind's own way with any number of them takes half a
+// microsecond.
 template <nb::object (*function)(Arguments)> void define(nb::module_& module, const char* name) {
     auto call = [](PyObject*, PyObject* const* arguments, Py_ssize_t count) -> PyObject* {
         try {
@@ -36,7 +37,8 @@ template <nb::object (*function)(Arguments)> void define(nb::module_& module, co
         }
         return nullptr;
     };
-    static PyMethodDef method{name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(+call)), METH_FASTCALL, nullptr};
+    static PyMethodDef method{name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(+call)), METH_FASTCALL,
+                              nullptr};
     module.attr(name) = nb::steal(PyCFunction_New(&method, nullptr));
 }
 
@@ -81,7 +83,8 @@ struct Operands {
         View& view = views[position];
         const bool is_given = read(position, wanted);
         if (!is_given) view = shape, view.type = framework().type_of(wanted);
-        require(is_narrow_float(view.type) || view.type == Type::boolean, "a result is a bool or a float of at most 32 bits");
+        require(is_narrow_float(view.type) || view.type == Type::boolean,
+                "a result is a bool or a float of at most 32 bits");
         if (!is_given) return framework().make(view, order);
         require(!is_number(position) && !is_expanded(view), "a destination cannot be written");
         return nb::borrow(wanted);

@@ -231,7 +231,6 @@ def test_coalescing_sums_exactly():
     assert (x.indices().tolist(), x.values().tolist()) == ([[0, 1], [1, 2]], [5, 1])
 
 
-@pytest.mark.xfail(raises=samebits.NondeterministicError, strict=True, reason="`add` does not call `sparse.add` yet")
 @pytest.mark.parametrize("kind", [optim.SparseAdam, optim.Adagrad, optim.SGD, partial(optim.SGD, momentum=0.9)])
 def test_sparse_gradients_train_as_in_pytorch(kind):
     def trained():

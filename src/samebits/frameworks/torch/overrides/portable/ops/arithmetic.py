@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from samebits.frameworks.torch.overrides.portable.core import apply, apply_mixed
+from samebits.frameworks.torch.overrides.portable.ops import sparse
 from samebits.frameworks.torch.overrides.portable.records import by_formula, elementwise
 
 # A tensor or a number.
@@ -25,7 +26,8 @@ for _name in ("reciprocal", "sqrt", "rsqrt"):
 def add(out: Tensor | None, a: Operand, b: Operand, *, alpha: float = 1) -> Any:
     if alpha.__class__ is bool:
         return None
-    return apply_mixed("add", out, a, b) if alpha == 1 else apply("add_scaled", out, a, b, alpha)
+    result = apply_mixed("add", out, a, b) if alpha == 1 else apply("add_scaled", out, a, b, alpha)
+    return sparse.add(out, a, b, alpha) if result is None else result
 
 
 @elementwise("sub.Tensor")

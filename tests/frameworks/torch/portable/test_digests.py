@@ -1,0 +1,69 @@
+"""Portable mode gives the stored bits, whatever the threads and the kernels. `make test-arm` tries another CPU."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import portable_digests
+import samebits
+from samebits.kernels import _native
+
+OTHER_KERNELS = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41", "MKL_CBWR": "COMPATIBLE"}
+
+
+@pytest.mark.parametrize("name", _native.instruction_sets())
+def test_each_instruction_set_gives_the_stored_bits(name):
+    _native.use_instruction_set(name)
+    work = _native.set_work_per_thread(2000)
+    torch.set_num_threads(1 if name == "avx2" else 3)
+    try:
+        assert [portable_digests.differences(part) for part in ("formulas", "ops", "3")] == [[], [], []]
+    finally:
+        _native.set_work_per_thread(work)
+        _native.use_instruction_set(_native.instruction_sets()[-1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "variables",
+    [
+        *({"OMP_NUM_THREADS": count} for count in "125"),
+        *({"SAMEBITS_INSTRUCTION_SET": name} for name in _native.instruction_sets()[:-1]),
+        OTHER_KERNELS,
+    ],
+    ids=lambda variables: "=".join(next(iter(variables.items()))),
+)
+def test_a_hundred_steps_end_on_the_stored_weights(variables):
+    command = [sys.executable, portable_digests.__file__, "formulas", "ops", "100"]
+    finished = subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+
+
+@pytest.mark.slow
+def test_a_model_of_the_digits_is_as_accurate_as_under_stock():
+    from sklearn.datasets import load_digits
+
+    images, labels = map(torch.tensor, load_digits(return_X_y=True))
+    images = images.float().view(-1, 1, 8, 8) / 16
+
+    def accuracy(seed):
+        torch.manual_seed(seed)
+        body = nn.Conv2d(1, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Dropout(0.2)
+        model = nn.Sequential(*body, nn.Linear(144, 10))
+        optimizer = torch.optim.AdamW(model.parameters(), 0.01)
+        for batch in torch.randint(1400, (400, 64)):
+            optimizer.zero_grad()
+            F.cross_entropy(model(images[batch]), labels[batch]).backward()
+            optimizer.step()
+        return (model.eval()(images[1400:]).argmax(1) == labels[1400:]).float().mean().item()
+
+    stock = sum(map(accuracy, range(5))) / 5
+    with samebits.deterministic(portable=True):
+        ours = sum(map(accuracy, range(5))) / 5
+    print(f"stock {stock:.4f}, portable {ours:.4f}")
+    assert ours > max(stock - 0.01, 0.93)

@@ -1,0 +1,113 @@
+"""Runs PyTorch's own catalogue of ops in portable mode, forward and backward, and prints what became of each as JSON.
+
+With `--reference`, every call of a kernel is also compared with the slow reference, on hostile values too.
+"""
+
+import itertools
+import json
+import sys
+import warnings
+
+import numpy as np
+import torch
+from torch.utils import _pytree
+
+import portable_reference
+import samebits
+from samebits.kernels._native import dense
+
+CHECKS = "--reference" in sys.argv
+if CHECKS:
+    # Before the ops are imported, since they keep hold of the kernels.
+    for name in portable_reference.EXPECTED:
+        setattr(dense, name, portable_reference.checked(name, getattr(dense, name)))
+    dense.apply_mixed = portable_reference.checked("apply", dense.apply_mixed)
+
+from torch.testing._internal.common_methods_invocations import op_db  # noqa: E402
+
+from portable_digests import digest  # noqa: E402
+from portable_reference import same, scrambled, values  # noqa: E402
+
+SAMPLES = 12
+# Their results are not set, or are a tensor's memory and not its values.
+OF_MEMORY = ("empty", "new_empty", "as_strided", "resize", "view", "_unsafe_view", "jiterator")
+
+
+def outcome(op, sample, change):
+    """The tensors that a sample gives, and then their gradients, with `change` made to each floating input."""
+
+    def changed(x):
+        is_floating = isinstance(x, torch.Tensor) and x.is_floating_point() and x.layout is torch.strided
+        return change(x.detach()).requires_grad_(x.requires_grad) if is_floating else x
+
+    inputs = _pytree.tree_map(changed, (sample.input, sample.args, sample.kwargs))
+    torch.manual_seed(0)
+    results = _pytree.tree_leaves(op(inputs[0], *inputs[1], **inputs[2]))
+    results = [x for x in results if isinstance(x, torch.Tensor) and x.layout is torch.strided]
+    leaves = [x for x in _pytree.tree_leaves(inputs) if isinstance(x, torch.Tensor) and x.requires_grad]
+    if tracked := [y for y in results if y.requires_grad and not y.is_complex()]:
+        grads = [(torch.arange(y.numel()) * 5 % 7 + 1).view(y.shape).to(y.dtype) for y in tracked]
+        results += [x for x in torch.autograd.grad(tracked, leaves, grads, allow_unused=True) if x is not None]
+    return [torch.view_as_real(x.resolve_conj()) if x.is_complex() else x.to_dense().resolve_neg() for x in results]
+
+
+def error_of(found, exact):
+    found, exact = (x.detach().double().numpy() for x in (found, exact))
+    with np.errstate(all="ignore"):
+        gaps = np.where((found == exact) | ((found != found) & (exact != exact)), 0, abs(found - exact))
+    return np.nan_to_num(gaps, nan=np.inf).max(initial=0) / max(abs(exact[np.isfinite(exact)]).max(initial=0), 1)
+
+
+def faults_in(op, samples, rng):
+    """What is wrong with an op, and the digest of its results."""
+    is_random = op.op.__name__ == "<lambda>" and "wrapper_set_seed" in op.op.__code__.co_names
+    with samebits.deterministic(portable=True):
+        ours = [outcome(op, sample, torch.clone) for sample in samples]
+        strided = [outcome(op, sample, lambda x: scrambled(rng, x)) for sample in samples]
+        for sample in samples * CHECKS:
+            try:
+                outcome(op, sample, lambda x: scrambled(rng, values(rng, x.shape).to(x.dtype)))
+            except RuntimeError:
+                continue
+    ours, strided = (list(itertools.chain(*results)) for results in (ours, strided))
+    faults = [] if all(map(same, ours, strided)) else ["strides"]
+    if not is_random:
+        stock, exact = ([x for s in samples for x in outcome(op, s, how)] for how in (torch.clone, torch.Tensor.double))
+        for mine, theirs, true in zip(ours, stock, exact, strict=True):
+            if (mine.shape, mine.dtype) != (theirs.shape, theirs.dtype):
+                faults.append("type")
+            elif true.shape == mine.shape and error_of(mine, true) > max(8 * error_of(theirs, true), 2e-6):
+                faults.append("accuracy")
+    return sorted(set(faults)), digest(ours)
+
+
+def samples_of(op):
+    """In portable mode, so that they too are the same everywhere."""
+    with samebits.deterministic(portable=True, on_nondeterministic="warn"):
+        needs_grad = op.supports_autograd and torch.float32 in op.supported_backward_dtypes("cpu")
+        samples = list(op.sample_inputs("cpu", torch.float32, requires_grad=needs_grad))
+    sizes = ([x.numel() for x in _pytree.tree_leaves((s.input, s.args)) if torch.is_tensor(x)] for s in samples)
+    small = [sample for sample, counts in zip(samples, sizes, strict=True) if sum(counts) < 20_000]
+    return small[:: -(-len(small) // SAMPLES) or 1]
+
+
+def main():
+    warnings.simplefilter("ignore")
+    found, rng = {}, np.random.default_rng(0)
+    wanted = [word for word in sys.argv[1:] if not word.startswith("--")]
+    for op in op_db:
+        if torch.float32 not in op.supported_dtypes("cpu") or op.name.startswith(OF_MEMORY):
+            continue
+        if wanted and op.name not in wanted:
+            continue
+        try:
+            found[op.full_name] = faults_in(op, samples_of(op), rng)
+        except samebits.NondeterministicError as error:
+            found[op.full_name] = ["refused"], str(error).split()[0]
+        except Exception as error:
+            found[op.full_name] = ["failed"], f"{type(error).__name__}: {error}"[:300]
+    print(json.dumps(found))
+
+
+if __name__ == "__main__":
+    main()
