@@ -9,10 +9,10 @@ import sys
 import warnings
 
 import numpy as np
+import portable_reference
 import torch
 from torch.utils import _pytree
 
-import portable_reference
 import samebits
 from samebits.kernels._native import dense
 
@@ -23,10 +23,9 @@ if CHECKS:
         setattr(dense, name, portable_reference.checked(name, getattr(dense, name)))
     dense.apply_mixed = portable_reference.checked("apply", dense.apply_mixed)
 
-from torch.testing._internal.common_methods_invocations import op_db  # noqa: E402
-
 from portable_digests import digest  # noqa: E402
 from portable_reference import same, scrambled, values  # noqa: E402
+from torch.testing._internal.common_methods_invocations import op_db  # noqa: E402
 
 SAMPLES = 12
 # Their results are not set, or are a tensor's memory and not its values.

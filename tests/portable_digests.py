@@ -1,7 +1,7 @@
 """Compares this machine's portable results with the stored ones. It needs no pytest, so that it runs under emulation.
 
-Its arguments are the parts to compare: `formulas`, `ops`, or a number of steps for the zoo. `--write` stores them, which
-is right only for a new entry: the bits of a released one are promised for good.
+Its arguments are the parts to compare: `formulas`, `ops`, or a number of steps for the zoo. `--write` stores them,
+which is right only for a new entry: the bits of a released one are promised for good.
 """
 
 import json

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 import torch
-
 from portable_reference import DTYPES, checked, same, scrambled, values
+
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.kernels import _native
 from samebits.kernels.portable import reference

@@ -4,12 +4,12 @@ import os
 import subprocess
 import sys
 
+import portable_digests
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
 
-import portable_digests
 import samebits
 from samebits.kernels import _native
 

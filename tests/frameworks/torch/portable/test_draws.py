@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from portable_reference import same, scrambled
 from scipy import stats
 from torch.utils.checkpoint import checkpoint
 
 import samebits
-from portable_reference import same, scrambled
 
 COUNT = 100_000
 

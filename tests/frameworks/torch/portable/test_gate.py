@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 import torch.nn.functional as F
+from portable_reference import same
 
 import samebits
-from portable_reference import same
 from samebits.base import let_through
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides.portable import gate, safe, self_test
@@ -229,6 +229,6 @@ def test_compiled_code_has_the_eager_bits():
 def test_a_build_that_gives_other_bits_is_refused(monkeypatch):
     monkeypatch.setattr(self_test, "_passed", False)
     monkeypatch.setattr(self_test.core, "matmul", lambda rank, a, b, bias: torch.addmm(bias, a, b))
-    with pytest.raises(RuntimeError, match="self-test.*products"), portable():
+    with pytest.raises(RuntimeError, match=r"self-test.*products"), portable():
         pass
     assert not samebits.is_enabled()

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from portable_reference import same, scrambled, values
 from torch import nn
 
 import samebits
-from portable_reference import same, scrambled, values
 from samebits.frameworks.torch.overrides.portable.ops import attention, optimizers
 from samebits.kernels.portable import reference
 

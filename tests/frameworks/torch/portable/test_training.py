@@ -12,8 +12,6 @@ from torch import nn, optim
 from torch.nn.utils import parametrizations, rnn
 from torch.utils import data
 
-import samebits
-
 
 def train(model, loss, optimizer=None):
     optimizer = optimizer or optim.AdamW(model.parameters(), 0.01)
