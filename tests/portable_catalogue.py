@@ -47,7 +47,7 @@ def outcome(op, sample, change):
     if tracked := [y for y in results if y.requires_grad and not y.is_complex()]:
         grads = [(torch.arange(y.numel()) * 5 % 7 + 1).view(y.shape).to(y.dtype) for y in tracked]
         results += [x for x in torch.autograd.grad(tracked, leaves, grads, allow_unused=True) if x is not None]
-    return [torch.view_as_real(x.resolve_conj()) if x.is_complex() else x.to_dense().resolve_neg() for x in results]
+    return [torch.view_as_real(x.resolve_conj()) if x.is_complex() else x.to_dense().clone() for x in results]
 
 
 def error_of(found, exact):

@@ -63,6 +63,15 @@ struct Strip {
     const float* bias;
 };
 
+// How a strip reads its operands.
+enum class Reading {
+    packed,
+    // `b` is where it lies.
+    in_place,
+    // So is `a`, and each lane has its own: column j takes the float that is j places after a[r][k].
+    by_lanes,
+};
+
 using StripLoop = void (*)(const Strip&);
 
 struct Loops {
@@ -71,7 +80,7 @@ struct Loops {
     void (*load)(const Tile&, float* to, Index pitch);
     void (*store)(const Tile&, const float* from, Index pitch);
     ReductionLoops sum, maximum;
-    StripLoop (*strip)(bool is_packed, int rows, int vectors);
+    StripLoop (*strip)(Reading, int rows, int vectors);
     // The 64 uniform numbers of each of `count` groups, from `first` on.
     void (*draw)(std::uint64_t key, std::uint32_t stream, Index first, Index count, float* to);
 };

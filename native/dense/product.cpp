@@ -25,6 +25,9 @@ public:
         : plan_(plan),
           loops_(dense_loops()),
           pitch_(plan.block_columns + widest),
+          reading_(plan.is_by_lanes        ? Reading::by_lanes
+                   : plan.reads_b_in_place ? Reading::in_place
+                                           : Reading::packed),
           keeps_rows_(plan.slab < plan.a.columns.count()) {
         Index a_size = plan.reads_a_in_place ? 0 : band_rows * (plan.slab + 2 * widest);
         Index b_size = plan.reads_b_in_place ? 0 : plan.slab * plan.block_columns;
@@ -148,13 +151,14 @@ private:
         strip_.a_offsets = a_offsets_, strip_.b_offsets = b_offsets_;
         for (Index row = 0; row < band.count; row += strip_rows) {
             int rows = int(smaller<Index>(strip_rows, band.count - row));
-            for (int r = 0; r < rows; ++r) strip_.a[r] = a + offsets[row + r];
             for (int i = 0; i < panel_count_; ++i) {
                 const Panel& panel = panels_[i];
+                Index lanes = plan_.is_by_lanes ? (columns_.first + panel.columns.first) * sizeof(float) : 0;
+                for (int r = 0; r < rows; ++r) strip_.a[r] = a + offsets[row + r] + lanes;
                 strip_.b = panel.data, strip_.columns = panel.columns.count;
                 strip_.c = sums + row * strip_.pitch + panel.columns.first;
                 strip_.bias = bias ? bias + panel.columns.first : nullptr;
-                loops_.strip(!plan_.reads_b_in_place, rows, panel.vectors)(strip_);
+                loops_.strip(reading_, rows, panel.vectors)(strip_);
             }
         }
     }
@@ -188,6 +192,7 @@ private:
     const ProductPlan& plan_;
     const Loops& loops_;
     const Index pitch_;
+    const Reading reading_;
     // Whether the copy of `c` has room for the whole block, and not only for a band.
     const bool keeps_rows_;
     Scratch<float> memory_;

@@ -29,10 +29,26 @@ ProductPlan::ProductPlan(const Contraction& job, int threads)
       addend(job.addend ? *job.addend : *job.c, *job.c, job.batch_axes, job.m_axes),
       has_addend(job.addend),
       continues(job.continues) {
-    double as_given = choose_copies();
-    transpose();
-    if (as_given <= choose_copies()) transpose(), choose_copies();
+    if (try_by_lanes()) {
+        choose_copies();
+        reads_a_in_place = reads_b_in_place = true;
+    } else {
+        double as_given = choose_copies();
+        transpose();
+        if (as_given <= choose_copies()) transpose(), choose_copies();
+    }
     cut(threads);
+}
+
+bool ProductPlan::try_by_lanes() {
+    auto has_lanes = [](const Matrix& x) {
+        return x.type == Type::f32 && x.batch.is_one_run() && x.batch.stride() == float_size;
+    };
+    is_by_lanes = c.columns.count() == 1 && c.batch.count() >= 4 && has_lanes(a) && has_lanes(b);
+    if (!is_by_lanes) return false;
+    for (Matrix* x : {&b, &c, &addend}) std::swap(x->batch, x->columns);
+    a.batch = c.batch;
+    return true;
 }
 
 void ProductPlan::transpose() {
@@ -70,7 +86,9 @@ double ProductPlan::choose_copies() {
 void ProductPlan::cut(int threads) {
     const Index m = c.rows.count(), n = c.columns.count(), k = a.columns.count(), width = dense_loops().width;
     const Index vectors = ceil_div(n, width), strips = ceil_div(m, strip_rows);
-    column_blocks = ceil_div(n, reads_b_in_place ? widest_block : 256);
+    // What one strip of rows reads once should still be in the first-level cache from its copy.
+    const bool is_thin = m <= strip_rows && !reads_b_in_place && b.rows.stride() == size_of(b.type);
+    column_blocks = ceil_div(n, is_thin ? 2 * widest : reads_b_in_place && !is_by_lanes ? widest_block : 256);
     // A copy of a block of `c` holds every chain's result.
     Index most_rows = writes_in_place ? 4096 : larger<Index>(1536 / chains(), strip_rows);
     row_blocks = ceil_div(m, most_rows);
@@ -79,7 +97,7 @@ void ProductPlan::cut(int threads) {
         if (tasks % threads == 0 || tasks >= 8 * threads) break;
         // Blocks side by side copy different parts of `b`, while blocks one above the other each copy the same.
         Index narrower = vectors / (column_blocks + 1);
-        if (narrower >= dense_loops().strip_vectors) ++column_blocks;
+        if (narrower >= (is_by_lanes && strips < 8 ? 1 : dense_loops().strip_vectors)) ++column_blocks;
         else if (row_blocks < strips) ++row_blocks;
         else if (narrower) ++column_blocks;
         else break;
@@ -88,7 +106,9 @@ void ProductPlan::cut(int threads) {
     block_columns = ceil_div(vectors, column_blocks) * width;
     // A slab of `b` stays in the second-level cache. Read in place, it is a few long rows for the prefetcher to follow.
     Index deepest = smaller((128 << 10) / block_columns, deepest_slab), longest = smaller(k, chain_length);
-    if (reads_b_in_place) deepest = b.columns.run() >= 256 && b.rows.is_one_run() ? 16 : deepest_slab;
+    if (is_thin) deepest = 256;
+    else if (is_by_lanes) deepest = 128;
+    else if (reads_b_in_place) deepest = b.columns.run() >= 256 && b.rows.is_one_run() ? 16 : deepest_slab;
     slab = ceil_div(longest, ceil_div(longest, deepest));
 }
 

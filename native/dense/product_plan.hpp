@@ -18,6 +18,8 @@ struct ProductPlan {
     bool has_addend, continues;
     // Whether the loops work on each operand where it lies, and not on a copy.
     bool reads_a_in_place, reads_b_in_place, writes_in_place;
+    // Whether `b` had one column, and the columns now stand for the batch, as in a depthwise convolution.
+    bool is_by_lanes = false;
     // One task is one block of one matrix of `c`. It goes through k a slab at a time.
     Index row_blocks, column_blocks, block_rows, block_columns, slab;
 
@@ -26,6 +28,7 @@ struct ProductPlan {
     Index chains() const { return ceil_div(a.columns.count(), chain_length); }
 
 private:
+    bool try_by_lanes();
     void transpose();
     // Decides what is copied. Returns about how many cycles the product then takes.
     double choose_copies();

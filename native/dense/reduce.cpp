@@ -126,24 +126,51 @@ private:
         for (int i = 0; i < formula_.outputs; ++i) {
             if (loops_.finish(totals[i], count, chain, results, is_unsure))
                 for (Index at = 0; at < count; ++at)
-                    if (is_unsure[at]) results[at] = sum_slowly(stage, block, at, i);
+                    if (is_unsure[at]) results[at] = sum_again(stage, block, at, i, totals[i].size[at]);
             int out = formula_.inputs + i;
             Tile tile{views_[out].data + block.offsets[out], views_[out].type, 1, count, 0, results_.strides[out]};
             dense_loops().store(tile, results, 0);
         }
     }
 
-    float sum_slowly(Stage& stage, const Cursor& block, Index result, int output) const {
-        ExactSum sum;
+    // Calls visit(row, count) on all the terms of one result.
+    template <class Visit>
+    void each_piece(Stage& stage, const Cursor& block, Index result, int output, Visit visit) const {
         Index offsets[most_operands], pieces = pieces_.total();
         for (Cursor piece(pieces_, 0); pieces--; piece.advance()) {
             Index terms = smaller(piece_, terms_.size - piece.place[0] * piece_);
             for (int i = 0; i < blocks_.operands; ++i)
                 offsets[i] = block.offsets[i] + piece.offsets[i] + result * results_.strides[i];
-            const float* row = stage.run(offsets, results_, 1, terms_, terms, false)[output];
-            for (Index at = 0; at < terms; ++at) sum.add(row[at]);
+            visit(stage.run(offsets, results_, 1, terms_, terms, false)[output], terms);
         }
-        return sum.rounded();
+    }
+
+    // For terms that nearly cancel, as a gradient's do below a norm layer. `size` is the sum of their magnitudes.
+    float sum_again(Stage& stage, const Cursor& block, Index result, int output, double size) const {
+        // Doubles hold every sum of the large terms exactly, so only the few small ones count towards the bound.
+        const float least_large = float(size * 0x1p-27);
+        Totals parts;
+        clear(parts, 2);
+        each_piece(stage, block, result, output, [&](const float* row, Index terms) {
+            float split[2][tile_size];
+            for (Index at = 0; at < terms; ++at) {
+                float large = __builtin_fabsf(row[at]) >= least_large ? row[at] : 0;
+                split[0][at] = large, split[1][at] = row[at] - large;
+            }
+            loops_.add_rows(parts, split[0], tile_size, 2, terms);
+        });
+        double high = parts.high[0] + parts.high[1];
+        parts.low[0] = parts.low[1] + rounding_error(parts.high[0], parts.high[1], high);
+        parts.high[0] = high, parts.size[0] = parts.size[1] + __builtin_fabs(high), parts.least[0] = 0;
+        float sum;
+        std::int32_t is_unsure;
+        if (!loops_.finish(parts, 1, tile_size / dense_loops().width + widest, &sum, &is_unsure)) return sum;
+
+        ExactSum exact;
+        each_piece(stage, block, result, output, [&](const float* row, Index terms) {
+            for (Index at = 0; at < terms; ++at) exact.add(row[at]);
+        });
+        return exact.rounded();
     }
 
     const Formula& formula_;

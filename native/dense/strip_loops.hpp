@@ -16,7 +16,7 @@ constexpr int strip_vectors = 2;
 
 #define EACH(name, count) _Pragma("GCC unroll 8") for (int name = 0; name < (count); ++name)
 
-template <bool is_packed, int rows, int vectors> void multiply_strip(const Strip& strip) {
+template <Reading reading, int rows, int vectors> void multiply_strip(const Strip& strip) {
     const int last = int(strip.columns) - (vectors - 1) * width;
     auto part = DENSE_STEP(const float* row, int v) {
         return v < vectors - 1 ? load(row + v * width) : load_some<float>(row + v * width, last);
@@ -27,7 +27,10 @@ template <bool is_packed, int rows, int vectors> void multiply_strip(const Strip
     Floats sums[rows][vectors];
     EACH(r, rows) a[r] = strip.a[r];
     if (strip.continues) {
-        EACH(r, rows) EACH(v, vectors) sums[r][v] = part(c + r * pitch, v);
+        EACH(r, rows) EACH(v, vectors) {
+            sums[r][v] = part(c + r * pitch, v);
+            fetch_soon(c + (r + rows) * pitch + v * width);
+        }
     } else {
         EACH(r, rows) EACH(v, vectors) {
             sums[r][v] = Floats{};
@@ -39,7 +42,7 @@ template <bool is_packed, int rows, int vectors> void multiply_strip(const Strip
     const Index *offset = strip.a_offsets, *end = offset + strip.depth;
     do {
         Floats row[vectors];
-        if constexpr (is_packed) {
+        if constexpr (reading == Reading::packed) {
             EACH(v, vectors) row[v] = read<Floats>(b + v * sizeof(Floats));
             b += sizeof row;
         } else {
@@ -47,8 +50,10 @@ template <bool is_packed, int rows, int vectors> void multiply_strip(const Strip
             ++b_offset;
         }
         EACH(r, rows) {
-            Floats factor = splat(read<float>(a[r] + *offset));
-            EACH(v, vectors) sums[r][v] = fused(factor, row[v], sums[r][v]);
+            const float* at = reinterpret_cast<const float*>(a[r] + *offset);
+            Floats factor = splat(read<float>(at));
+            EACH(v, vectors)
+            sums[r][v] = fused(reading == Reading::by_lanes ? part(at, v) : factor, row[v], sums[r][v]);
         }
     } while (++offset != end);
     if (strip.ends) {
@@ -66,13 +71,13 @@ template <bool is_packed, int rows, int vectors> void multiply_strip(const Strip
 
 template <std::size_t... number> StripLoop strip_numbered(int wanted, std::index_sequence<number...>) {
     static constexpr StripLoop loops[] = {
-        multiply_strip<number % 2, number / 2 % strip_rows + 1, number / 2 / strip_rows + 1>...};
+        multiply_strip<Reading(number % 3), number / 3 % strip_rows + 1, number / 3 / strip_rows + 1>...};
     return loops[wanted];
 }
 
-StripLoop strip_loop(bool is_packed, int rows, int vectors) {
-    int number = ((vectors - 1) * strip_rows + rows - 1) * 2 + is_packed;
-    return strip_numbered(number, std::make_index_sequence<2 * strip_rows * strip_vectors>());
+StripLoop strip_loop(Reading reading, int rows, int vectors) {
+    int number = ((vectors - 1) * strip_rows + rows - 1) * 3 + int(reading);
+    return strip_numbered(number, std::make_index_sequence<3 * strip_rows * strip_vectors>());
 }
 
 }  // namespace

@@ -75,6 +75,9 @@ template <class T> DENSE_INLINE void narrow_into(char* at, Floats x, int count) 
     }
 }
 
+// A transposition follows more streams than the hardware can, so it fetches this many bytes ahead in each.
+constexpr Index lead = 256;
+
 template <class T> void load_as(const Tile& given, float* to, Index pitch) {
     constexpr Index size = sizeof(T);
     const Tile tile = given;
@@ -86,8 +89,10 @@ template <class T> void load_as(const Tile& given, float* to, Index pitch) {
                         const char* from = tile.data + row * size + column * tile.column_stride;
                         Floats block[width];
 #pragma GCC unroll 16
-                        for (int i = 0; i < width; ++i)
+                        for (int i = 0; i < width; ++i) {
+                            fetch_soon(from + i * tile.column_stride + lead);
                             block[i] = i < columns ? widened<T>(from + i * tile.column_stride, rows) : Floats{};
+                        }
                         transpose(block);
 #pragma GCC unroll 16
                         for (int i = 0; i < width; ++i)
@@ -140,8 +145,11 @@ template <class T> void store_as(const Tile& given, const float* from, Index pit
                         transpose(block);
                         char* to = tile.data + row * size + column * tile.column_stride;
 #pragma GCC unroll 16
-                        for (int i = 0; i < width; ++i)
-                            if (i < columns) narrow_into<T>(to + i * tile.column_stride, block[i], rows);
+                        for (int i = 0; i < width; ++i) {
+                            if (i >= columns) continue;
+                            fetch_soon(to + i * tile.column_stride + lead);
+                            narrow_into<T>(to + i * tile.column_stride, block[i], rows);
+                        }
                     });
             });
         return;

@@ -51,7 +51,7 @@ FIXABLE = {
         "unseeded-rng",
         "from sklearn.utils import shuffle\nw = shuffle(np.arange(50))  # here",
     ),
-    "SciPy": ("unseeded-rng", "from scipy.stats import norm\nw = norm.rvs(size=3)"),
+    "SciPy": ("unseeded-rng", "from scipy.stats import norm\nw = norm.rvs(size=3)  # here"),
     "thread pool": (
         "unseeded-rng",
         """

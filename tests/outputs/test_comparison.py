@@ -57,6 +57,7 @@ def dated(form):
 
 
 BOOKKEEPING = [
+    ("a log with a stray \x01 byte took 1.52s", "a log with a stray \x01 byte took 1.61s"),
     dated("%Y-%m-%d %H:%M:%S,123 INFO loss 0.25"),
     dated("[%m/%d/%Y %H:%M:%S] saved to runs/%Y%m%d-%H%M%S"),
     dated("%a %b %e %H:%M:%S %Y: runs/%b%d_%H-%M-%S_host"),

@@ -36,11 +36,17 @@ _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _CONTROL_BYTE = re.compile(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
+_PRINTABLE = bytes(range(32, 127)) + b"\t\n\r"
+_SIGNATURES = (*_COMPRESSIONS, b"%PDF", b"\x80", b"PK\x03\x04", b"\x93NUMPY", b"MATLAB", b"SQLite format 3\0")
 
 
 def is_text(start: bytes) -> bool:
     """Whether a file that begins with these bytes is text."""
-    return not _CONTROL_BYTE.search(start) and not start.startswith((b"%PDF", b"\x80"))
+    if not _CONTROL_BYTE.search(start):
+        return not start.startswith((b"%PDF", b"\x80"))
+    # A log with a few stray bytes is still text.
+    has_format = start.startswith(_SIGNATURES) or start[257:262] == b"ustar" or events.is_events(start)
+    return not has_format and 10 * len(start.translate(None, _PRINTABLE)) <= len(start)
 
 
 def is_zip(start: bytes) -> bool:

@@ -414,7 +414,12 @@ def _set_inductor(patches: Patches, config: ModuleType) -> None:
             patches.attribute(config, "deterministic", True)
 
 
-# --- Optimizers
+# --- Initializers and optimizers
+
+
+def wrap_truncated_normal(patches: Patches, wrapper: Callable[..., Tensor]) -> None:
+    """Send each call of `nn.init.trunc_normal_`, by any name, to `wrapper(original, x, mean, std, a, b, generator=)`."""
+    patches.wrap(torch.nn.init, "_no_grad_trunc_normal_", wrapper)
 
 
 def wrap_adam_loops(patches: Patches, wrapper: Callable[..., None]) -> None:

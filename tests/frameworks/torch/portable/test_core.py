@@ -70,6 +70,14 @@ def test_a_sum_that_doubles_get_wrong(rng):
         assert core.scan(torch.float32, x, 0)[-1].eq(1 + 2**-23).all()
 
 
+def test_sums_that_nearly_cancel(rng):
+    for _ in range(20):
+        x = values(rng, (6, int(rng.choice([5, 700, 3000]))), 0) * 2.0 ** int(rng.integers(-130, 120))
+        x[:, ::7] *= 2.0 ** -int(rng.integers(10, 60))
+        x[:, -1] = -x[:, :-1].double().sum(1)
+        checked("sum", core.sum)("copy", torch.float32, [1], False, scrambled(rng, x))
+
+
 def test_scans(rng):
     for _ in range(30):
         shape = shape_of(rng, rng.integers(1, 4), 2000, [*SIZES, 200])
@@ -96,6 +104,13 @@ def test_products_that_are_cut_into_blocks(rng, m, k, n):
     for _ in range(6):
         shape_of(rng, 0)
         assert same(core.matmul(2, scrambled(rng, a), scrambled(rng, b), bias), expected)
+
+
+@pytest.mark.parametrize(("batch", "m", "k"), [(5, 100, 9), (70, 9, 300), (300, 2, 3), (4, 1, 8200)])
+def test_products_whose_vectors_go_across_the_batch(rng, batch, m, k):
+    a, b = values(rng, (m, k, batch)).permute(2, 0, 1), values(rng, (k, 1, batch)).permute(2, 0, 1)
+    for out in (tensor(rng, (batch, m, 1)), torch.empty(m, 1, batch).permute(2, 0, 1)):
+        checked("contract", core.contract)(out, a, b, 1, 1, 1, values(rng, (batch, 1, 1)))
 
 
 def test_a_long_sum_is_cut_into_chains_that_are_summed_exactly():

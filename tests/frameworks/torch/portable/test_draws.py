@@ -66,6 +66,8 @@ def test_the_other_ops_follow_their_distributions():
     ones = torch.ones(COUNT)
     assert_follows(torch.normal(ones, 2 * ones), stats.norm(1, 2))
     assert_follows(torch.normal(ones, 3.0), stats.norm(1, 3))
+    assert_follows(torch.nn.init.trunc_normal_(ones.clone(), 1, 2, 0, 4), stats.truncnorm(-0.5, 1.5, 1, 2))
+    assert_follows(torch.nn.init.trunc_normal_(ones.clone(), std=0.02), stats.norm(0, 0.02))
     assert_follows(torch.bernoulli(ones * 0.7), stats.bernoulli(0.7))
     assert_follows(F.dropout(ones, 0.75) / 4, stats.bernoulli(0.25))
     weights = torch.tensor([1.0, 0, 2, 5])

@@ -17,7 +17,7 @@ from samebits.base.patches import Patches
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides import forms
 from samebits.frameworks.torch.overrides.portable import entries, safe, self_test, stock
-from samebits.frameworks.torch.overrides.portable.ops import optimizers
+from samebits.frameworks.torch.overrides.portable.ops import draws, optimizers
 from samebits.frameworks.torch.overrides.portable.records import RECORDS, Entry, Kernel, Record
 from samebits.frameworks.torch.overrides.portable.stock import Stock
 
@@ -50,6 +50,7 @@ def install(patches: Patches) -> None:
     patches.on_undo(partial(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled()))
     torch.backends.mha.set_fastpath_enabled(False)
     internals.wrap_adam_loops(patches, optimizers.adam_loop)
+    internals.wrap_truncated_normal(patches, draws.truncated_normal_)
     internals.run_compiled_code_eagerly(patches)
     internals.wrap_compiled_graphs(patches, _refuse_graph)
 

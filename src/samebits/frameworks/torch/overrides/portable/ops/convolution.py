@@ -51,10 +51,30 @@ def _filters(weight: Tensor, groups: int) -> Split:
     return Split(weight, (count // groups, step), (groups, step * (count // groups)), channels, space)
 
 
-def _padded(x: Tensor, before: Sequence[int], after: Sequence[int]) -> Tensor:
-    if x.dtype is REAL and not any(before) and not any(after):
+def _is_depthwise(weight: Tensor, geometry: Geometry) -> bool:
+    """Whether each group is one channel. Vectors then go across the groups, which have to be adjacent in memory."""
+    return weight.shape[:2] == (geometry.groups, 1) and geometry.groups >= 4
+
+
+def _with_axis_last(x: Tensor, axis: int) -> Tensor:
+    if x.dtype is REAL and x.stride(axis) == 1:
         return x
-    out = core.empty((*x.shape[:2], *map(sum, zip(before, x.shape[2:], after, strict=True)))).zero_()
+    out = core.empty(x.shape, REAL, [*range(axis), *range(axis + 1, x.dim()), axis])
+    core.map("copy", out, x)
+    return out
+
+
+def _padded(x: Tensor, before: Sequence[int], after: Sequence[int], weight: Tensor, geometry: Geometry) -> Tensor:
+    """The input in float32 with zeros around it, laid out so that a patch is quick to read."""
+    is_depthwise = _is_depthwise(weight, geometry)
+    has_layout = x.stride(1) == 1 if is_depthwise else x.stride(-1) == 1 or max(weight.shape[2:]) == 1
+    has_zeros = any(before) or any(after)
+    if x.dtype is REAL and has_layout and not has_zeros:
+        return x
+    shape = *x.shape[:2], *map(sum, zip(before, x.shape[2:], after, strict=True))
+    out = core.empty(shape, REAL, (0, *range(2, x.dim()), 1) if is_depthwise else None)
+    if has_zeros:
+        out.zero_()
     strides = out.stride()
     offset = sum(count * stride for count, stride in zip(before, strides[2:], strict=True))
     core.map("copy", (out, offset, x.shape, strides), x)
@@ -62,13 +82,13 @@ def _padded(x: Tensor, before: Sequence[int], after: Sequence[int]) -> Tensor:
 
 
 def _patches(
-    x: Tensor, places: Sequence[int], taps: Sequence[int], geometry: Geometry
+    x: Tensor, places: Sequence[int], weight: Tensor, geometry: Geometry
 ) -> tuple[Split, list[Axis], list[Axis]]:
     """The padded input, the axes along which a patch moves, and those within a patch."""
-    strides, paddings, dilations, groups = geometry
+    (strides, paddings, dilations, groups), taps = geometry, weight.shape[2:]
     reach = zip(places, strides, taps, dilations, paddings, x.shape[2:], strict=True)
     after = [max((n - 1) * stride + (k - 1) * gap + 1 - pad - size, 0) for n, stride, k, gap, pad, size in reach]
-    split = _images(_padded(x, paddings, after), groups)
+    split = _images(_padded(x, paddings, after, weight, geometry), groups)
     steps = [step for _, step in split.space]
     moves = [(count, stride * step) for count, stride, step in zip(places, strides, steps, strict=True)]
     return split, moves, [(count, gap * step) for count, gap, step in zip(taps, dilations, steps, strict=True)]
@@ -83,7 +103,8 @@ def _bias_window(bias: Tensor | None, out: Split) -> Window | None:
 
 def _gather(out: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
     """A convolution, or the gradient of a transposed one's input."""
-    source, moves, within = _patches(x, out.shape[2:], weight.shape[2:], geometry)
+    weight = _with_axis_last(weight, 0) if _is_depthwise(weight, geometry) else weight
+    source, moves, within = _patches(x, out.shape[2:], weight, geometry)
     filters, target, axes = _filters(weight, geometry.groups), _images(out, geometry.groups), x.dim() - 1
     core.contract(
         target.window(target.samples, *target.space, target.channels),
@@ -120,13 +141,17 @@ def _phases(size: int, taps: int, stride: int, padding: int, dilation: int) -> l
 
 def _spread(out: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
     """A transposed convolution, or the gradient of a plain one's input."""
+    weight = _with_axis_last(weight, 0) if _is_depthwise(weight, geometry) else weight
     phases = list(map(_phases, out.shape[2:], weight.shape[2:], *geometry[:3]))
     before = [max([0, *((len(p.taps) - 1) * p.back - p.source for p in axis if p.taps)]) for axis in phases]
     after = [
         max([0, *(p.source + p.results - size for p in axis if p.taps)])
         for axis, size in zip(phases, x.shape[2:], strict=True)
     ]
-    source, target = _images(_padded(x, before, after), geometry.groups), _images(out, geometry.groups)
+    source, target = (
+        _images(_padded(x, before, after, weight, geometry), geometry.groups),
+        _images(out, geometry.groups),
+    )
     filters, axes = _filters(weight, geometry.groups), x.dim() - 1
     for chosen in itertools.product(*phases):
         places, moves, within, taps, offsets = [], [], [], [], [0, 0, 0]
@@ -150,7 +175,8 @@ def _spread(out: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, geometr
 
 def _weight_gradient(out: Tensor, x: Tensor, grad: Tensor, geometry: Geometry) -> Tensor:
     """A chain goes over the samples, and within one over the places of `grad` in row-major order."""
-    source, moves, within = _patches(x, grad.shape[2:], out.shape[2:], geometry)
+    grad = _with_axis_last(grad, 1) if _is_depthwise(out, geometry) else grad
+    source, moves, within = _patches(x, grad.shape[2:], out, geometry)
     filters, given, axes = _filters(out, geometry.groups), _images(grad, geometry.groups), x.dim() - 1
     core.contract(
         filters.window(filters.channels, *filters.space, filters.samples),

@@ -1,5 +1,6 @@
 """Random ops. Each takes one key from PyTorch's generator, and then draws by the row-major position of each element."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -70,6 +71,26 @@ def normal(mean: Tensor | float, deviation: Tensor | float = 1, *, generator: Ge
         return None
     shape = core.map("add", REAL, mean, deviation).shape
     return core.map("draw_normal", REAL, *numbers(shape, generator, 2), mean, deviation)
+
+
+def truncated_normal_(
+    stock: Callable[..., Tensor],
+    x: Tensor,
+    mean: float,
+    std: float,
+    a: float,
+    b: float,
+    generator: Generator | None = None,
+) -> Tensor:
+    """`nn.init.trunc_normal_`, by inverting the distribution function. PyTorch's method has changed between releases."""
+    # Far out in one tail, float32 cannot tell that function from 0 or 1.
+    if core.kinds((x,)) != core.HAS_FLOATS or not (std > 0 and a < b and a < mean + 3 * std and b > mean - 3 * std):
+        return stock(x, mean, std, a, b, generator=generator)
+    with torch.no_grad():
+        width = std * math.sqrt(2)
+        low, high = torch.tensor([(a - mean) / width, (b - mean) / width], dtype=REAL, device="cpu").erf()
+        centred = torch.rand(x.shape, dtype=REAL, device="cpu", generator=generator).sub_(0.5).add_(2**-25)
+        return x.copy_(centred.mul_(high - low).add_((high + low) / 2).erfinv_().mul_(width).add_(mean).clamp_(a, b))
 
 
 @covers("log_normal_", entry=Entry.CHECKED)
