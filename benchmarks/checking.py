@@ -14,7 +14,21 @@ from benchmarks.timing import heading, row
 from benchmarks.tracing import peak_megabytes
 
 _CASES = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "tests", "data", "cases")
+_TRAINING = """
+import torch
+torch.manual_seed(0)
+model = torch.nn.Sequential(torch.nn.Linear(64, 256), torch.nn.ReLU(), torch.nn.Linear(256, 10))
+optimizer = torch.optim.Adam(model.parameters())
+for step in range(100):
+    optimizer.zero_grad()
+    loss = torch.nn.functional.cross_entropy(model(torch.randn(64, 64)), torch.randint(10, (64,)))
+    loss.backward()
+    optimizer.step()
+    print(step, loss.item())
+"""
 _SCRIPTS = {
+    "a NumPy fit": "import numpy as np\nx = np.random.default_rng(0).random((200, 20))\nprint(np.polyfit(*x.T[:2], 3))",
+    "100 steps of PyTorch": _TRAINING,
     "100,000 printed lines": "import numpy as np\nw = np.ones(3)\nfor i in range(100_000):\n    print(i, i / 7)",
     "1,000 small files": "import numpy as np\nfor i in range(1000):\n    np.save(f'{i}.npy', np.full(100, i))",
     "100 MB saved": "import numpy as np\nw = np.random.default_rng(0).random(12_500_000)\nnp.save('w.npy', w)",
@@ -26,7 +40,7 @@ with open("out", "wb") if sys.argv[2] == "file" else sys.stdout.buffer as file:
     for _ in range(int(sys.argv[1])):
         file.write(block)
 """
-_ROUNDS = 7
+_ROUNDS = 5
 
 
 def seconds(command: list[str], folder: str) -> float:
@@ -39,7 +53,9 @@ def whole_checks(folder: str) -> None:
     baseline = os.environ.get("BASELINE")
     columns = ["Script", "Two plain runs, s", "`check`, s", *["Baseline, s", "`check` / baseline"] * bool(baseline)]
     heading("A check that ends in `identical`", columns)
-    scripts = {name: os.path.join(_CASES, name) for name in ("clean_numpy.py", "clean_torch.py", "clean_jax.py")}
+    scripts = {
+        f"{name}, which prints times": os.path.join(_CASES, name) for name in ("clean_numpy.py", "clean_torch.py")
+    }
     for number, (name, text) in enumerate(_SCRIPTS.items()):
         scripts[name] = os.path.join(folder, f"script{number}.py")
         with open(scripts[name], "w") as file:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 # The variables by which libraries let their caches be moved, such as HF_DATASETS_CACHE and TRITON_CACHE_DIR.
 _VARIABLE = re.compile(r".*_CACHE.*|(HF|TORCH|KERAS)_HOME|TORCH_EXTENSIONS_DIR|MPLCONFIGDIR|PYTHONPYCACHEPREFIX")
@@ -10,10 +10,11 @@ _VARIABLE = re.compile(r".*_CACHE.*|(HF|TORCH|KERAS)_HOME|TORCH_EXTENSIONS_DIR|M
 _COMPILED = ("torchinductor_", "__autograph_generated_file")
 
 
-def is_cache(path: str) -> bool:
+def is_cache(path: str, named: Iterable[str] | None = None) -> bool:
     """Whether a file or a folder is part of a library's own cache.
 
-    Inside the working folder, only `__pycache__`, `~/.cache` and a folder that a variable names can be one.
+    Inside the working folder, only `__pycache__`, `~/.cache` and a folder that a variable names can be one. A
+    caller with many paths passes `named_folders()`.
     """
     path = os.path.abspath(path)
     parts, home = path.split(os.sep), os.path.expanduser("~")
@@ -21,7 +22,7 @@ def is_cache(path: str) -> bool:
         return True
     working = _working_folder()
     # A project may itself lie in such a folder, and its files are no cache.
-    if any(_is_inside(path, folder) and not _is_inside(working, folder) for folder in _named_folders(home)):
+    if any(_is_inside(path, folder) and not _is_inside(working, folder) for folder in named or named_folders()):
         return True
     if _is_inside(path, working):
         return False
@@ -44,8 +45,9 @@ def is_compiled(path: str) -> bool:
     return is_named or path.endswith(".pyc") or path.startswith(folders)
 
 
-def _named_folders(home: str) -> Iterator[str]:
-    yield os.path.join(home, ".cache")
+def named_folders() -> Iterator[str]:
+    """`~/.cache`, and the folders that variables name as caches."""
+    yield os.path.join(os.path.expanduser("~"), ".cache")
     for name in list(os.environ):
         if _VARIABLE.fullmatch(name) and (value := os.environ.get(name)):
             yield os.path.abspath(os.path.expanduser(value))

@@ -17,6 +17,7 @@ from samebits.launch.target import Target
 from samebits.trace.reader import StreamInfo, Trace
 
 _POLL_SECONDS = 0.1
+_NAP_SECONDS = 0.005
 _SECONDS_TO_UNWIND = 2
 _SECONDS_AFTER_LAST_STEP = 10
 
@@ -127,9 +128,11 @@ def wait(
     """Wait until the run ends, or has to be stopped, and return whether it has to be."""
     deadline = float("inf")
     while True:
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(_POLL_SECONDS)
-            return False
+        # `Popen.wait` sleeps ever longer, and would notice the end up to 50 ms late.
+        for _ in range(round(_POLL_SECONDS / _NAP_SECONDS)):
+            if process.poll() is not None:
+                return False
+            time.sleep(_NAP_SECONDS)
         trace_file.update(trace)
         streams = trace.streams().values()
         if progress:

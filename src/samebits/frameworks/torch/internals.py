@@ -418,7 +418,7 @@ def _set_inductor(patches: Patches, config: ModuleType) -> None:
 
 
 def wrap_truncated_normal(patches: Patches, wrapper: Callable[..., Tensor]) -> None:
-    """Send each call of `nn.init.trunc_normal_`, by any name, to `wrapper(original, x, mean, std, a, b, generator=)`."""
+    """Send `nn.init.trunc_normal_`, called by any name, to `wrapper(original, x, mean, std, a, b, generator=)`."""
     patches.wrap(torch.nn.init, "_no_grad_trunc_normal_", wrapper)
 
 

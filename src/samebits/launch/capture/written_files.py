@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from samebits.base.caches import is_cache
+from samebits.base.caches import is_cache, named_folders
 from samebits.base.twins import true_path
 from samebits.base.user_line import Line
 from samebits.outputs.file_states import FileState, state_of
@@ -90,12 +90,13 @@ class WrittenFiles:
 
         `scratch_names` are the random parts of the temporary names that libraries made for themselves.
         """
-        seen = set()
+        seen, caches = set(), list(named_folders())
         for first, written in self._files.items():
             for path, record in self._with_contents(first, written):
                 if path not in seen and not true_path(path).startswith(self._own):
                     seen.add(path)
-                    yield path, None if self._is_no_result(true_path(path), scratch_names) else record
+                    is_no_result = is_cache(true_path(path), caches) or self._is_a_tools(true_path(path), scratch_names)
+                    yield path, None if is_no_result else record
 
     def _with_contents(self, path: str, written: Written) -> Iterator[tuple[str, Written]]:
         """Yield a file if it has changed, or all the files in a folder that was given its name."""
@@ -110,8 +111,8 @@ class WrittenFiles:
                     inside = (os.path.join(folder, name) for name in sorted(names))
                     yield from ((file, Written(None, line=written.line)) for file in inside if os.path.isfile(file))
 
-    def _is_no_result(self, path: str, scratch_names: Collection[str]) -> bool:
-        if is_cache(path) or _TOOLS.search(path.removeprefix(self.folder)):
+    def _is_a_tools(self, path: str, scratch_names: Collection[str]) -> bool:
+        if _TOOLS.search(path.removeprefix(self.folder)):
             return True
         if path.startswith(self.folder + os.sep) or not path.startswith(self._temporary):
             return "/site-packages/" in path.removeprefix(self.folder)

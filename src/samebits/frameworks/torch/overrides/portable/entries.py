@@ -91,7 +91,7 @@ def _is_ours(args: Arguments, kwargs: Keywords) -> bool:
     return kinds & (core.HAS_FLOATS | core.HAS_OTHERS) == core.HAS_FLOATS
 
 
-def _signature(value: Any) -> Hashable:
+def _signature(value: Any) -> object:
     """What PyTorch's checks of an argument may depend on, but for a tensor's values."""
     kind = type(value)
     if kind is float:

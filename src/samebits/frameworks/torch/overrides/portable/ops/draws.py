@@ -82,7 +82,7 @@ def truncated_normal_(
     b: float,
     generator: Generator | None = None,
 ) -> Tensor:
-    """`nn.init.trunc_normal_`, by inverting the distribution function. PyTorch's method has changed between releases."""
+    """`nn.init.trunc_normal_`, by inverting the distribution function. PyTorch's method varies with its release."""
     # Far out in one tail, float32 cannot tell that function from 0 or 1.
     if core.kinds((x,)) != core.HAS_FLOATS or not (std > 0 and a < b and a < mean + 3 * std and b > mean - 3 * std):
         return stock(x, mean, std, a, b, generator=generator)
