@@ -19,6 +19,7 @@ install: .venv/.samebits
 
 # The first check must find the race, and so exit with 1.
 demo: install
+	$(BIN)/python examples/portable.py
 	$(BIN)/samebits check examples/digits_graph.py; test $$? -eq 1
 	$(BIN)/samebits check --fix examples/digits_graph.py
 

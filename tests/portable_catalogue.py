@@ -30,6 +30,8 @@ from torch.testing._internal.common_methods_invocations import op_db  # noqa: E4
 SAMPLES = 12
 # Their results are not set, or are a tensor's memory and not its values.
 OF_MEMORY = ("empty", "new_empty", "as_strided", "resize", "view", "_unsafe_view", "jiterator")
+# PyTorch's own code for these raises an error for transposed inputs.
+CONTIGUOUS_ONLY = ("kron",)
 
 
 def outcome(op, sample, change):
@@ -60,12 +62,13 @@ def error_of(found, exact):
 def faults_in(op, samples, rng):
     """What is wrong with an op, and the digest of its results."""
     is_random = op.op.__name__ == "<lambda>" and "wrapper_set_seed" in op.op.__code__.co_names
+    restride = torch.clone if op.name in CONTIGUOUS_ONLY else lambda x: scrambled(rng, x)
     with samebits.deterministic(portable=True):
         ours = [outcome(op, sample, torch.clone) for sample in samples]
-        strided = [outcome(op, sample, lambda x: scrambled(rng, x)) for sample in samples]
+        strided = [outcome(op, sample, restride) for sample in samples]
         for sample in samples * CHECKS:
             try:
-                outcome(op, sample, lambda x: scrambled(rng, values(rng, x.shape).to(x.dtype)))
+                outcome(op, sample, lambda x: restride(values(rng, x.shape).to(x.dtype)))
             except RuntimeError:
                 continue
     ours, strided = (list(itertools.chain(*results)) for results in (ours, strided))

@@ -1,8 +1,11 @@
 """Portable mode gives the stored bits, whatever the threads and the kernels. `make test-arm` tries another CPU."""
 
+import json
 import os
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import portable_digests
 import pytest
@@ -13,6 +16,7 @@ from torch import nn
 import samebits
 from samebits.kernels import _native
 
+ROOT = Path(__file__).parents[4]
 OTHER_KERNELS = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41", "MKL_CBWR": "COMPATIBLE"}
 
 
@@ -26,6 +30,11 @@ def test_each_instruction_set_gives_the_stored_bits(name):
     finally:
         _native.set_work_per_thread(work)
         _native.use_instruction_set(_native.instruction_sets()[-1])
+
+
+def test_the_example_prints_the_fingerprint_in_the_readme(capsys):
+    runpy.run_path(str(ROOT / "examples/portable.py"))
+    assert f"$ python examples/portable.py\n{capsys.readouterr().out}```" in (ROOT / "README.md").read_text()
 
 
 @pytest.mark.slow
@@ -42,6 +51,19 @@ def test_a_hundred_steps_end_on_the_stored_weights(variables):
     command = [sys.executable, portable_digests.__file__, "formulas", "ops", "100"]
     finished = subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout + finished.stderr
+
+
+def catalogue(*flags, **variables):
+    command = [sys.executable, ROOT / "tests/portable_catalogue.py", *flags]
+    return json.loads(subprocess.check_output(command, env={**os.environ, **variables}))
+
+
+@pytest.mark.slow
+def test_each_op_of_pytorchs_catalogue_is_refused_or_is_right_and_keeps_its_bits():
+    found = catalogue(OMP_NUM_THREADS="3")
+    assert {op: fault for op, fault in found.items() if fault[0] not in ([], ["refused"])} == {}
+    assert sum(not faults for faults, _ in found.values()) > 500
+    assert catalogue("--reference", OMP_NUM_THREADS="1", **OTHER_KERNELS) == found
 
 
 @pytest.mark.slow
