@@ -23,7 +23,7 @@ endif()
 
 include_directories(native)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS native/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/instantiate[a-z_]*.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(instantiate[a-z_]*|fresh_memory).cpp$")
 nanobind_add_module(_native NOMINSIZE ${sources})
 target_compile_options(_native PRIVATE ${exact_flags})
 if(OpenMP_CXX_FOUND)
@@ -59,6 +59,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES
   target_compile_definitions(_native PRIVATE SAMEBITS_X86_LOOPS)
 endif()
 
+nanobind_add_module(_fresh_memory NOMINSIZE native/numpy/fresh_memory.cpp)
+
 install(TARGETS _native LIBRARY DESTINATION samebits/kernels)
+install(TARGETS _fresh_memory LIBRARY DESTINATION samebits/recording/sources)
 # Python reads this only at the top of site-packages.
 install(FILES src/samebits/startup/samebits.pth DESTINATION .)

@@ -158,11 +158,18 @@ OTHERS = {
         w = w + 1
         """,
     ),
+    "unwritten": (
+        "uninitialized-memory",
+        """
+        np.zeros(2000) + 0
+        w = np.negative(np.ones(2000), where=np.arange(2000) < 1500)  # here
+        """,
+    ),
 }
 
 
 SLOW = ("SciPy", "scikit-learn", "jobs in turn", "RandomState", "numpy reseeded", "beside a log", "hash", "date seed")
-SLOW += ("process pool", "urandom seed")
+SLOW += ("process pool", "urandom seed", "time budget", "pid seed", "default_rng")
 
 
 def write(project, body):

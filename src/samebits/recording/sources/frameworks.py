@@ -8,7 +8,7 @@ from types import ModuleType
 from samebits.base.patches import Patches
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Tracer
-from samebits.recording.sources import draws, removable, seeds, set_orders
+from samebits.recording.sources import draws, fresh_arrays, removable, seeds, set_orders
 from samebits.recording.sources.replay import Replay
 from samebits.trace.pins import Pin
 
@@ -38,4 +38,6 @@ class _Watcher:
     def stop_watching_draws(self) -> None:
         draws.assume_draws()
         removable.remove_all()
+        # It would now fill `np.empty` too, whose unused part is no result.
+        fresh_arrays.stop()
         set_orders.stop()
