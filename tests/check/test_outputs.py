@@ -156,6 +156,11 @@ def test_the_order_of_one_writers_lines_is_a_result(project, file):
     assert project.check().blame == ("hash-order", line)
 
 
+def test_a_printed_line_is_not_taken_for_part_of_an_earlier_one(project):
+    line = write(project, "print('labels: a, b')\nprint('done')\n\n\n\nprint(*{'a', 'b'}, sep='\\n')  # here")
+    assert project.check().blame == ("hash-order", line)
+
+
 def test_a_file_that_grows_from_run_to_run_is_a_leftover(project):
     line = write(
         project,

@@ -142,7 +142,7 @@ class _Comparer:
             printed = (self._first if mismatch.lines[0] else self._second).printed
             # Only an early difference is ever shown, and a search for each would take quadratic time.
             is_shown = mismatch.is_final or len(self._result.differences) < _MOST_SITES
-            site = next((entry.site for entry in printed if line in entry.text), None) if is_shown else None
+            site = texts.where_printed(line, printed) if is_shown else None
         self._result.differences.append(Difference(output, mismatch, site))
 
     def _only_in_one(self, a: Output | None, b: Output | None) -> None:

@@ -13,6 +13,7 @@ from samebits.outputs.lines import Numbered, masked_lines
 from samebits.outputs.masks import MARK, Masker
 from samebits.outputs.output import Kind, Output, Outputs, Printed
 from samebits.outputs.progress_bars import WithoutBars
+from samebits.trace.reader import Site
 
 _MOST_CHARACTERS = 1 << 23
 
@@ -60,6 +61,13 @@ def by_writer(printed: list[Printed], masker: Masker) -> list[Numbered]:
         # The numbers only have to tell the lines apart.
         (pooled if entry.is_pooled else texts[entry.writer]).extend(enumerate(lines, number << 20))
     return [line for writer in sorted(texts) for line in texts[writer]] + in_fixed_order(pooled, masker)
+
+
+def where_printed(line: str, printed: list[Printed]) -> Site | None:
+    """The user's line that printed this text as a line of its own, or else as part of one."""
+    holders = [entry for entry in printed if line in entry.text]
+    whole = (entry for entry in holders if line in entry.text.splitlines())
+    return next(whole, holders[0]).site if holders else None
 
 
 def masked_digests(output: Output, run: Outputs, masker: Masker) -> tuple[str, ...]:
