@@ -50,6 +50,7 @@ def test_a_computation_is_refused_in_any_thread_and_only_in_the_mode(kind, monke
 def test_tensorflow_may_still_write_logs_and_keep_its_generators(tmp_path):
     tf = imported("tensorflow")
     pytest.importorskip("tensorboard")
+    tf.random.get_global_generator(), importlib.import_module("keras").random.normal([1])
     with samebits.deterministic(0, portable=True):
         samebits.set_rng_state(samebits.get_rng_state())
         writer = tf.summary.create_file_writer(str(tmp_path))

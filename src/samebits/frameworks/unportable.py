@@ -23,7 +23,7 @@ _thread = _Thread()
 
 @contextmanager
 def exempt() -> Iterator[None]:
-    """A block for ops of our own, whose results the user never sees."""
+    """A block for ops of our own, which compute none of the user's results."""
     before, _thread.is_exempt = _thread.is_exempt, True
     try:
         yield

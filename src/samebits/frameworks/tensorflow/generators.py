@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from samebits.base.patches import Patches, unpatched
+from samebits.frameworks import unportable
 from samebits.frameworks.protocols import Entropy
 from samebits.frameworks.tensorflow import internals
 from samebits.frameworks.tensorflow.entropy import install_entropy_hooks
@@ -15,6 +16,7 @@ from samebits.frameworks.tensorflow.entropy import install_entropy_hooks
 _RANDOM_STATE_VERSION = 3
 
 
+@unportable.exempt()
 def seed(number: int) -> None:
     unpatched(tf.random.set_seed)(number)
     generator = None
@@ -47,6 +49,7 @@ def get_state() -> dict[str, Any]:
     return state
 
 
+@unportable.exempt()
 def set_state(state: dict[str, Any]) -> None:
     tf.random.set_seed(state["seed"])
     if state["seed"] is not None:
