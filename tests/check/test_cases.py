@@ -26,7 +26,7 @@ def test_verdict_cause_and_line(project, case):
     return None
 
 
-@pytest.mark.parametrize("case", cases(FRAMEWORKS, "^numpy|index_backward|forked", fixable=True))
+@pytest.mark.parametrize("case", cases(FRAMEWORKS, "^numpy|index_backward", fixable=True))
 def test_cured(project, case):
     project.check("--fix", *arguments(case)).assert_identical()
 

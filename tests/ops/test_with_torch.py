@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from command_line import quick_but
 from hard_inputs import assert_same_bytes
 
 from samebits import ops
@@ -112,8 +113,9 @@ def test_autocast_changes_nothing(call):
         assert_same_bytes(a, b)
 
 
-@each_call
-def test_each_op_compiles_as_one_graph(call):
+@pytest.mark.parametrize("name", quick_but(CALLS, *(name for at, name in enumerate(CALLS) if at % 3)))
+def test_each_op_compiles_as_one_graph(name):
+    call = CALLS[name]
     torch.compiler.reset()
     compiled = torch.compile(call, fullgraph=True, backend="aot_eager")
     for a, b in zip(with_gradients(compiled, *inputs()), with_gradients(call, *inputs()), strict=True):

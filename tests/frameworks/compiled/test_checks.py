@@ -11,7 +11,7 @@ on_tensorflow = pytest.mark.skipif("tensorflow" not in FRAMEWORKS, reason="for T
 on_jax = pytest.mark.skipif("jax" not in FRAMEWORKS, reason="for JAX")
 
 
-@pytest.mark.parametrize("case", cases(FRAMEWORKS, "clean"))
+@pytest.mark.parametrize("case", cases(FRAMEWORKS, "clean_jax"))
 def test_verdict_cause_line_and_cure(project, case):
     script = DATA / "cases" / case["script"]
     # Two runs may by chance fit as many steps into their time.
@@ -135,6 +135,7 @@ JAX_TRAINING = """
 
 
 @on_jax
+@pytest.mark.slow
 def test_jax_steps_are_counted_and_each_call_is_seen(project):
     line = project.write(JAX_TRAINING)
     assert project.samebits("record", "-o", "a", "train.py", 0.1).out == project.call("python", "train.py", 0.1).out

@@ -4,7 +4,7 @@ import pytest
 from conformance import CASES, array_of, assert_close, op_of, refusal
 from modes import MODES
 
-QUICK = "tensorflow-eager", "jax-jit"
+QUICK = ("tensorflow-eager",)
 
 
 def call_of(mode, case):

@@ -45,6 +45,7 @@ def weights(project, *command):
     return fingerprint
 
 
+@pytest.mark.slow
 def test_the_example_ends_alike_when_killed_and_resumed_on_other_ranks(project):
     unbroken = weights(project, "python", EXAMPLE)
     killed = project.call(*torchrun(2, EXAMPLE, "--checkpoint=run.pt", "--kill-at=13"))

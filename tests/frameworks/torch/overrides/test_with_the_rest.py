@@ -37,6 +37,7 @@ def test_vmap_grad_autocast_and_inference_mode():
         assert_same_bytes(added(VALUES), EXACT)
 
 
+@pytest.mark.slow
 def test_inductor_reaches_the_kernels():
     def function(x, values):
         lookups = x[IDS] + torch.nn.functional.embedding(IDS, x[:, None])[:, 0]

@@ -16,6 +16,7 @@ noisy.register_fake(torch.empty_like)
 """
 
 
+@pytest.mark.slow
 def test_the_demo_is_caught_and_cured(project):
     demo = Path(__file__).parents[4] / "examples/digits_graph.py"
     found = project.check("--threads", 4, demo).divergence
@@ -201,7 +202,10 @@ def test_a_fault_is_found_at_its_step_even_if_the_weights_agree_and_the_script_f
     "start",
     [
         "worker = threading.Thread(target=work); worker.start(); worker.join()",
-        "worker = multiprocessing.get_context('spawn').Process(target=work); worker.start(); worker.join()",
+        pytest.param(
+            "worker = multiprocessing.get_context('spawn').Process(target=work); worker.start(); worker.join()",
+            marks=pytest.mark.slow,
+        ),
         "with multiprocessing.get_context('fork').Pool(2) as pool: pool.apply(work)",
     ],
     ids=["thread", "spawn", "pool"],
