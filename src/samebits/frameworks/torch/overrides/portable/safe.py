@@ -92,6 +92,13 @@ def _has_only_integers(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dic
     return not any(tensor.is_quantized for tensor in tensors)
 
 
+def _casts_to_integers(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether a reduction works on integers. It casts its input to `dtype` first."""
+    if kwargs.get("dtype") in (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.bool):
+        return _is_real(tensors, args, kwargs) and _is_strided(tensors, args, kwargs)
+    return _has_only_integers(tensors, args, kwargs)
+
+
 def _is_one_double_step(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether it is one IEEE operation in float64, which has no portable kernels of ours yet."""
     operands = args[:2]
@@ -126,7 +133,7 @@ def _has_integer_tensors(tensors: list[Tensor], args: tuple[Any, ...], kwargs: d
     return _has_only_integers(tensors, (), {})
 
 
-TRUE_OF_INTEGERS = (_has_only_integers, _is_exact_arithmetic, _is_real, _is_strided)
+TRUE_OF_INTEGERS = (_has_only_integers, _casts_to_integers, _is_exact_arithmetic, _is_real, _is_strided)
 
 
 def _each(names: str, condition: Condition) -> dict[str, Condition]:
@@ -138,12 +145,13 @@ CONDITIONS = {
     **_each(
         """
         _aminmax _int_mm _unique _unique2 addbmm addcmul addmm addmv addr all_reduce allreduce allreduce_coalesced amax
-        amin aminmax arange baddbmm bmm clamp clamp_max clamp_min cumprod cumsum dot floor_divide fmax fmin fmod
-        heaviside linalg_cross max maximum min minimum mm mode mv nansum pow prod reduce relu
-        remainder sgn sign sum threshold trace unique_consecutive unique_dim unique_dim_consecutive vdot
+        amin aminmax arange baddbmm bmm clamp clamp_max clamp_min dot floor_divide fmax fmin fmod
+        heaviside linalg_cross max maximum min minimum mm mode mv nansum pow reduce relu
+        remainder sgn sign threshold trace unique_consecutive unique_dim unique_dim_consecutive vdot
         """,
         _has_only_integers,
     ),
+    **_each("cumprod cumsum prod sum", _casts_to_integers),
     **_each("add sub rsub", _is_exact_arithmetic),
     **_each("mul", lambda *call: _is_exact_arithmetic(*call) or _scales_sparse_values(*call)),
     **_each("hardtanh", _has_integer_tensors),

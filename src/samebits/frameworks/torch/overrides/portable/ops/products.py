@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -70,9 +71,36 @@ def addr(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) 
     return _scaled_sum(REAL, x, core.map("multiply", REAL, a[:, None], b), beta, alpha)
 
 
+@covers("_grouped_mm")
+def grouped_mm(a: Tensor, b: Tensor, ends: Tensor | None = None, *_: object) -> Any:
+    """The products of a mixture of experts. `ends` cuts each operand that is a matrix into one part for each group."""
+    if ends is None:
+        return core.matmul(3, a, b)
+    parts = [slice(*bounds) for bounds in pairwise([0, *ends.tolist()])]
+    if a.dim() == b.dim():
+        out = a.new_empty(len(parts), len(a), b.shape[1])
+        for group, part in enumerate(parts):
+            out[group] = a[:, part] @ b[part]
+        return out
+    # PyTorch leaves what lies after the last group unwritten.
+    out = a.new_zeros(a.shape[-2], b.shape[-1])
+    for group, part in enumerate(parts):
+        if a.dim() == 2:
+            out[part] = a[part] @ b[group]
+        else:
+            out[:, part] = a[group] @ b[:, part]
+    return out
+
+
+@covers("tensordot", entry=Entry.COMPOSITE)
+def tensordot(stock: Callable[..., Tensor], a: Tensor, b: Tensor, a_axes: list[int], b_axes: list[int]) -> Tensor:
+    # For a result of one element, PyTorch takes `dot` or a sum of products, as the strides fall.
+    return stock(a.contiguous(), b.contiguous(), a_axes, b_axes)
+
+
 @covers("linear", entry=Entry.COMPOSITE)
 def linear(stock: Callable[..., Tensor], x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if bias is None or x.itemsize != 2 or x.dim() < 2 or not core.is_on_cpu(x):
+    if bias is None or x.itemsize != 2 or not core.is_on_cpu(x):
         return stock(x, weight, bias)
     # For a strided input, PyTorch rounds the product to 16 bits before it adds the bias.
     return stock(x.contiguous(), weight, bias.contiguous())
