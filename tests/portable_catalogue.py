@@ -1,6 +1,7 @@
 """Runs PyTorch's own catalogue of ops in portable mode, forward and backward, and prints what became of each as JSON.
 
-With `--reference`, every call of a kernel is also compared with the slow reference, on hostile values too.
+With `--reference`, every call of a kernel is also compared with the slow reference, on hostile values too. With
+`--bfloat16`, the ops run in that type.
 """
 
 import itertools
@@ -27,11 +28,13 @@ from portable_digests import digest  # noqa: E402
 from portable_reference import same, scrambled, values  # noqa: E402
 from torch.testing._internal.common_methods_invocations import op_db  # noqa: E402
 
-SAMPLES = 12
+DTYPE = torch.bfloat16 if "--bfloat16" in sys.argv else torch.float32
+# The samples are so small that two ways of rounding often agree, so each gets several layouts.
+SAMPLES, LAYOUTS = 12, 4
 # Their results are not set, or are a tensor's memory and not its values.
 OF_MEMORY = ("empty", "new_empty", "as_strided", "resize", "view", "_unsafe_view", "jiterator")
 # PyTorch's own code for these raises an error for transposed inputs.
-CONTIGUOUS_ONLY = ("kron",)
+CONTIGUOUS_ONLY = "kron", "take_along_dim"
 
 
 def outcome(op, sample, change):
@@ -65,15 +68,15 @@ def faults_in(op, samples, rng):
     restride = torch.clone if op.name in CONTIGUOUS_ONLY else lambda x: scrambled(rng, x)
     with samebits.deterministic(portable=True):
         ours = [outcome(op, sample, torch.clone) for sample in samples]
-        strided = [outcome(op, sample, restride) for sample in samples]
+        strided = [outcome(op, sample, restride) for sample in samples * LAYOUTS]
         for sample in samples * CHECKS:
             try:
                 outcome(op, sample, lambda x: restride(values(rng, x.shape).to(x.dtype)))
             except RuntimeError:
                 continue
     ours, strided = (list(itertools.chain(*results)) for results in (ours, strided))
-    faults = [] if all(map(same, ours, strided)) else ["strides"]
-    if not is_random:
+    faults = [] if all(map(same, ours * LAYOUTS, strided)) else ["strides"]
+    if not is_random and DTYPE is torch.float32:
         stock, exact = ([x for s in samples for x in outcome(op, s, how)] for how in (torch.clone, torch.Tensor.double))
         for mine, theirs, true in zip(ours, stock, exact, strict=True):
             if (mine.shape, mine.dtype) != (theirs.shape, theirs.dtype):
@@ -86,8 +89,8 @@ def faults_in(op, samples, rng):
 def samples_of(op):
     """In portable mode, so that they too are the same everywhere."""
     with samebits.deterministic(portable=True, on_nondeterministic="warn"):
-        needs_grad = op.supports_autograd and torch.float32 in op.supported_backward_dtypes("cpu")
-        samples = list(op.sample_inputs("cpu", torch.float32, requires_grad=needs_grad))
+        needs_grad = op.supports_autograd and DTYPE in op.supported_backward_dtypes("cpu")
+        samples = list(op.sample_inputs("cpu", DTYPE, requires_grad=needs_grad))
     sizes = ([x.numel() for x in _pytree.tree_leaves((s.input, s.args)) if torch.is_tensor(x)] for s in samples)
     small = [sample for sample, counts in zip(samples, sizes, strict=True) if sum(counts) < 20_000]
     return small[:: -(-len(small) // SAMPLES) or 1]
@@ -98,7 +101,7 @@ def main():
     found, rng = {}, np.random.default_rng(0)
     wanted = [word for word in sys.argv[1:] if not word.startswith("--")]
     for op in op_db:
-        if torch.float32 not in op.supported_dtypes("cpu") or op.name.startswith(OF_MEMORY):
+        if DTYPE not in op.supported_dtypes("cpu") or op.name.startswith(OF_MEMORY):
             continue
         if wanted and op.name not in wanted:
             continue

@@ -59,11 +59,12 @@ def catalogue(*flags, **variables):
 
 
 @pytest.mark.slow
-def test_each_op_of_pytorchs_catalogue_is_refused_or_is_right_and_keeps_its_bits():
-    found = catalogue(OMP_NUM_THREADS="3")
+@pytest.mark.parametrize(("flags", "fewest"), [([], 500), (["--bfloat16"], 480)], ids=["float32", "bfloat16"])
+def test_each_op_of_pytorchs_catalogue_is_refused_or_is_right_and_keeps_its_bits(flags, fewest):
+    found = catalogue(*flags, OMP_NUM_THREADS="3")
     assert {op: fault for op, fault in found.items() if fault[0] not in ([], ["refused"])} == {}
-    assert sum(not faults for faults, _ in found.values()) > 500
-    assert catalogue("--reference", OMP_NUM_THREADS="1", **OTHER_KERNELS) == found
+    assert sum(not faults for faults, _ in found.values()) > fewest
+    assert catalogue(*flags, "--reference", OMP_NUM_THREADS="1", **OTHER_KERNELS) == found
 
 
 @pytest.mark.slow
