@@ -78,6 +78,10 @@ def _contract(out, a, b, batch, m, k, addend=None, continues=False):
     return [result if addend is None else result + floats(addend)]
 
 
+def _uniform(shape, key, stream=0, first=0):
+    return [reference.uniform(math.prod(shape), key, stream, first).reshape(tuple(shape))]
+
+
 # Each gives float32 results, with or without their reduced axes.
 EXPECTED = {
     "apply": lambda name, out, *inputs: evaluation.evaluate(name, *map(floats, inputs)),
@@ -87,7 +91,7 @@ EXPECTED = {
     "matmul": lambda rank, a, b, addend=None: _contract(None, a, b, rank - 2, 1, 1, addend),
     "contract": _contract,
     "scan": lambda dtype, x, axis: [reference.running_sums(floats(x).swapaxes(axis, -1)).swapaxes(axis, -1)],
-    "uniform": lambda shape, *stream: [reference.uniform(math.prod(shape), *stream).reshape(tuple(shape))],
+    "uniform": _uniform,
 }
 
 
