@@ -161,6 +161,11 @@ def test_a_printed_line_is_not_taken_for_part_of_an_earlier_one(project):
     assert project.check().blame == ("hash-order", line)
 
 
+def test_a_result_in_a_files_name_is_not_taken_for_a_backup(project):
+    write(project, "open(f'best_{1 / 2 + 1 / os.getpid() ** 0.3}.txt', 'w').write('done')")
+    assert project.check().verdict == "diverged"
+
+
 def test_a_file_that_grows_from_run_to_run_is_a_leftover(project):
     line = write(
         project,

@@ -116,11 +116,11 @@ class _Comparer:
                 self._compare_contents(a, b)
         stems = {
             item.digest: os.path.basename(item.name).partition(".")[0]
-            for item in ours.values()
+            for item in self._result.compared
             if item.kind is Kind.FILE
         }
         for b in theirs.values():
-            # A script may keep the last run's file under a longer name.
+            # A script may keep the last run's file under a longer name, before it writes that file anew.
             if b.kind is Kind.FILE and b.digest in stems and os.path.basename(b.name).startswith(stems[b.digest]):
                 self._result.excuse(b, [Bookkeeping.EARLIER])
             else:
