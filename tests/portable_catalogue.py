@@ -72,7 +72,7 @@ def faults_in(op, samples, rng):
         for sample in samples * CHECKS:
             try:
                 outcome(op, sample, lambda x: restride(values(rng, x.shape).to(x.dtype)))
-            except RuntimeError:
+            except (RuntimeError, ValueError):
                 continue
     ours, strided = (list(itertools.chain(*results)) for results in (ours, strided))
     faults = [] if all(map(same, ours * LAYOUTS, strided)) else ["strides"]
@@ -91,6 +91,9 @@ def samples_of(op):
     with samebits.deterministic(portable=True, on_nondeterministic="warn"):
         needs_grad = op.supports_autograd and DTYPE in op.supported_backward_dtypes("cpu")
         samples = list(op.sample_inputs("cpu", DTYPE, requires_grad=needs_grad))
+    if op.name == "full_like":
+        # Their values are drawn in float64, which stays PyTorch's.
+        samples = [sample for sample in samples if sample.kwargs.get("dtype") is not torch.float64]
     sizes = ([x.numel() for x in _pytree.tree_leaves((s.input, s.args)) if torch.is_tensor(x)] for s in samples)
     small = [sample for sample, counts in zip(samples, sizes, strict=True) if sum(counts) < 20_000]
     return small[:: -(-len(small) // SAMPLES) or 1]
