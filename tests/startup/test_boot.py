@@ -12,6 +12,7 @@ import pytest
 
 import samebits
 from samebits.kernels import _native
+from samebits.recording.sources import _fresh_memory
 from samebits.trace.reader import Trace
 
 SOURCE = Path(samebits.__file__).parent
@@ -25,9 +26,10 @@ def make_environment(project, has_path_file=True):
     folder = project.folder / "environment"
     venv.create(folder, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
-    # An editable install keeps the compiled module apart from the source.
+    # An editable install keeps the compiled modules apart from the source.
     shutil.copytree(SOURCE, packages / "samebits", ignore=shutil.ignore_patterns("*.so"))
-    shutil.copy(_native.__file__, packages / "samebits/kernels")
+    for module in _native, _fresh_memory:
+        shutil.copy(module.__file__, packages.joinpath(*module.__name__.split(".")).parent)
     (packages / "z.pth").write_text("\n".join(path for path in sys.path if path.endswith("-packages")))
     (packages / "sitecustomize.py").write_text("print('theirs')")
     if has_path_file:
