@@ -150,6 +150,14 @@ def test_a_grad_scaler_grows_and_backs_off_as_pytorchs_does():
     assert found == list(history())
 
 
+@pytest.mark.parametrize("reduce", [torch.sum, torch.prod, torch.cumsum, torch.cumprod])
+def test_floats_that_are_reduced_as_integers_are_cast_first(reduce):
+    x = torch.tensor([1.5, 2.75, 2.0**24, -3.5, 1.0])
+    expected = reduce(x.long(), 0)
+    with portable():
+        assert bytes_of(reduce(x, 0, dtype=torch.int64)) == bytes_of(expected)
+
+
 def test_bad_arguments_get_pytorchs_errors():
     x, indices = torch.ones(2, 3), torch.tensor([0, 1])
     check_errors(

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
-from portable_calls import Inputs, bytes_of, check_calls, check_errors, outcome, portable, sweep
+from portable_calls import Inputs, bytes_of, check_calls, check_errors, outcome, portable, spread_out, sweep
 
 
 def composed(seeds):
@@ -33,6 +33,13 @@ def test_strides_do_not_choose_the_arithmetic(seeds, dtype):
     check_calls(composed(seeds), dtype)
 
 
+@pytest.mark.parametrize("call", [partial(torch.tensordot, dims=1), torch.inner], ids=["tensordot", "inner"])
+def test_a_destination_gets_the_bits_of_the_plain_form(call):
+    with portable():
+        for a, b in Inputs(0).normal(20, 2, 40).detach():
+            assert bytes_of(call(spread_out(a), b, out=torch.empty(()))) == bytes_of(call(a, b))
+
+
 ENDS = torch.tensor([8, 8, 24], dtype=torch.int32)
 GROUPS = list(enumerate([slice(8), slice(8, 8), slice(8, 24)]))
 GROUPED = {
@@ -58,11 +65,3 @@ def test_a_grouped_product_checks_its_arguments_and_writes_every_row():
     check_errors([partial(torch._grouped_mm, a, b, ends) for ends in (None, ENDS.long(), ENDS[:2])])
     with portable():
         assert torch._grouped_mm(a, b, ENDS)[:, 0].tolist() == [16] * 24 + [0] * 8
-
-
-@pytest.mark.parametrize("reduce", [torch.sum, torch.prod, torch.cumsum, torch.cumprod])
-def test_floats_that_are_reduced_as_integers_are_cast_first(reduce):
-    x = torch.tensor([1.5, 2.75, 2.0**24, -3.5, 1.0])
-    expected = reduce(x.long(), 0)
-    with portable():
-        assert bytes_of(reduce(x, 0, dtype=torch.int64)) == bytes_of(expected)

@@ -92,10 +92,10 @@ def grouped_mm(a: Tensor, b: Tensor, ends: Tensor | None = None, *_: object) -> 
     return out
 
 
-@covers("tensordot", entry=Entry.COMPOSITE)
-def tensordot(stock: Callable[..., Tensor], a: Tensor, b: Tensor, a_axes: list[int], b_axes: list[int]) -> Tensor:
+@covers("tensordot", "tensordot.out", entry=Entry.COMPOSITE)
+def tensordot(stock: Callable[..., Tensor], a: Tensor, b: Tensor, *axes: list[int], **out: Tensor) -> Tensor:
     # For a result of one element, PyTorch takes `dot` or a sum of products, as the strides fall.
-    return stock(a.contiguous(), b.contiguous(), a_axes, b_axes)
+    return stock(a.contiguous(), b.contiguous(), *axes, **out)
 
 
 @covers("linear", entry=Entry.COMPOSITE)
