@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from xxhash import xxh3_64, xxh3_64_intdigest
 
@@ -65,9 +65,9 @@ def by_writer(printed: list[Printed], masker: Masker) -> list[Numbered]:
 
 def where_printed(line: str, printed: list[Printed]) -> Site | None:
     """The user's line that printed this text as a line of its own, or else as part of one."""
-    holders = [entry for entry in printed if line in entry.text]
-    whole = (entry for entry in holders if line in entry.text.splitlines())
-    return next(whole, holders[0]).site if holders else None
+    whole = (entry.site for entry in printed if line in entry.text and line in entry.text.splitlines())
+    partly = (entry.site for entry in printed if line in entry.text)
+    return next(chain(whole, partly), None)
 
 
 def masked_digests(output: Output, run: Outputs, masker: Masker) -> tuple[str, ...]:

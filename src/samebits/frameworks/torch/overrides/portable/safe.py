@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.overrides.portable.core import INTEGERS
 
 # They make, view, move or select elements, and round at most in a cast.
 _MOVES = """
@@ -94,7 +95,7 @@ def _has_only_integers(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dic
 
 def _casts_to_integers(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether a reduction works on integers. It casts its input to `dtype` first."""
-    if kwargs.get("dtype") in (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.bool):
+    if kwargs.get("dtype") in INTEGERS:
         return _is_real(tensors, args, kwargs) and _is_strided(tensors, args, kwargs)
     return _has_only_integers(tensors, args, kwargs)
 
