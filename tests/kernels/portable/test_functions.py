@@ -41,7 +41,7 @@ BOUNDS = {
     "logit": 3.28,
     "sinc": 0.5,
     "lgamma": 1.07,
-    "digamma": 4.04,
+    "digamma": 4,
 }
 SIZES = [0, 1e-45, 1e-39, 1.1754944e-38, 1e-20, 0.1, 0.5, 1, 1.5, 2, 3, 88.7, 104, 2**23 + 1, 2**24, 1e30, 3.4028235e38]
 SPECIAL = np.float32([sign * size for size in [*SIZES, math.inf, math.nan] for sign in (1.0, -1.0)])
