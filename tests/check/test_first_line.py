@@ -109,6 +109,19 @@ def test_tasks_that_swap_their_outcomes_diverge(project):
     assert (finished.blame[0], finished.divergence["line"]) == ("thread-race", 6)
 
 
+def test_a_draw_that_agrees_in_the_first_passes_is_still_the_first_line(project):
+    line = project.write("""
+        import random
+        def main(total=0):
+            for step in range(60):
+                coin = random.random() < 0.5 and step > 0  # here
+                total += random.random() + coin
+            print(total)
+        main()
+    """)
+    assert project.check().divergence["line"] == line
+
+
 def test_numpys_blas_is_shown_at_the_product(project):
     line = project.write("""
         import numpy as np

@@ -63,6 +63,11 @@ def find(first: list[list[Any]], second: list[list[Any]], shown_at: Site | None,
         at = bisect_left(ends, until) if candidates is producers else bisect_left(candidates, until, key=_end)
         return candidates[at - 1] if at else None
 
+    def inside(effect: _Effect) -> _Differing | None:
+        """The statement may have called a function of the user's, or waited for a thread."""
+        inner = latest(producers, effect.ended)
+        return inner if inner and inner.ours.began >= effect.began else None
+
     current = _start(passes, shown_at, output)
     while True:
         effect = current.ours
@@ -71,12 +76,14 @@ def find(first: list[list[Any]], second: list[list[Any]], shown_at: Site | None,
             # A value may also have changed under another name, or in another thread.
             earlier = min(known, key=_end, default=None) or latest(producers, effect.began)
         else:
-            # The statement may have called a function of the user's, or waited for a thread.
-            earlier = latest(producers, effect.ended)
-            earlier = earlier if earlier and earlier.ours.began >= effect.began else None
+            earlier = inside(effect)
         if earlier is None:
             break
         current = earlier
+    if not current.inputs:
+        sources = [found for found in producers if not found.inputs and not inside(found.ours)]
+        current = _topmost(current, sources, passes)
+    effect = current.ours
     is_reordered = bool(current.results) and all(
         effect.unordered.get(name) and effect.unordered[name] == current.theirs.unordered.get(name)
         for name in current.results
@@ -119,6 +126,20 @@ def _start(passes: list[_Differing], shown_at: Site | None, output: str) -> _Dif
         if not there and shown_at:
             there = [found for found in near if 0 < found.ours.line[1] - shown_at.line <= 3]
     return there[0] if there else passes[-1]
+
+
+def _topmost(source: _Differing, sources: list[_Differing], passes: list[_Differing]) -> _Differing:
+    """Go up a loop to the first line that feeds this one, and where the same library also makes a difference anew.
+
+    A draw with few outcomes, such as a coin's, often agrees in the first passes. So which line differs first is luck.
+    """
+    (file, line), library = source.ours.line, source.ours.library
+    read = {name for found in passes if found.ours.line == source.ours.line for name in found.inputs}
+    for found in sources:
+        is_above = found.ours.line[0] == file and found.ours.line[1] < line
+        if is_above and found.ours.library == library and read.intersection(found.results):
+            return _topmost(found, sources, passes)
+    return source
 
 
 def _where_paths_part(ours: list[_Effect], theirs: list[_Effect]) -> FirstLine | None:
