@@ -386,3 +386,10 @@ def test_a_bad_call_gets_the_error_of_pytorch():
     with portable():
         ours = list(map(error_of, BAD_CALLS))
     assert ours == list(map(error_of, BAD_CALLS))
+
+
+def test_a_grid_of_nans_does_not_reach_pytorchs_kernel_which_would_crash():
+    x, grid = torch.ones(2, 3, 4, 12, requires_grad=True), torch.full((2, 4, 10, 2), torch.nan)
+    with samebits.deterministic(portable=True):
+        F.grid_sample(x, grid, padding_mode="border", align_corners=False).sum().backward()
+    assert x.grad.shape == x.shape

@@ -88,6 +88,9 @@ class Stock:
         written |= {"running_mean", "running_var"}
         args = tuple(_copied(x) if own.name in written else x for own, x in zip(schema.arguments, args, strict=False))
         kwargs = {name: _copied(x) if name in written else x for name, x in kwargs.items()}
+        if "grid_sampler" in self.name:
+            # Its gradient writes out of bounds for a grid that holds a NaN, and none of its checks reads a value.
+            args = tuple(torch.zeros_like(x) if isinstance(x, Tensor) else x for x in args)
         if torch.Tag.nondeterministic_seeded not in self.operator.tags:
             return self._run_unguarded(args, kwargs)
         generator = next((x for x in (*args, *kwargs.values()) if isinstance(x, torch.Generator)), None)
