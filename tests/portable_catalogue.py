@@ -91,6 +91,9 @@ def samples_of(op):
     with samebits.deterministic(portable=True, on_nondeterministic="warn"):
         needs_grad = op.supports_autograd and DTYPE in op.supported_backward_dtypes("cpu")
         samples = list(op.sample_inputs("cpu", DTYPE, requires_grad=needs_grad))
+        # Their matrices come from an SVD, which stays PyTorch's.
+        for sample in samples if op.name in ("qr", "linalg.qr") else ():
+            sample.input.detach().normal_(std=0.25).add_(torch.eye(*sample.input.shape[-2:]))
     if op.name == "full_like":
         # Their values are drawn in float64, which stays PyTorch's.
         samples = [sample for sample in samples if sample.kwargs.get("dtype") is not torch.float64]
