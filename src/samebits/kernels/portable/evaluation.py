@@ -1,22 +1,36 @@
 """The slow reference for formulas: each step as one NumPy operation."""
 
+import math
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from samebits.kernels.codes import Buffer
-from samebits.kernels.portable.expressions import Value
-from samebits.kernels.portable.formulas import FORMULAS
+from samebits.kernels.portable.expressions import Kind, Value
+from samebits.kernels.portable.formulas import DOUBLE_FORMULAS, FORMULAS
+
+
+def _fused_doubles(a: float, b: float, c: float) -> float:
+    if not (a and b and math.isfinite(a) and math.isfinite(b)):
+        return a * b + c
+    if not math.isfinite(c):
+        return c
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    try:
+        return float(exact)
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
 
 
 def fused_multiply_add(a: Buffer, b: Buffer, c: Buffer) -> Buffer:
-    """a * b + c for float32, rounded once.
-
-    The product is exact in float64. The sum is rounded to odd there, after which a second rounding does no harm.
-    """
+    """a * b + c, rounded once to their type, which is float32 or float64."""
     with np.errstate(all="ignore"):
+        if a.dtype == np.float64:
+            return np.asarray(np.frompyfunc(_fused_doubles, 3, 1)(a, b, c), np.float64)
+        # The product is exact in float64. The sum is rounded to odd there, after which a second rounding does no harm.
         product, addend = a.astype(np.float64) * b, c.astype(np.float64)
         total = np.asarray(product + addend)
         part = total - product
@@ -53,13 +67,18 @@ _STEPS: dict[str, Callable[..., Any]] = {
 }
 
 
-def evaluate(name: str, *inputs: ArrayLike) -> tuple[Buffer, ...]:
-    """The float32 results of a formula, for inputs that are rounded to float32 and broadcast together."""
+_DOUBLE_TYPES = {Kind.FLOAT: "float64", Kind.INT: "int64", Kind.MASK: "bool"}
+
+
+def evaluate(name: str, *inputs: ArrayLike, in_doubles: bool = False) -> tuple[Buffer, ...]:
+    """A formula's results in float32 or float64, for inputs that are rounded to that type and broadcast together."""
+    types = _DOUBLE_TYPES if in_doubles else {kind: kind.value for kind in Kind}
+    outputs = (DOUBLE_FORMULAS if in_doubles else FORMULAS)[name].outputs
     known: dict[int, Buffer] = {}
 
     def value_of(value: Value) -> Buffer:
         if id(value) not in known:
-            known[id(value)] = np.asarray(compute(value, *map(value_of, value.operands)), value.kind.value)
+            known[id(value)] = np.asarray(compute(value, *map(value_of, value.operands)), types[value.kind])
         return known[id(value)]
 
     def compute(value: Value, *operands: Buffer) -> Any:
@@ -67,8 +86,8 @@ def evaluate(name: str, *inputs: ArrayLike) -> tuple[Buffer, ...]:
             return inputs[int(value.number)]
         if value.step == "constant":
             return value.number
-        return operands[0].view(value.kind.value) if value.step == "bits" else _STEPS[value.step](*operands)
+        return operands[0].view(types[value.kind]) if value.step == "bits" else _STEPS[value.step](*operands)
 
     shape = np.broadcast_shapes(*map(np.shape, inputs))
     with np.errstate(all="ignore"):
-        return tuple(np.broadcast_to(value_of(output), shape) for output in FORMULAS[name].outputs)
+        return tuple(np.broadcast_to(value_of(output), shape) for output in outputs)

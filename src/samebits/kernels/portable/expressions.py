@@ -3,18 +3,24 @@
 A formula is a Python function of `Value`s. Calling it records its steps, from which `as_cpp.py` writes the vector loops
 and `evaluation.py` computes the reference. The build runs this module, so it imports only the standard library.
 
+Each formula is recorded twice: for float32, and for float64. In the second recording a float is a double, an integer has
+64 bits, and a function that is marked with `or_in_doubles` gives way to its twin.
+
 A formula must not let a NaN's sign or payload reach a result that is not a NaN.
 """
 
 from __future__ import annotations
 
+import functools
+import inspect
 import struct
 from collections.abc import Callable
 from enum import Enum
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 
 class Kind(Enum):
+    # The names are the types in the recording for float32.
     FLOAT = "float32"
     # For the few steps that need more digits. It has +, -, * and / alone, since wide comparisons vectorize badly.
     DOUBLE = "float64"
@@ -26,6 +32,16 @@ class Kind(Enum):
 _NUMBERS = (Kind.FLOAT, Kind.DOUBLE, Kind.INT)
 _ORDERED = (Kind.FLOAT, Kind.INT)
 _LOGICAL = (Kind.INT, Kind.MASK)
+_is_in_doubles = False
+
+
+def in_doubles() -> bool:
+    """Whether the formula is being recorded for float64."""
+    return _is_in_doubles
+
+
+def sign_bit() -> int:
+    return 1 << (63 if in_doubles() else 31)
 
 
 def _step(name: str, kinds: tuple[Kind, ...], *operands: Operand, gives: Kind | None = None) -> Value:
@@ -76,7 +92,7 @@ class Value:
         return _step("invert", _LOGICAL, self)
 
     def __abs__(self) -> Value:
-        return from_bits(bits(self) & 0x7FFFFFFF)
+        return from_bits(bits(self) & (sign_bit() - 1))
 
     def __bool__(self) -> bool:
         raise TypeError("a formula cannot branch on a value: use where()")
@@ -86,12 +102,14 @@ Operand = Value | float
 
 
 def constant(number: float, kind: Kind = Kind.FLOAT) -> Value:
-    if kind is Kind.FLOAT:
+    if kind is Kind.DOUBLE and in_doubles():
+        kind = Kind.FLOAT
+    if kind is Kind.FLOAT and not in_doubles():
         (number,) = struct.unpack("f", struct.pack("f", number))
     elif kind is Kind.INT:
         if not isinstance(number, int):
             raise TypeError(f"{number} is not an integer")
-        number = (number + 2**31) % 2**32 - 2**31
+        number = (number + sign_bit()) % (2 * sign_bit()) - sign_bit()
     else:
         number = float(number)
     return Value("constant", kind, number=number)
@@ -137,11 +155,13 @@ def from_bits(x: Value) -> Value:
 
 def to_float(x: Value) -> Value:
     """An integer or a double, rounded to the nearest float."""
+    if x.kind is Kind.FLOAT and in_doubles():
+        return x
     return _step("convert", (Kind.INT, Kind.DOUBLE), x, gives=Kind.FLOAT)
 
 
 def to_double(x: Value) -> Value:
-    return _step("convert", (Kind.FLOAT,), x, gives=Kind.DOUBLE)
+    return x if in_doubles() else _step("convert", (Kind.FLOAT,), x, gives=Kind.DOUBLE)
 
 
 class Formula(NamedTuple):
@@ -150,15 +170,44 @@ class Formula(NamedTuple):
 
 
 FORMULAS: dict[str, Formula] = {}
+# The recordings for float64. A formula that is here alone serves float32 too, and its results are rounded once.
+DOUBLE_FORMULAS: dict[str, Formula] = {}
 _Function = TypeVar("_Function", bound=Callable[..., Value | tuple[Value, ...]])
 
 
-def formula(function: _Function) -> _Function:
-    """Give a function from floats to floats a kernel, under its name less any trailing underscore."""
-    name, count = function.__name__.removesuffix("_"), function.__code__.co_argcount
-    result = function(*(Value("input", Kind.FLOAT, number=position) for position in range(count)))
+def _record(function: _Function, table: dict[str, Formula]) -> _Function:
+    global _is_in_doubles
+    name, count = function.__name__.removesuffix("_"), len(inspect.signature(function).parameters)
+    _is_in_doubles = table is DOUBLE_FORMULAS
+    try:
+        result = function(*(Value("input", Kind.FLOAT, number=position) for position in range(count)))
+    finally:
+        _is_in_doubles = False
     outputs = result if isinstance(result, tuple) else (result,)
-    if name in FORMULAS or any(output.kind is not Kind.FLOAT for output in outputs):
+    if name in table or any(output.kind is not Kind.FLOAT for output in outputs):
         raise TypeError(f"the formula {name} needs a name of its own, and results that are floats")
-    FORMULAS[name] = Formula(count, outputs)
+    table[name] = Formula(count, outputs)
     return function
+
+
+def formula(function: _Function) -> _Function:
+    """Give a function from floats to floats a kernel for each type, under its name less any trailing underscore."""
+    return double_formula(_record(function, FORMULAS))
+
+
+def double_formula(function: _Function) -> _Function:
+    """The same for a rare function, which is computed in float64 whatever its inputs' type."""
+    return _record(function, DOUBLE_FORMULAS)
+
+
+def or_in_doubles(twin: Callable[..., Any]) -> Callable[[_Function], _Function]:
+    """Mark a function whose steps suit float32 alone. In the recording for float64, `twin` is called in its place."""
+
+    def mark(function: _Function) -> _Function:
+        @functools.wraps(function)
+        def either(*operands: Any) -> Any:
+            return (twin if in_doubles() else function)(*operands)
+
+        return cast(_Function, either)
+
+    return mark

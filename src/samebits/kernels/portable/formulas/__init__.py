@@ -3,9 +3,9 @@
 import importlib
 import pkgutil
 
-from samebits.kernels.portable.expressions import FORMULAS
+from samebits.kernels.portable.expressions import DOUBLE_FORMULAS, FORMULAS
 
-__all__ = ["FORMULAS"]
+__all__ = ["DOUBLE_FORMULAS", "FORMULAS"]
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")

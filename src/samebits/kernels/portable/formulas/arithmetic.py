@@ -3,7 +3,17 @@
 import math
 
 from samebits.kernels.portable import expressions
-from samebits.kernels.portable.expressions import Operand, Value, bits, constant, fma, formula, from_bits, where
+from samebits.kernels.portable.expressions import (
+    Operand,
+    Value,
+    bits,
+    constant,
+    fma,
+    formula,
+    from_bits,
+    sign_bit,
+    where,
+)
 
 
 @formula
@@ -116,7 +126,7 @@ def clamp(x: Value, low: Value, high: Value) -> Value:
 
 def with_sign_of(size: Operand, x: Value) -> Value:
     """`size`, which is not negative, with the sign of `x`."""
-    return from_bits(bits(size if isinstance(size, Value) else constant(size)) | (bits(x) & 0x80000000))
+    return from_bits(bits(size if isinstance(size, Value) else constant(size)) | (bits(x) & sign_bit()))
 
 
 def is_finite(x: Value) -> Value:

@@ -12,6 +12,7 @@ from samebits.kernels.portable.expressions import (
     formula,
     from_bits,
     rarely,
+    sign_bit,
     to_float,
     where,
 )
@@ -180,7 +181,7 @@ def log1p_of_fraction(x: Value) -> Value:
 
 
 def negative_magnitude(x: Value) -> Value:
-    return from_bits(bits(x) | 0x80000000)
+    return from_bits(bits(x) | sign_bit())
 
 
 @formula

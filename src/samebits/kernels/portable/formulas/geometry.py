@@ -1,6 +1,19 @@
 """Distances between points, and Householder's reflections."""
 
-from samebits.kernels.portable.expressions import Value, at_least, bits, fma, formula, from_bits, sqrt, where
+import math
+
+from samebits.kernels.portable.expressions import (
+    Value,
+    at_least,
+    bits,
+    constant,
+    fma,
+    formula,
+    from_bits,
+    in_doubles,
+    sqrt,
+    where,
+)
 from samebits.kernels.portable.formulas.arithmetic import with_sign_of
 from samebits.kernels.portable.formulas.choices import sign
 from samebits.kernels.portable.formulas.powers import pow_
@@ -34,7 +47,7 @@ def minkowski_backward(grad: Value, a: Value, b: Value, distance: Value, p: Valu
 @formula
 def binade(x: Value) -> Value:
     """The greatest normal power of two that is at most |x|, or else the least."""
-    return at_least(from_bits(bits(x) & 0x7F800000), 1 / 2**126)
+    return at_least(from_bits(bits(x) & bits(constant(math.inf))), 1 / 2 ** (1022 if in_doubles() else 126))
 
 
 @formula
