@@ -36,20 +36,26 @@ endif()
 set(portable ${CMAKE_CURRENT_SOURCE_DIR}/src/samebits/kernels/portable)
 file(GLOB_RECURSE formula_sources CONFIGURE_DEPENDS ${portable}/formulas/*.py)
 add_custom_command(
-  OUTPUT formulas.inc
-  COMMAND ${Python_EXECUTABLE} -I -S -B ${portable}/as_cpp.py formulas.inc
+  OUTPUT formulas.inc double_formulas.inc
+  COMMAND ${Python_EXECUTABLE} -I -S -B ${portable}/as_cpp.py formulas.inc double_formulas.inc
   DEPENDS ${portable}/as_cpp.py ${portable}/expressions.py ${formula_sources})
-add_custom_target(formulas DEPENDS formulas.inc)
+add_custom_target(formulas DEPENDS formulas.inc double_formulas.inc)
 
 function(add_loops name)
-  add_library(loops_${name} OBJECT native/simd/instantiate.cpp native/dense/instantiate.cpp
-                                   native/dense/instantiate_formulas.cpp)
-  add_dependencies(loops_${name} formulas)
-  target_include_directories(loops_${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-  target_compile_definitions(loops_${name} PRIVATE LOOPS_TABLE=loops_${name} LOOPS_NAME="${name}"
-                                                   DENSE_TABLE=dense_${name} FORMULA_TABLE=formulas_${name})
-  target_compile_options(loops_${name} PRIVATE ${exact_flags} ${ARGN})
-  target_link_libraries(_native PRIVATE loops_${name})
+  set(dense_sources native/dense/instantiate.cpp native/dense/instantiate_formulas.cpp)
+  add_library(loops_${name} OBJECT native/simd/instantiate.cpp ${dense_sources})
+  add_library(double_loops_${name} OBJECT ${dense_sources})
+  target_compile_definitions(double_loops_${name} PRIVATE DENSE_DOUBLES)
+  foreach(target loops_${name} double_loops_${name})
+    add_dependencies(${target} formulas)
+    target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+    target_compile_definitions(
+      ${target} PRIVATE LOOPS_TABLE=loops_${name} LOOPS_NAME="${name}" DENSE_TABLE=dense_${name}
+                        FORMULA_TABLE=formulas_${name} DOUBLE_DENSE_TABLE=double_dense_${name}
+                        DOUBLE_FORMULA_TABLE=double_formulas_${name})
+    target_compile_options(${target} PRIVATE ${exact_flags} ${ARGN})
+    target_link_libraries(_native PRIVATE ${target})
+  endforeach()
 endfunction()
 
 add_loops(baseline)

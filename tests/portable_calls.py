@@ -72,7 +72,9 @@ def check_calls(cases, dtype):
             label = f"{name}, result {at}, of {[list(x.shape) for x in inputs]}"
             assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), label
             assert bytes_of(ours) == bytes_of(other), label
-            assert _error(ours, truth) <= 4 * _error(theirs, truth) + 6 * torch.finfo(dtype).eps, label
+            # In float64, the truth is PyTorch's own result, with its own error.
+            slack = (200 if dtype is torch.float64 else 6) * torch.finfo(dtype).eps
+            assert _error(ours, truth) <= 4 * _error(theirs, truth) + slack, label
 
 
 def check_errors(calls):
@@ -113,6 +115,6 @@ class Inputs:
 def sweep(test):
     """Run a test of `seeds` and `dtype` quickly on a few seeds, and slowly on many."""
     quick = [(range(2), torch.float32), (range(2, 3), torch.bfloat16)]
-    dtypes = torch.float32, torch.bfloat16, torch.float16
+    dtypes = torch.float32, torch.bfloat16, torch.float16, torch.float64
     slow = [pytest.param(range(3, 15), dtype, marks=pytest.mark.slow) for dtype in dtypes]
     return pytest.mark.parametrize(("seeds", "dtype"), quick + slow, ids=str)(test)

@@ -1,7 +1,7 @@
 """Runs PyTorch's own catalogue of ops in portable mode, forward and backward, and prints what became of each as JSON.
 
 With `--reference`, every call of a kernel is also compared with the slow reference, on hostile values too. With
-`--bfloat16`, the ops run in that type.
+`--bfloat16` or `--float64`, the ops run in that type.
 """
 
 import itertools
@@ -28,7 +28,9 @@ from portable_digests import digest  # noqa: E402
 from portable_reference import same, scrambled, values  # noqa: E402
 from torch.testing._internal.common_methods_invocations import op_db  # noqa: E402
 
-DTYPE = torch.bfloat16 if "--bfloat16" in sys.argv else torch.float32
+DTYPE = next((getattr(torch, name) for name in ("bfloat16", "float64") if f"--{name}" in sys.argv), torch.float32)
+# The error that is always allowed. In float64, the truth is PyTorch's own result.
+SLACK = 2e-6 if DTYPE is torch.float32 else 1e-12
 # The samples are so small that two ways of rounding often agree, so each gets several layouts.
 SAMPLES, LAYOUTS = 12, 4
 # Their results are not set, or are a tensor's memory and not its values.
@@ -76,12 +78,12 @@ def faults_in(op, samples, rng):
                 continue
     ours, strided = (list(itertools.chain(*results)) for results in (ours, strided))
     faults = [] if all(map(same, ours * LAYOUTS, strided)) else ["strides"]
-    if not is_random and DTYPE is torch.float32:
+    if not is_random and DTYPE is not torch.bfloat16:
         stock, exact = ([x for s in samples for x in outcome(op, s, how)] for how in (torch.clone, torch.Tensor.double))
         for mine, theirs, true in zip(ours, stock, exact, strict=True):
             if (mine.shape, mine.dtype) != (theirs.shape, theirs.dtype):
                 faults.append("type")
-            elif true.shape == mine.shape and error_of(mine, true) > max(8 * error_of(theirs, true), 2e-6):
+            elif true.shape == mine.shape and error_of(mine, true) > max(8 * error_of(theirs, true), SLACK):
                 faults.append("accuracy")
     return sorted(set(faults)), digest(ours)
 
@@ -94,9 +96,6 @@ def samples_of(op):
         # Their matrices come from an SVD, which stays PyTorch's.
         for sample in samples if op.name in ("qr", "linalg.qr") else ():
             sample.input.detach().normal_(std=0.25).add_(torch.eye(*sample.input.shape[-2:]))
-    if op.name == "full_like":
-        # Their values are drawn in float64, which stays PyTorch's.
-        samples = [sample for sample in samples if sample.kwargs.get("dtype") is not torch.float64]
     sizes = ([x.numel() for x in _pytree.tree_leaves((s.input, s.args)) if torch.is_tensor(x)] for s in samples)
     small = [sample for sample, counts in zip(samples, sizes, strict=True) if sum(counts) < 20_000]
     return small[:: -(-len(small) // SAMPLES) or 1]

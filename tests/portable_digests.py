@@ -46,7 +46,7 @@ def of_formulas():
 
     columns = [column(number) for number in range(16)]
     for name, formula in sorted(FORMULAS.items()):
-        outs = [core.empty(columns[0].shape) for _ in formula.outputs]
+        outs = [torch.empty(columns[0].shape) for _ in formula.outputs]
         core.map(name, outs if len(outs) > 1 else outs[0], *columns[: formula.inputs])
         yield name, digest(outs)
 

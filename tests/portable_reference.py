@@ -1,12 +1,14 @@
 """The portable kernels' interface, computed by the slow reference, and hostile inputs for it."""
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
 
 from samebits.frameworks.torch.backends.memory import view
 from samebits.kernels.portable import evaluation, reference
+from samebits.kernels.portable.formulas import FORMULAS
 
 SPECIAL = [0.0, -0.0, math.inf, -math.inf, math.nan, 1e-45, -1e-40, 3e38, -3e38, 1.0, 2.0**-24, 2.0**24]
 DTYPES = [torch.float32, torch.float32, torch.bfloat16, torch.float16]
@@ -55,13 +57,38 @@ def memory_of(operand):
     return np.lib.stride_tricks.as_strided(whole[offset:], shape, [s * size for s in strides]).view(view(tensor).dtype)
 
 
-def floats(operand):
+def floats(operand, real=np.float32):
     with np.errstate(all="ignore"):
-        return memory_of(operand).astype(np.float32)
+        return memory_of(operand).astype(real)
 
 
-def _reduced(function, name, axes, inputs):
-    for terms in evaluation.evaluate(name, *map(floats, inputs)):
+def _tensors_in(values):
+    for x in values:
+        if isinstance(x, list | tuple):
+            yield from _tensors_in(x)
+        elif isinstance(x, torch.Tensor | torch.dtype):
+            yield x
+
+
+def _real_of(*operands):
+    """The type that a call computes in."""
+    is_double = any(getattr(x, "dtype", x) is torch.float64 for x in _tensors_in(operands))
+    return np.float64 if is_double else np.float32
+
+
+def _mapped(name, outs, *inputs, real=None):
+    real = (real or _real_of(outs, inputs)) if name in FORMULAS else np.float64
+    return evaluation.evaluate(name, *(floats(x, real) for x in inputs), in_doubles=real is np.float64)
+
+
+def _applied(name, out, *inputs):
+    """Beside floats with axes, those with none do not bear on the type."""
+    typed = [x for x in _tensors_in(inputs) if x.is_floating_point()]
+    return _mapped(name, out, *inputs, real=_real_of([x for x in typed if x.dim()] or typed))
+
+
+def _reduced(function, name, outs, axes, keeps, *inputs):
+    for terms in _mapped(name, outs, *inputs):
         along = range(terms.ndim) if axes is None else [axis % terms.ndim for axis in axes if terms.ndim]
         moved = np.moveaxis(terms, list(along), range(-len(along), 0))
         kept = moved.shape[: terms.ndim - len(along)]
@@ -69,25 +96,26 @@ def _reduced(function, name, axes, inputs):
 
 
 def _contract(out, a, b, batch, m, k, addend=None, continues=False):
-    a, b = floats(a), floats(b)
+    real = _real_of(out, a, b, addend)
+    a, b = floats(a, real), floats(b, real)
     shape = *a.shape[: batch + m], *b.shape[batch + k :]
     count, rows, depth = (math.prod(part) for part in (shape[:batch], shape[batch : batch + m], a.shape[batch + m :]))
     columns = math.prod(shape[batch + m :])
-    start = floats(out).reshape(count, rows, columns) if continues else None
+    start = floats(out, real).reshape(count, rows, columns) if continues else None
     result = reference.product(a.reshape(count, rows, depth), b.reshape(count, depth, columns), start).reshape(shape)
-    return [result if addend is None else result + floats(addend)]
+    return [result if addend is None else result + floats(addend, real)]
 
 
 def _uniform(shape, key, stream=0, first=0):
     return [reference.uniform(math.prod(shape), key, stream, first).reshape(tuple(shape))]
 
 
-# Each gives float32 results, with or without their reduced axes.
+# Each gives results that are not yet rounded to 16 bits, with or without their reduced axes.
 EXPECTED = {
-    "apply": lambda name, out, *inputs: evaluation.evaluate(name, *map(floats, inputs)),
-    "map": lambda name, outs, *inputs: evaluation.evaluate(name, *map(floats, inputs)),
-    "sum": lambda name, outs, axes, keeps, *inputs: _reduced(reference.exact_sum, name, axes, inputs),
-    "maximum": lambda name, outs, axes, keeps, *inputs: _reduced(reference.maximum, name, axes, inputs),
+    "apply": _applied,
+    "map": _mapped,
+    "sum": partial(_reduced, reference.exact_sum),
+    "maximum": partial(_reduced, reference.maximum),
     "matmul": lambda rank, a, b, addend=None: _contract(None, a, b, rank - 2, 1, 1, addend),
     "contract": _contract,
     "scan": lambda dtype, x, axis: [reference.running_sums(floats(x).swapaxes(axis, -1)).swapaxes(axis, -1)],

@@ -13,10 +13,22 @@ namespace {
 // Each formula's place in the tables, by its name.
 PyObject* formula_numbers = nullptr;
 
-const Formula& formula_named(nb::handle name, std::size_t inputs) {
+// A formula in both types.
+struct Named : Formula<float> {
+    const Formula<double>& in_doubles;
+
+    // Calls run(kernel) with the one that serves a call which computes in `real`.
+    template <class Run> void with_kernel(Type real, Run run_with) const {
+        if (real == Type::f64 || !run) run_with(in_doubles);
+        else run_with(static_cast<const Formula<float>&>(*this));
+    }
+};
+
+Named formula_named(nb::handle name, std::size_t inputs) {
     PyObject* number = PyDict_GetItem(formula_numbers, name.ptr());
     if (!number) throw nb::key_error(nb::str(name).c_str());
-    const Formula& formula = loops().formulas[PyLong_AsLong(number)];
+    const long at = PyLong_AsLong(number);
+    const Named formula{loops().formulas[at], loops().double_formulas[at]};
     require(std::size_t(formula.inputs) == inputs, "a formula got the wrong number of inputs");
     require(formula.inputs + formula.outputs <= most_operands, "a formula has too many operands");
     return formula;
@@ -30,10 +42,18 @@ template <class Run> void launch(Index work, Run run) {
     run(threads);
 }
 
-Index work_of(const Formula& formula, const View& shape) { return shape.count() * (formula.cost + 12) / 16; }
+template <class Real> Index work_of(const Formula<Real>& formula, const View& shape) {
+    return shape.count() * (formula.cost + 12) * Index(sizeof(Real)) / 64;
+}
+
+void run_map(const Named& formula, Type real, const View* views) {
+    formula.with_kernel(real, [&](const auto& kernel) {
+        launch(work_of(kernel, views[kernel.inputs]), [&](int threads) { map(kernel, views, threads); });
+    });
+}
 
 // Calls make(i, wanted) for each output, and gathers the results as `outs` is gathered.
-template <class Make> nb::object each_output(const Formula& formula, nb::handle outs, Make make) {
+template <class Make> nb::object each_output(const Named& formula, nb::handle outs, Make make) {
     if (formula.outputs == 1) return make(0, outs);
     require(PyList_Check(outs.ptr()) && nb::len(outs) == std::size_t(formula.outputs),
             "each output needs a destination");
@@ -44,7 +64,7 @@ template <class Make> nb::object each_output(const Formula& formula, nb::handle 
 
 template <bool takes_integers> nb::object apply(Arguments arguments) {
     const Arguments inputs = arguments.after(2);
-    const Formula& formula = formula_named(arguments[0], inputs.size());
+    const Named formula = formula_named(arguments[0], inputs.size());
     const nb::handle out = arguments[1];
     const int count = formula.inputs;
     Operands operands;
@@ -55,7 +75,7 @@ template <bool takes_integers> nb::object apply(Arguments arguments) {
     for (int i = 0; i < count; ++i) {
         if (operands.is_number(i) || (!views[i].rank && result.rank)) continue;
         if (takes_integers && views[i].type > Type::boolean) continue;
-        if (!is_narrow_float(views[i].type) || (typed && typed->type != views[i].type)) return nb::none();
+        if (!is_float(views[i].type) || (typed && typed->type != views[i].type)) return nb::none();
         typed = views + i;
     }
     if (!typed) return nb::none();
@@ -74,13 +94,13 @@ template <bool takes_integers> nb::object apply(Arguments arguments) {
             if (!may_write(result, views[i])) return nb::none();
         made = nb::borrow(out);
     }
-    launch(work_of(formula, result), [&](int threads) { map(formula, views, threads); });
+    run_map(formula, result.type, views);
     return made;
 }
 
 nb::object map_into(Arguments arguments) {
     const Arguments inputs = arguments.after(2);
-    const Formula& formula = formula_named(arguments[0], inputs.size());
+    const Named formula = formula_named(arguments[0], inputs.size());
     const nb::handle outs = arguments[1];
     Operands operands;
     const View shape = operands.must_read(inputs), *first = operands.views + formula.inputs;
@@ -92,18 +112,18 @@ nb::object map_into(Arguments arguments) {
                 "a destination has the wrong shape");
         return made;
     });
-    launch(work_of(formula, *first), [&](int threads) { map(formula, operands.views, threads); });
+    run_map(formula, operands.real_type(formula.inputs + formula.outputs), operands.views);
     return results;
 }
 
 template <bool is_sum> nb::object reduce_into(Arguments arguments) {
     const Arguments inputs = arguments.after(4);
-    const Formula& formula = formula_named(arguments[0], inputs.size());
+    const Named formula = formula_named(arguments[0], inputs.size());
     const bool keeps_axes = arguments[3].is(Py_True);
     nb::handle outs = arguments[1], axes = arguments[2];
     Operands operands;
     if (outs.is_none()) {
-        if (!operands.read(0, inputs[0]) || !is_narrow_float(operands.views[0].type)) return nb::none();
+        if (!operands.read(0, inputs[0]) || !is_float(operands.views[0].type)) return nb::none();
         outs = framework().dtype_of(operands.views[0].type);
     }
     const View shape = operands.must_read(inputs);
@@ -131,8 +151,10 @@ template <bool is_sum> nb::object reduce_into(Arguments arguments) {
         }
         return made;
     });
-    launch(work_of(formula, shape),
-           [&](int threads) { reduce(formula, is_sum, operands.views, shape.rank, shape.shape, threads); });
+    formula.with_kernel(operands.real_type(formula.inputs + formula.outputs), [&](const auto& kernel) {
+        launch(work_of(kernel, shape),
+               [&](int threads) { reduce(kernel, is_sum, operands.views, shape.rank, shape.shape, threads); });
+    });
     return results;
 }
 
@@ -149,11 +171,12 @@ bool shape_of_product(const Contraction& job, View& c) {
     return !job.addend || broadcasts_to(*job.addend, c);
 }
 
-void multiply(const Contraction& job) {
+void multiply(const Contraction& job, Type real) {
     Index depth = 1;
     for (int axis = job.a->rank - job.k_axes; axis < job.a->rank; ++axis) depth *= job.a->shape[axis];
     Index work = job.c->count() * (depth + 8) / 8 + (job.a->count() + job.b->count()) / 2;
-    launch(work, [&](int threads) { contract(job, threads); });
+    if (real == Type::f64) launch(2 * work, [&](int threads) { contract<double>(job, threads); });
+    else launch(work, [&](int threads) { contract<float>(job, threads); });
 }
 
 nb::object matmul(Arguments arguments) {
@@ -165,16 +188,17 @@ nb::object matmul(Arguments arguments) {
     if (!operands.read(0, a) || !operands.read(1, b) || (job.addend && !operands.read(2, addend))) return nb::none();
     c.type = job.a->type;
     bool has_one_type = job.b->type == c.type && (!job.addend || job.addend->type == c.type);
-    if (!has_one_type || !is_narrow_float(c.type) || job.b->rank != rank || !shape_of_product(job, c))
-        return nb::none();
+    if (!has_one_type || !is_float(c.type) || job.b->rank != rank || !shape_of_product(job, c)) return nb::none();
     nb::object made = framework().make(c, nullptr);
-    multiply(job);
+    multiply(job, c.type);
     return made;
 }
 
 nb::object contract_into(nb::handle out, nb::handle a, nb::handle b, int batch, int m, int k, nb::handle addend,
                          bool continues) {
     Operands operands;
+    // An absent addend has no say in the type.
+    operands.views[2].type = Type::f32;
     Contraction job{&operands.must_read(0, a),
                     &operands.must_read(1, b),
                     operands.views + 3,
@@ -187,7 +211,7 @@ nb::object contract_into(nb::handle out, nb::handle a, nb::handle b, int batch, 
     require(batch >= 0 && m >= 0 && k >= 0 && shape_of_product(job, shape), "the shapes of a product do not agree");
     nb::object made = operands.destination(3, out, shape, nullptr);
     require(have_one_shape(*job.c, shape), "a destination has the wrong shape");
-    multiply(job);
+    multiply(job, operands.real_type(4));
     return made;
 }
 
@@ -196,6 +220,7 @@ nb::object scan_into(nb::handle dtype, nb::handle x, int axis) {
     const View& terms = operands.must_read(0, x);
     require(axis >= 0 && axis < terms.rank, "a scan needs an axis");
     nb::object made = operands.destination(1, dtype, terms, nullptr);
+    require(operands.real_type(2) == Type::f32, "a scan takes no doubles");
     require(have_one_shape(operands.views[1], terms), "a destination has the wrong shape");
     launch(4 * terms.count(), [&](int threads) { scan(terms, operands.views[1], axis, threads); });
     return made;
@@ -220,18 +245,18 @@ nb::object empty(Arguments arguments) {
 }
 
 // The bits that `kinds` gives.
-enum Kind { floats = 1, integers = 2, other_tensors = 4, real_numbers = 8 };
+enum Kind { floats = 1, integers = 2, other_tensors = 4, real_numbers = 8, doubles = 16 };
 
 int kinds_in(nb::handle values) {
     int found = 0;
     for (nb::handle value : values) {
         View view;
-        float number;
+        double number;
         if (PyList_Check(value.ptr())) found |= kinds_in(value);
         else if (PyFloat_Check(value.ptr()) || PyComplex_Check(value.ptr())) found |= real_numbers;
         else if (!framework().is_tensor(value)) continue;
-        else if (!framework().view(value, view, number) || view.type == Type::f64) found |= other_tensors;
-        else found |= is_narrow_float(view.type) ? floats : integers;
+        else if (!framework().view(value, view, number)) found |= other_tensors;
+        else found |= view.type == Type::f64 ? doubles : is_float(view.type) ? floats : integers;
     }
     return found;
 }
@@ -256,9 +281,10 @@ void bind(nb::module_& m) {
     formula_numbers = numbers.release().ptr();
 
     m.def("connect", [](nb::type_object tensor_class, nb::handle exchange, nb::object describe, nb::object allocate,
-                        nb::object count_threads, nb::tuple dtypes) {
+                        nb::object count_threads, nb::tuple dtypes, nb::object working_type) {
         require(dtypes.size() > std::size_t(Type::u8), "a dtype for each type's code");
-        connected = new Framework{Exchange::from(exchange), tensor_class, describe, allocate, count_threads, dtypes};
+        connected = new Framework{
+            Exchange::from(exchange), tensor_class, describe, allocate, count_threads, dtypes, working_type};
     });
     define<apply<false>>(m, "apply");
     define<apply<true>>(m, "apply_mixed");

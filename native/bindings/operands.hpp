@@ -49,15 +49,20 @@ inline const Framework& framework() {
     return *connected;
 }
 
-constexpr bool is_narrow_float(Type type) { return type <= Type::f32; }
-
 // The views of one call.
 struct Operands {
     View views[most_operands];
-    float numbers[most_operands];
+    double numbers[most_operands];
 
     bool read(int position, nb::handle object) { return framework().view(object, views[position], numbers[position]); }
     bool is_number(int i) const { return views[i].data == reinterpret_cast<const char*>(numbers + i); }
+
+    // The type that a call computes in, to judge by its first `count` operands.
+    Type real_type(int count) const {
+        for (int i = 0; i < count; ++i)
+            if (views[i].type == Type::f64 && !is_number(i)) return Type::f64;
+        return Type::f32;
+    }
 
     bool read(Arguments inputs) {
         for (std::size_t i = 0; i < inputs.size(); ++i)
@@ -78,13 +83,16 @@ struct Operands {
         return shape;
     }
 
-    // Reads a destination, or makes one of `shape` if `wanted` is a dtype.
+    // Reads a destination, or makes one of `shape` if `wanted` is a dtype or stands for the type of the operands before
+    // it.
     nb::object destination(int position, nb::handle wanted, const View& shape, const int* order) {
         View& view = views[position];
         const bool is_given = read(position, wanted);
-        if (!is_given) view = shape, view.type = framework().type_of(wanted);
-        require(is_narrow_float(view.type) || view.type == Type::boolean,
-                "a result is a bool or a float of at most 32 bits");
+        if (!is_given) {
+            view = shape;
+            view.type = wanted.is(framework().working_type) ? real_type(position) : framework().type_of(wanted);
+        }
+        require(is_float(view.type) || view.type == Type::boolean, "a result is a bool or a float");
         if (!is_given) return framework().make(view, order);
         require(!is_number(position) && !is_expanded(view), "a destination cannot be written");
         return nb::borrow(wanted);

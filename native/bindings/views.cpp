@@ -1,6 +1,5 @@
 #include "bindings/views.hpp"
 
-#include "runtime/float_mode.hpp"
 #include "runtime/scratch.hpp"
 
 namespace samebits::dense {
@@ -57,7 +56,7 @@ bool Framework::view_of_tensor(nb::handle tensor, View& view) const {
     return set_axes(view, nb::object(found[2]), nb::object(found[3]));
 }
 
-bool Framework::view(nb::handle object, View& view, float& number) const {
+bool Framework::view(nb::handle object, View& view, double& number) const {
     PyObject* given = object.ptr();
     if (is_tensor(object)) return view_of_tensor(object, view);
     if (PyTuple_Check(given) && PyTuple_GET_SIZE(given) == 4) {
@@ -71,14 +70,10 @@ bool Framework::view(nb::handle object, View& view, float& number) const {
         return true;
     }
     if (!PyFloat_Check(given) && !PyLong_Check(given)) return false;
-    volatile double wide = PyFloat_AsDouble(given);
-    if (wide == -1 && PyErr_Occurred()) throw nb::python_error();
-    {
-        // The caller's thread may be set to flush subnormals.
-        IeeeMode mode;
-        *static_cast<volatile float*>(&number) = float(wide);
-    }
-    view.data = reinterpret_cast<char*>(&number), view.type = Type::f32, view.rank = 0;
+    number = PyFloat_AsDouble(given);
+    if (number == -1 && PyErr_Occurred()) throw nb::python_error();
+    // It is rounded where it is read, since the caller's thread may be set to flush subnormals.
+    view.data = reinterpret_cast<char*>(&number), view.type = Type::f64, view.rank = 0;
     return true;
 }
 

@@ -9,11 +9,11 @@ namespace samebits::dense {
 // What the kernels need of the framework: see `connect` in _dense.pyi. It is never freed, since it may outlive Python.
 struct Framework {
     const Exchange* exchange;
-    nb::object tensor_class, describe, allocate, count_threads, dtypes;
+    nb::object tensor_class, describe, allocate, count_threads, dtypes, working_type;
 
     // Returns false for anything but a strided CPU tensor of a real type, a window on one, or a real number, which is
     // then kept in `number`.
-    bool view(nb::handle object, View& view, float& number) const;
+    bool view(nb::handle object, View& view, double& number) const;
     // A tensor of the view's type and shape. `order` lists its axes from the innermost, or is null for row-major.
     nb::object make(View& view, const int* order) const;
     Type type_of(nb::handle dtype) const;

@@ -1,5 +1,5 @@
 // The kernels of portable mode. docs/arithmetic.md defines their results, which no stride or thread count changes.
-// Each reads its inputs as floats, and rounds its results to the type of their destination.
+// Each reads its inputs as `Real`s, floats or doubles, and rounds its results to the type of their destination.
 #pragma once
 
 #include "dense/loops.hpp"
@@ -9,7 +9,10 @@ namespace samebits::dense {
 
 constexpr int most_axes = 16, most_operands = 20;
 
-inline const Loops& dense_loops() { return *loops().dense; }
+template <class Real = float> const Loops<Real>& dense_loops() {
+    if constexpr (is_double<Real>) return *loops().double_dense;
+    else return *loops().dense;
+}
 
 // A tensor, or a number as one with no axes. Strides are in bytes.
 struct View {
@@ -32,10 +35,11 @@ struct View {
 };
 
 // The views are the formula's inputs and then its outputs, to whose one shape the inputs broadcast.
-void map(const Formula&, const View* views, int threads);
+template <class Real> void map(const Formula<Real>&, const View* views, int threads);
 
 // Likewise, but the inputs broadcast to `shape`. The outputs have its rank, and a size of 1 along the reduced axes.
-void reduce(const Formula&, bool is_sum, const View* views, int rank, const Index* shape, int threads);
+template <class Real>
+void reduce(const Formula<Real>&, bool is_sum, const View* views, int rank, const Index* shape, int threads);
 
 // c = a b + addend. The axes of `a` are [batch, m, k], of `b` [batch, k, n] and of `c` [batch, m, n], where each name
 // stands for any number of axes, counted in row-major order. `addend` may be null, and broadcasts to `c`.
@@ -45,7 +49,7 @@ struct Contraction {
     // Whether the chains go on from what `c` holds.
     bool continues;
 };
-void contract(const Contraction&, int threads);
+template <class Real> void contract(const Contraction&, int threads);
 
 // The exact running sums of `x` along an axis.
 void scan(const View& x, const View& sums, int axis, int threads);

@@ -1,11 +1,22 @@
-// Compiled once for each instruction set, under the rules of simd/instantiate.cpp.
-#include "dense/draw_loops.hpp"
-#include "dense/reduction_loops.hpp"
+// Compiled for each instruction set, once for floats and once for doubles, under the rules of simd/instantiate.cpp.
+#include "dense/maximum_loops.hpp"
 #include "dense/strip_loops.hpp"
 #include "dense/tile_loops.hpp"
+#ifdef DENSE_DOUBLES
+#include "dense/double_sum_loops.hpp"
+#else
+#include "dense/draw_loops.hpp"
+#include "dense/sum_loops.hpp"
+#endif
 
 namespace samebits::dense {
 
-const Loops DENSE_TABLE{width, strip_vectors, load_tile, store_tile, sum_loops, maximum_loops, strip_loop, draw_groups};
+#ifdef DENSE_DOUBLES
+const Loops<double> DOUBLE_DENSE_TABLE{width,     strip_vectors, load_tile,  store_tile,
+                                       sum_loops, maximum_loops, strip_loop, nullptr};
+#else
+const Loops<float> DENSE_TABLE{width,     strip_vectors, load_tile,  store_tile,
+                               sum_loops, maximum_loops, strip_loop, draw_groups};
+#endif
 
 }  // namespace samebits::dense

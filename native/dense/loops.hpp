@@ -1,5 +1,7 @@
-// The dense loops that are compiled once for each instruction set, and what they take.
+// The dense loops that are compiled once for each instruction set and each `Real`, float or double, and what they take.
 #pragma once
+
+#include <type_traits>
 
 #include "runtime/types.hpp"
 
@@ -8,12 +10,16 @@ namespace samebits::dense {
 // No instruction set has more floats in a vector.
 constexpr int widest = 16;
 
+template <class Real> constexpr bool is_double = std::is_same_v<Real, double>;
+template <class Real> constexpr Type real_type = is_double<Real> ? Type::f64 : Type::f32;
+template <class Real> using Word = std::conditional_t<is_double<Real>, std::uint64_t, std::uint32_t>;
+
 // One of samebits/kernels/portable/formulas, on `count` elements, which fill whole vectors. After each vector, input i
-// moves on by steps[i]. An output may be an input.
-struct Formula {
+// moves on by steps[i]. An output may be an input. A formula that exists only for doubles has no `run` for floats.
+template <class Real> struct Formula {
     const char* name;
     int inputs, outputs, cost;
-    void (*run)(const float* const* in, const int* steps, float* const* out, Index count);
+    void (*run)(const Real* const* in, const int* steps, Real* const* out, Index count);
 };
 
 // A rectangle of a tensor. Strides are in bytes.
@@ -24,31 +30,32 @@ struct Tile {
 };
 
 // Reductions under way, one to an entry.
-struct Totals {
+template <class Real> struct Totals {
     static constexpr int capacity = 256;
     // The latest terms of each sum, and of their magnitudes. `settle` moves them to the entries below.
     alignas(64) double recent[capacity];
     alignas(64) float recent_size[capacity];
-    // The sum is high + low, but for what rounding lost while the terms were recent.
+    // The sum of floats is high + low, but for what rounding lost while the terms were recent. Doubles are never
+    // recent, and their `size` adds up the magnitudes of what `low` lost.
     alignas(64) double high[capacity], low[capacity], size[capacity];
     // For a sum, the bits of its least magnitude above zero, less one. For a maximum, its rank from the top.
-    alignas(64) std::uint32_t least[capacity];
+    alignas(64) Word<Real> least[capacity];
 };
 
-struct ReductionLoops {
+template <class Real> struct ReductionLoops {
     // Row r of `terms` goes to entry r, settled.
-    void (*add_rows)(Totals&, const float* terms, Index pitch, Index rows, Index columns);
+    void (*add_rows)(Totals<Real>&, const Real* terms, Index pitch, Index rows, Index columns);
     // Column c goes to entry c.
-    void (*add_columns)(Totals&, const float* terms, Index pitch, Index rows, Index columns);
-    void (*settle)(Totals&, Index count);
+    void (*add_columns)(Totals<Real>&, const Real* terms, Index pitch, Index rows, Index columns);
+    void (*settle)(Totals<Real>&, Index count);
     // Rounds each total, where no term met more than `chain` roundings. Returns whether any is marked as unsure.
-    bool (*finish)(const Totals&, Index count, Index chain, float* results, std::int32_t* is_unsure);
+    bool (*finish)(const Totals<Real>&, Index count, Index chain, Real* results, std::int32_t* is_unsure);
 };
 
 constexpr int strip_rows = 6, most_strip_vectors = 4;
 
 // A few rows and vectors of a product: for each k in turn, c[r][j] = fma(a[r][k], b[k][j], c[r][j]).
-struct Strip {
+template <class Real> struct Strip {
     // Element k of a row is a_offsets[k] bytes from its start.
     const char* a[strip_rows];
     const Index* a_offsets;
@@ -56,11 +63,11 @@ struct Strip {
     const char* b;
     const Index* b_offsets;
     Index depth, columns;
-    float* c;
+    Real* c;
     Index pitch;
     // Whether the chains start from `c` and not from zero, and whether +0 and then any bias are added at their end.
     bool continues, ends;
-    const float* bias;
+    const Real* bias;
 };
 
 // How a strip reads its operands.
@@ -72,21 +79,23 @@ enum class Reading {
     by_lanes,
 };
 
-using StripLoop = void (*)(const Strip&);
+template <class Real> using StripLoop = void (*)(const Strip<Real>&);
 
-struct Loops {
+template <class Real> struct Loops {
     int width, strip_vectors;
     // Between a tile and rows of floats that are `pitch` apart. Neither touches anything outside the rectangle.
-    void (*load)(const Tile&, float* to, Index pitch);
-    void (*store)(const Tile&, const float* from, Index pitch);
-    ReductionLoops sum, maximum;
-    StripLoop (*strip)(Reading, int rows, int vectors);
-    // The 64 uniform numbers of each of `count` groups, from `first` on.
+    void (*load)(const Tile&, Real* to, Index pitch);
+    void (*store)(const Tile&, const Real* from, Index pitch);
+    ReductionLoops<Real> sum, maximum;
+    StripLoop<Real> (*strip)(Reading, int rows, int vectors);
+    // The 64 uniform numbers of each of `count` groups, from `first` on. Null for doubles.
     void (*draw)(std::uint64_t key, std::uint32_t stream, Index first, Index count, float* to);
 };
 
-extern const Loops dense_baseline, dense_avx2, dense_avx512;
-// Each ends with an entry that has no name.
-extern const Formula formulas_baseline[], formulas_avx2[], formulas_avx512[];
+extern const Loops<float> dense_baseline, dense_avx2, dense_avx512;
+extern const Loops<double> double_dense_baseline, double_dense_avx2, double_dense_avx512;
+// They list the same formulas, and end with an entry that has no name.
+extern const Formula<float> formulas_baseline[], formulas_avx2[], formulas_avx512[];
+extern const Formula<double> double_formulas_baseline[], double_formulas_avx2[], double_formulas_avx512[];
 
 }  // namespace samebits::dense

@@ -19,7 +19,7 @@ int transposed_axis(const Axes& axes, const View* views, int inputs) {
 
 }  // namespace
 
-void map(const Formula& formula, const View* views, int threads) {
+template <class Real> void map(const Formula<Real>& formula, const View* views, int threads) {
     const View& out = views[formula.inputs];
     Axes axes(formula.inputs + formula.outputs);
     for (int axis = out.rank - 1; axis >= 0; --axis) axes.add(views, out.rank, axis, out.shape[axis]);
@@ -30,7 +30,7 @@ void map(const Formula& formula, const View* views, int threads) {
     if (int axis = transposed_axis(axes, views, formula.inputs)) {
         std::swap(axes.of[1], axes.of[axis]);
         columns = smaller(columns, tile_size / widest), rows = tile_size / columns;
-    } else if (rows == 1 && Stage::is_direct(views, axes.operands, axes.of[0])) {
+    } else if (rows == 1 && Stage<Real>::is_direct(views, axes.operands, axes.of[0])) {
         columns = 4 * tile_size;
     }
     const Axis across = axes.of[0], down = axes.of[1];
@@ -38,12 +38,15 @@ void map(const Formula& formula, const View* views, int threads) {
 
     Index tiles = axes.total();
     parallel(threads, threads, [&](Index part, int) {
-        Stage stage(formula, views);
+        Stage<Real> stage(formula, views);
         Index tile = share(tiles, part, threads), end = share(tiles, part + 1, threads);
         for (Cursor cursor(axes, tile); tile < end; ++tile, cursor.advance())
             stage.run(cursor.offsets, down, smaller(rows, down.size - cursor.place[1] * rows), across,
                       smaller(columns, across.size - cursor.place[0] * columns), true);
     });
 }
+
+template void map(const Formula<float>&, const View*, int);
+template void map(const Formula<double>&, const View*, int);
 
 }  // namespace samebits::dense

@@ -81,14 +81,15 @@ struct Matrix {
 
     void transpose() { std::swap(rows, columns); }
 
-    // Between a part of the matrix that starts at `start`, and rows of floats.
-    void load(char* start, Span down, Span across, float* to, Index pitch) const {
+    // Between a part of the matrix that starts at `start`, and rows of `Real`s.
+    template <class Real> void load(char* start, Span down, Span across, Real* to, Index pitch) const {
         each_tile(start, down, across, pitch,
-                  [&, load = dense_loops().load](const Tile& tile, Index at) { load(tile, to + at, pitch); });
+                  [&, load = dense_loops<Real>().load](const Tile& tile, Index at) { load(tile, to + at, pitch); });
     }
-    void store(char* start, Span down, Span across, const float* from, Index pitch) const {
-        each_tile(start, down, across, pitch,
-                  [&, store = dense_loops().store](const Tile& tile, Index at) { store(tile, from + at, pitch); });
+    template <class Real> void store(char* start, Span down, Span across, const Real* from, Index pitch) const {
+        each_tile(start, down, across, pitch, [&, store = dense_loops<Real>().store](const Tile& tile, Index at) {
+            store(tile, from + at, pitch);
+        });
     }
 
 private:

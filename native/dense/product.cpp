@@ -19,11 +19,11 @@ struct Panel {
 };
 
 // One thread's buffers, and the block that it is working on.
-class Worker {
+template <class Real> class Worker {
 public:
     explicit Worker(const ProductPlan& plan)
         : plan_(plan),
-          loops_(dense_loops()),
+          loops_(dense_loops<Real>()),
           pitch_(plan.block_columns + widest),
           reading_(plan.is_by_lanes        ? Reading::by_lanes
                    : plan.reads_b_in_place ? Reading::in_place
@@ -32,7 +32,7 @@ public:
         Index a_size = plan.reads_a_in_place ? 0 : band_rows * (plan.slab + 2 * widest);
         Index b_size = plan.reads_b_in_place ? 0 : plan.slab * plan.block_columns;
         Index c_size = plan.writes_in_place ? 0 : (keeps_rows_ ? plan.chains() * plan.block_rows : band_rows) * pitch_;
-        memory_ = Scratch<float>(b_size + c_size + strip_rows * pitch_ + a_size);
+        memory_ = Scratch<Real>(b_size + c_size + strip_rows * pitch_ + a_size);
         b_copy_ = memory_.data(), c_copy_ = b_copy_ + b_size, addends_ = c_copy_ + c_size;
         a_copy_ = addends_ + strip_rows * pitch_;
     }
@@ -63,7 +63,7 @@ public:
             if (plan_.reads_a_in_place) plan_.a.columns.offsets(depth.first, depth.count, a_offsets_);
             for (Index row = 0; row < rows_.count; row += band_rows) {
                 Span band{rows_.first + row, smaller(band_rows, rows_.count - row)};
-                float* sums = plan_.writes_in_place ? nullptr : c_copy_ + (keeps_rows_ ? row * pitch_ : 0);
+                Real* sums = plan_.writes_in_place ? nullptr : c_copy_ + (keeps_rows_ ? row * pitch_ : 0);
                 if (sums && plan_.continues && !depth.first) plan_.c.load(c_, band, columns_, sums, pitch_);
                 multiply(band, depth, sums ? sums + chain * plan_.block_rows * pitch_ : nullptr);
                 if (sums && first == k) write_back(band, sums);
@@ -90,7 +90,7 @@ private:
             int before = panel_count_;
             add_panels(position, length);
             for (int i = before; i < panel_count_; ++i)
-                panels_[i].data = b_ + offset + (panels_[i].columns.first - position) * sizeof(float);
+                panels_[i].data = b_ + offset + (panels_[i].columns.first - position) * sizeof(Real);
         });
     }
 
@@ -104,7 +104,7 @@ private:
             for (int i = 0; i < panel_count_; ++i) {
                 Panel& panel = panels_[i];
                 Index pitch = panel.vectors * loops_.width;
-                float* start = b_copy_ + panel.columns.first * depth.count;
+                Real* start = b_copy_ + panel.columns.first * depth.count;
                 panel.data = reinterpret_cast<char*>(start);
                 // Spare lanes must not hold subnormals, which are slow.
                 if (panel.columns.count < pitch) std::fill_n(start + row * pitch, down.count * pitch, 0);
@@ -120,7 +120,7 @@ private:
             plan_.a.rows.offsets(band.first, band.count, offsets);
             return a_;
         }
-        Index row_step = sizeof(float), k_step = sizeof(float);
+        Index row_step = sizeof(Real), k_step = sizeof(Real);
         if (plan_.a.columns.stride() == size_of(plan_.a.type)) {
             Index pitch = (ceil_div(depth.count, widest) | 1) * widest;
             plan_.a.load(a_, band, depth, a_copy_, pitch);
@@ -138,22 +138,22 @@ private:
     }
 
     // Runs a band's chains through one slab, in `sums`, or if that is null in `c`.
-    void multiply(Span band, Span depth, float* sums) {
+    void multiply(Span band, Span depth, Real* sums) {
         Index offsets[band_rows];
         const char* a = find_rows(band, depth, offsets);
-        const float* bias = nullptr;
+        const Real* bias = nullptr;
         strip_.pitch = pitch_;
         if (!sums) {
-            sums = reinterpret_cast<float*>(c_ + band.first * plan_.c.rows.stride()) + columns_.first;
-            strip_.pitch = plan_.c.rows.stride() / Index(sizeof(float));
-            if (plan_.has_addend) bias = reinterpret_cast<const float*>(addend_) + columns_.first;
+            sums = reinterpret_cast<Real*>(c_ + band.first * plan_.c.rows.stride()) + columns_.first;
+            strip_.pitch = plan_.c.rows.stride() / Index(sizeof(Real));
+            if (plan_.has_addend) bias = reinterpret_cast<const Real*>(addend_) + columns_.first;
         }
         strip_.a_offsets = a_offsets_, strip_.b_offsets = b_offsets_;
         for (Index row = 0; row < band.count; row += strip_rows) {
             int rows = int(smaller<Index>(strip_rows, band.count - row));
             for (int i = 0; i < panel_count_; ++i) {
                 const Panel& panel = panels_[i];
-                Index lanes = plan_.is_by_lanes ? (columns_.first + panel.columns.first) * sizeof(float) : 0;
+                Index lanes = plan_.is_by_lanes ? (columns_.first + panel.columns.first) * sizeof(Real) : 0;
                 for (int r = 0; r < rows; ++r) strip_.a[r] = a + offsets[row + r] + lanes;
                 strip_.b = panel.data, strip_.columns = panel.columns.count;
                 strip_.c = sums + row * strip_.pitch + panel.columns.first;
@@ -163,7 +163,7 @@ private:
         }
     }
 
-    void write_back(Span band, float* sums) {
+    void write_back(Span band, Real* sums) {
         for (Index row = 0; plan_.chains() > 1 && row < band.count; ++row)
             for (Index at = 0; at < columns_.count; ++at)
                 sums[row * pitch_ + at] = sum_of_chains(sums + row * pitch_ + at);
@@ -171,36 +171,36 @@ private:
             Index rows = smaller<Index>(strip_rows, band.count - row);
             plan_.addend.load(addend_, {band.first + row, rows}, columns_, addends_, pitch_);
             for (Index r = 0; r < rows; ++r) {
-                float* __restrict to = sums + (row + r) * pitch_;
+                Real* __restrict to = sums + (row + r) * pitch_;
                 for (Index at = 0, end = columns_.count; at < end; ++at) to[at] += addends_[r * pitch_ + at];
             }
         }
         plan_.c.store(c_, band, columns_, sums, pitch_);
     }
 
-    float sum_of_chains(const float* first) const {
+    Real sum_of_chains(const Real* first) const {
         const Index chains = plan_.chains(), stride = plan_.block_rows * pitch_;
-        ShortSum quick;
+        ShortSum<Real> quick;
         Index added = 0;
         while (added < chains && quick.add(first[added * stride])) ++added;
         if (added == chains) return quick.rounded();
-        ExactSum sum;
+        ExactSum<Real> sum;
         for (Index chain = 0; chain < chains; ++chain) sum.add(first[chain * stride]);
         return sum.rounded();
     }
 
     const ProductPlan& plan_;
-    const Loops& loops_;
+    const Loops<Real>& loops_;
     const Index pitch_;
     const Reading reading_;
     // Whether the copy of `c` has room for the whole block, and not only for a band.
     const bool keeps_rows_;
-    Scratch<float> memory_;
-    float *a_copy_, *b_copy_, *c_copy_, *addends_;
+    Scratch<Real> memory_;
+    Real *a_copy_, *b_copy_, *c_copy_, *addends_;
 
     char *a_, *b_, *c_, *addend_;
     Span rows_, columns_;
-    Strip strip_;
+    Strip<Real> strip_;
     int panel_count_;
     Panel panels_[widest_block / 2 + 2];
     Index a_offsets_[deepest_slab], b_offsets_[deepest_slab];
@@ -208,27 +208,31 @@ private:
 
 }  // namespace
 
-void contract(const Contraction& job, int threads) {
+template <class Real> void contract(const Contraction& job, int threads) {
     if (!job.c->count()) return;
     if (!job.a->count()) {
         // An empty sum is that of one product of zeros.
-        float zero = 0;
+        Real zero = 0;
         View a = *job.a, b = *job.b;
         for (View* view : {&a, &b}) {
-            view->data = reinterpret_cast<char*>(&zero), view->type = Type::f32;
+            view->data = reinterpret_cast<char*>(&zero), view->type = real_type<Real>;
             for (int axis = 0; axis < view->rank; ++axis)
                 view->shape[axis] = larger<Index>(view->shape[axis], 1), view->strides[axis] = 0;
         }
-        return contract({&a, &b, job.c, job.addend, job.batch_axes, job.m_axes, job.k_axes, job.continues}, threads);
+        return contract<Real>({&a, &b, job.c, job.addend, job.batch_axes, job.m_axes, job.k_axes, job.continues},
+                              threads);
     }
-    const ProductPlan plan(job, threads);
+    const ProductPlan plan(job, real_type<Real>, threads);
     const Index tasks = plan.c.batch.count() * plan.row_blocks * plan.column_blocks;
     threads = int(smaller<Index>(threads, tasks));
     std::atomic<Index> next{0};
     parallel(threads, threads, [&](Index, int) {
-        Worker worker(plan);
+        Worker<Real> worker(plan);
         for (Index task; (task = next++) < tasks;) worker.run(task);
     });
 }
+
+template void contract<float>(const Contraction&, int);
+template void contract<double>(const Contraction&, int);
 
 }  // namespace samebits::dense

@@ -4,29 +4,25 @@
 #include <cstdlib>
 
 namespace samebits::dense {
-namespace {
 
-constexpr Index float_size = sizeof(float);
-
-bool has_float_runs(const Matrix& x) { return x.type == Type::f32 && x.columns.stride() == float_size; }
+bool ProductPlan::has_real_runs(const Matrix& x) const { return x.type == real && x.columns.stride() == size_of(real); }
 
 // About the cycles that an element takes between a matrix and rows of floats.
-double cycles_to_move(Type type, const Line& down, const Line& across) {
-    Index width = dense_loops().width, rows = smaller<Index>(down.run(), 256),
-          columns = smaller<Index>(across.run(), 64);
+double ProductPlan::cycles_to_move(Type type, const Line& down, const Line& across) const {
+    Index rows = smaller<Index>(down.run(), 256), columns = smaller<Index>(across.run(), 64);
     Index vectors = ceil_div(columns, width), cycles = rows * columns * 3 / 2;
     if (across.stride() == size_of(type) || !across.stride()) cycles = rows * (2 * vectors + 2);
     else if (down.stride() == size_of(type) && rows > 2) cycles = ceil_div(rows, width) * vectors * width * 6;
     return double(cycles + 40) / double(rows * columns);
 }
 
-}  // namespace
-
-ProductPlan::ProductPlan(const Contraction& job, int threads)
+ProductPlan::ProductPlan(const Contraction& job, Type real, int threads)
     : a(*job.a, *job.a, job.batch_axes, job.m_axes),
       b(*job.b, *job.b, job.batch_axes, job.k_axes),
       c(*job.c, *job.c, job.batch_axes, job.m_axes),
       addend(job.addend ? *job.addend : *job.c, *job.c, job.batch_axes, job.m_axes),
+      real(real),
+      width(dense_loops().width * size_of(Type::f32) / size_of(real)),
       has_addend(job.addend),
       continues(job.continues) {
     if (try_by_lanes()) {
@@ -41,8 +37,8 @@ ProductPlan::ProductPlan(const Contraction& job, int threads)
 }
 
 bool ProductPlan::try_by_lanes() {
-    auto has_lanes = [](const Matrix& x) {
-        return x.type == Type::f32 && x.batch.is_one_run() && x.batch.stride() == float_size;
+    auto has_lanes = [&](const Matrix& x) {
+        return x.type == real && x.batch.is_one_run() && x.batch.stride() == size_of(real);
     };
     is_by_lanes = c.columns.count() == 1 && c.batch.count() >= 4 && has_lanes(a) && has_lanes(b);
     if (!is_by_lanes) return false;
@@ -57,16 +53,16 @@ void ProductPlan::transpose() {
 }
 
 double ProductPlan::choose_copies() {
-    const Index m = c.rows.count(), n = c.columns.count(), k = a.columns.count(), width = dense_loops().width;
+    const Index m = c.rows.count(), n = c.columns.count(), k = a.columns.count();
     // Far steps along k would miss the cache at each one, unless all of `a` stays in it.
-    bool is_near = std::abs(a.columns.stride()) <= 16 * float_size || m * k <= 16384;
-    reads_a_in_place = a.type == Type::f32 && is_near;
+    bool is_near = std::abs(a.columns.stride()) <= 16 * size_of(real) || m * k <= 16384;
+    reads_a_in_place = a.type == real && is_near;
     // With one strip of rows, each element of `b` is read once.
-    reads_b_in_place = has_float_runs(b) && m <= strip_rows && b.columns.run() >= smaller(n, width / 2);
-    bool is_bias = has_float_runs(addend) && addend.columns.is_one_run() &&
+    reads_b_in_place = has_real_runs(b) && m <= strip_rows && b.columns.run() >= smaller(n, width / 2);
+    bool is_bias = has_real_runs(addend) && addend.columns.is_one_run() &&
                    (m == 1 || (addend.rows.is_one_run() && !addend.rows.stride()));
     writes_in_place =
-        has_float_runs(c) && c.columns.is_one_run() && c.rows.is_one_run() && chains() <= 1 && (!has_addend || is_bias);
+        has_real_runs(c) && c.columns.is_one_run() && c.rows.is_one_run() && chains() <= 1 && (!has_addend || is_bias);
 
     Index run = reads_b_in_place ? b.columns.run() : n, vectors = n / run * ceil_div(run, width);
     double strip_vectors = double(smaller<Index>(ceil_div(run, width), dense_loops().strip_vectors));
@@ -84,7 +80,7 @@ double ProductPlan::choose_copies() {
 }
 
 void ProductPlan::cut(int threads) {
-    const Index m = c.rows.count(), n = c.columns.count(), k = a.columns.count(), width = dense_loops().width;
+    const Index m = c.rows.count(), n = c.columns.count(), k = a.columns.count();
     const Index vectors = ceil_div(n, width), strips = ceil_div(m, strip_rows);
     // What one strip of rows reads once should still be in the first-level cache from its copy.
     const bool is_thin = m <= strip_rows && !reads_b_in_place && b.rows.stride() == size_of(b.type);
@@ -105,7 +101,8 @@ void ProductPlan::cut(int threads) {
     block_rows = ceil_div(strips, row_blocks) * strip_rows;
     block_columns = ceil_div(vectors, column_blocks) * width;
     // A slab of `b` stays in the second-level cache. Read in place, it is a few long rows for the prefetcher to follow.
-    Index deepest = smaller((128 << 10) / block_columns, deepest_slab), longest = smaller(k, chain_length);
+    Index deepest = smaller((512 << 10) / size_of(real) / block_columns, deepest_slab),
+          longest = smaller(k, chain_length);
     if (is_thin) deepest = 256;
     else if (is_by_lanes) deepest = 128;
     else if (reads_b_in_place) deepest = b.columns.run() >= 256 && b.rows.is_one_run() ? 16 : deepest_slab;

@@ -15,6 +15,9 @@ constexpr Index deepest_slab = 1024, widest_block = 1024;
 struct ProductPlan {
     // Vectors go along the columns of `b` and `c`. The plan takes the transposed product if that is quicker.
     Matrix a, b, c, addend;
+    // The type that it is computed in, and the elements in a vector of that.
+    Type real;
+    Index width;
     bool has_addend, continues;
     // Whether the loops work on each operand where it lies, and not on a copy.
     bool reads_a_in_place, reads_b_in_place, writes_in_place;
@@ -23,11 +26,13 @@ struct ProductPlan {
     // One task is one block of one matrix of `c`. It goes through k a slab at a time.
     Index row_blocks, column_blocks, block_rows, block_columns, slab;
 
-    ProductPlan(const Contraction&, int threads);
+    ProductPlan(const Contraction&, Type real, int threads);
 
     Index chains() const { return ceil_div(a.columns.count(), chain_length); }
 
 private:
+    bool has_real_runs(const Matrix&) const;
+    double cycles_to_move(Type, const Line& down, const Line& across) const;
     bool try_by_lanes();
     void transpose();
     // Decides what is copied. Returns about how many cycles the product then takes.

@@ -1,5 +1,6 @@
 // Exact sums and maxima of a formula's outputs. Neither depends on the order of its terms, so any split will do.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "dense/exact_sum.hpp"
@@ -14,17 +15,21 @@ constexpr int most_outputs = 4;
 // Down a column, sums settle after this many terms.
 constexpr Index longest_chain = 1024;
 
-void clear(Totals& totals, Index count) {
+template <class Real> void clear(Totals<Real>& totals, Index count) {
     count = ceil_div(count, widest) * widest;
     for (double* entries : {totals.recent, totals.high, totals.low, totals.size}) std::fill_n(entries, count, 0);
     std::fill_n(totals.recent_size, count, 0);
-    std::fill_n(totals.least, count, ~0u);
+    std::fill_n(totals.least, count, ~Word<Real>(0));
 }
 
-void merge(Totals& totals, const Totals& more, Index count) {
+template <class Real> void merge(Totals<Real>& totals, const Totals<Real>& more, Index count) {
     for (Index i = 0; i < count; ++i) {
         double high = totals.high[i] + more.high[i];
-        totals.low[i] += more.low[i] + rounding_error(totals.high[i], more.high[i], high);
+        for (double part : {more.low[i], rounding_error(totals.high[i], more.high[i], high)}) {
+            double low = totals.low[i] + part;
+            if (is_double<Real>) totals.size[i] += __builtin_fabs(rounding_error(totals.low[i], part, low));
+            totals.low[i] = low;
+        }
         totals.high[i] = high;
         totals.size[i] += more.size[i];
         totals.least[i] = smaller(totals.least[i], more.least[i]);
@@ -32,12 +37,15 @@ void merge(Totals& totals, const Totals& more, Index count) {
 }
 
 // The results are cut into blocks along one axis, and their terms into pieces along another. A tile is one of each.
-class Reduction {
+template <class Real> class Reduction {
+    using Totals = dense::Totals<Real>;
+    using Stage = dense::Stage<Real>;
+
 public:
-    Reduction(const Formula& formula, bool is_sum, const View* views, int rank, const Index* shape)
+    Reduction(const Formula<Real>& formula, bool is_sum, const View* views, int rank, const Index* shape)
         : formula_(formula),
           views_(views),
-          loops_(is_sum ? dense_loops().sum : dense_loops().maximum),
+          loops_(is_sum ? dense_loops<Real>().sum : dense_loops<Real>().maximum),
           blocks_(formula.inputs + formula.outputs),
           pieces_(blocks_.operands) {
         for (int axis = rank - 1; axis >= 0; --axis)
@@ -49,8 +57,8 @@ public:
         results_ = blocks_.of[0], terms_ = pieces_.of[0];
         bool results_are_nearer = results_.strides[leader] && results_.strides[leader] < terms_.strides[leader];
         is_by_columns_ = results_.size >= 4 && (results_are_nearer || terms_.size < 8);
-        is_plain_ = !std::strcmp(formula.name, "copy") && views[0].type == Type::f32 &&
-                    (is_by_columns_ ? results_ : terms_).strides[0] == sizeof(float);
+        is_plain_ = !std::strcmp(formula.name, "copy") && views[0].type == real_type<Real> &&
+                    (is_by_columns_ ? results_ : terms_).strides[0] == sizeof(Real);
         if (is_by_columns_) {
             Index even = ceil_div(results_.size, ceil_div(results_.size, Totals::capacity));
             block_ = smaller(ceil_div(even, widest) * widest, results_.size);
@@ -107,9 +115,9 @@ private:
             Index terms = smaller(piece_, terms_.size - piece.place[0] * piece_);
             Index rows = is_by_columns_ ? terms : results, columns = is_by_columns_ ? results : terms;
             for (int i = 0; i < blocks_.operands; ++i) offsets[i] = block.offsets[i] + piece.offsets[i];
-            const float* plain = reinterpret_cast<const float*>(views_[0].data + offsets[0]);
-            const float* const* tiles = is_plain_ ? &plain : stage.run(offsets, down, rows, across, columns, false);
-            Index pitch = is_plain_ ? down.strides[0] / Index(sizeof(float)) : columns;
+            const Real* plain = reinterpret_cast<const Real*>(views_[0].data + offsets[0]);
+            const Real* const* tiles = is_plain_ ? &plain : stage.run(offsets, down, rows, across, columns, false);
+            Index pitch = is_plain_ ? down.strides[0] / Index(sizeof(Real)) : columns;
             for (int i = 0; i < formula_.outputs; ++i)
                 (is_by_columns_ ? loops_.add_columns : loops_.add_rows)(totals[i], tiles[i], pitch, rows, columns);
             if (is_by_columns_ && ((recent += terms) + piece_ > longest_chain || first + 1 == end)) {
@@ -120,16 +128,19 @@ private:
     }
 
     void finish(Stage& stage, const Cursor& block, const Totals* totals) const {
-        Index count = results_in(block), chain = is_by_columns_ ? longest_chain : piece_ / dense_loops().width + widest;
-        float results[Totals::capacity];
+        Index count = results_in(block),
+              chain = is_by_columns_ ? longest_chain : piece_ / dense_loops<Real>().width + widest;
+        Real results[Totals::capacity];
         std::int32_t is_unsure[Totals::capacity];
         for (int i = 0; i < formula_.outputs; ++i) {
             if (loops_.finish(totals[i], count, chain, results, is_unsure))
                 for (Index at = 0; at < count; ++at)
-                    if (is_unsure[at]) results[at] = sum_again(stage, block, at, i, totals[i].size[at]);
+                    if (is_unsure[at])
+                        results[at] = is_double<Real> ? sum_slowly(stage, block, at, i)
+                                                      : sum_again(stage, block, at, i, totals[i].size[at]);
             int out = formula_.inputs + i;
             Tile tile{views_[out].data + block.offsets[out], views_[out].type, 1, count, 0, results_.strides[out]};
-            dense_loops().store(tile, results, 0);
+            dense_loops<Real>().store(tile, results, 0);
         }
     }
 
@@ -146,15 +157,15 @@ private:
     }
 
     // For terms that nearly cancel, as a gradient's do below a norm layer. `size` is the sum of their magnitudes.
-    float sum_again(Stage& stage, const Cursor& block, Index result, int output, double size) const {
+    Real sum_again(Stage& stage, const Cursor& block, Index result, int output, double size) const {
         // Doubles hold every sum of the large terms exactly, so only the few small ones count towards the bound.
-        const float least_large = float(size * 0x1p-27);
+        const Real least_large = Real(size * 0x1p-27);
         Totals parts;
         clear(parts, 2);
-        each_piece(stage, block, result, output, [&](const float* row, Index terms) {
-            float split[2][tile_size];
+        each_piece(stage, block, result, output, [&](const Real* row, Index terms) {
+            Real split[2][tile_size];
             for (Index at = 0; at < terms; ++at) {
-                float large = __builtin_fabsf(row[at]) >= least_large ? row[at] : 0;
+                Real large = std::abs(row[at]) >= least_large ? row[at] : 0;
                 split[0][at] = large, split[1][at] = row[at] - large;
             }
             loops_.add_rows(parts, split[0], tile_size, 2, terms);
@@ -162,20 +173,23 @@ private:
         double high = parts.high[0] + parts.high[1];
         parts.low[0] = parts.low[1] + rounding_error(parts.high[0], parts.high[1], high);
         parts.high[0] = high, parts.size[0] = parts.size[1] + __builtin_fabs(high), parts.least[0] = 0;
-        float sum;
+        Real sum;
         std::int32_t is_unsure;
-        if (!loops_.finish(parts, 1, tile_size / dense_loops().width + widest, &sum, &is_unsure)) return sum;
+        if (!loops_.finish(parts, 1, tile_size / dense_loops<Real>().width + widest, &sum, &is_unsure)) return sum;
+        return sum_slowly(stage, block, result, output);
+    }
 
-        ExactSum exact;
-        each_piece(stage, block, result, output, [&](const float* row, Index terms) {
+    Real sum_slowly(Stage& stage, const Cursor& block, Index result, int output) const {
+        ExactSum<Real> exact;
+        each_piece(stage, block, result, output, [&](const Real* row, Index terms) {
             for (Index at = 0; at < terms; ++at) exact.add(row[at]);
         });
         return exact.rounded();
     }
 
-    const Formula& formula_;
+    const Formula<Real>& formula_;
     const View* views_;
-    const ReductionLoops& loops_;
+    const ReductionLoops<Real>& loops_;
     Axes blocks_, pieces_;
     // The two axes of a tile before they were cut, and the lengths that they were cut to.
     Axis results_, terms_;
@@ -186,9 +200,13 @@ private:
 
 }  // namespace
 
-void reduce(const Formula& formula, bool is_sum, const View* views, int rank, const Index* shape, int threads) {
+template <class Real>
+void reduce(const Formula<Real>& formula, bool is_sum, const View* views, int rank, const Index* shape, int threads) {
     if (formula.outputs > most_outputs) throw std::invalid_argument("a reduction has too many outputs");
-    if (views[formula.inputs].count()) Reduction(formula, is_sum, views, rank, shape).run(threads);
+    if (views[formula.inputs].count()) Reduction<Real>(formula, is_sum, views, rank, shape).run(threads);
 }
+
+template void reduce(const Formula<float>&, bool, const View*, int, const Index*, int);
+template void reduce(const Formula<double>&, bool, const View*, int, const Index*, int);
 
 }  // namespace samebits::dense

@@ -10,7 +10,7 @@ namespace {
 constexpr Index most_lines = 16, piece = 64;
 
 void scan_slowly(Tile from, Tile to) {
-    ExactSum sum;
+    ExactSum<float> sum;
     float row[piece];
     for (Index left = from.columns; left > 0; left -= piece) {
         from.columns = to.columns = smaller(left, piece);
@@ -23,7 +23,7 @@ void scan_slowly(Tile from, Tile to) {
 
 // Each column of the tiles is one line.
 void scan_lines(const Tile& x, const Tile& out) {
-    ShortSum sums[most_lines];
+    ShortSum<float> sums[most_lines];
     bool is_lost[most_lines] = {};
     float block[piece][most_lines];
     Tile from = x, to = out;

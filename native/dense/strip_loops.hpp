@@ -16,12 +16,12 @@ constexpr int strip_vectors = 2;
 
 #define EACH(name, count) _Pragma("GCC unroll 8") for (int name = 0; name < (count); ++name)
 
-template <Reading reading, int rows, int vectors> void multiply_strip(const Strip& strip) {
+template <Reading reading, int rows, int vectors> void multiply_strip(const Strip<Real>& strip) {
     const int last = int(strip.columns) - (vectors - 1) * width;
-    auto part = DENSE_STEP(const float* row, int v) {
-        return v < vectors - 1 ? load(row + v * width) : load_some<float>(row + v * width, last);
+    auto part = DENSE_STEP(const Real* row, int v) {
+        return v < vectors - 1 ? load(row + v * width) : load_some<Real>(row + v * width, last);
     };
-    float* const c = strip.c;
+    Real* const c = strip.c;
     const Index pitch = strip.pitch;
     const char* a[rows];
     Floats sums[rows][vectors];
@@ -46,12 +46,12 @@ template <Reading reading, int rows, int vectors> void multiply_strip(const Stri
             EACH(v, vectors) row[v] = read<Floats>(b + v * sizeof(Floats));
             b += sizeof row;
         } else {
-            EACH(v, vectors) row[v] = part(reinterpret_cast<const float*>(b + *b_offset), v);
+            EACH(v, vectors) row[v] = part(reinterpret_cast<const Real*>(b + *b_offset), v);
             ++b_offset;
         }
         EACH(r, rows) {
-            const float* at = reinterpret_cast<const float*>(a[r] + *offset);
-            Floats factor = splat(read<float>(at));
+            const Real* at = reinterpret_cast<const Real*>(a[r] + *offset);
+            Floats factor = splat(read<Real>(at));
             EACH(v, vectors)
             sums[r][v] = fused(reading == Reading::by_lanes ? part(at, v) : factor, row[v], sums[r][v]);
         }
@@ -59,23 +59,23 @@ template <Reading reading, int rows, int vectors> void multiply_strip(const Stri
     if (strip.ends) {
         // (sum + 0) + bias is sum + (bias + 0).
         EACH(v, vectors) {
-            Floats bias = strip.bias ? part(strip.bias, v) + 0.0f : Floats{};
+            Floats bias = strip.bias ? part(strip.bias, v) + Real(0) : Floats{};
             EACH(r, rows) sums[r][v] += bias;
         }
     }
     EACH(r, rows) EACH(v, vectors) {
         if (v < vectors - 1) store(c + r * pitch + v * width, sums[r][v]);
-        else store_some<float>(c + r * pitch + v * width, sums[r][v], last);
+        else store_some<Real>(c + r * pitch + v * width, sums[r][v], last);
     }
 }
 
-template <std::size_t... number> StripLoop strip_numbered(int wanted, std::index_sequence<number...>) {
-    static constexpr StripLoop loops[] = {
+template <std::size_t... number> StripLoop<Real> strip_numbered(int wanted, std::index_sequence<number...>) {
+    static constexpr StripLoop<Real> loops[] = {
         multiply_strip<Reading(number % 3), number / 3 % strip_rows + 1, number / 3 / strip_rows + 1>...};
     return loops[wanted];
 }
 
-StripLoop strip_loop(Reading reading, int rows, int vectors) {
+StripLoop<Real> strip_loop(Reading reading, int rows, int vectors) {
     int number = ((vectors - 1) * strip_rows + rows - 1) * 3 + int(reading);
     return strip_numbered(number, std::make_index_sequence<3 * strip_rows * strip_vectors>());
 }

@@ -1,4 +1,4 @@
-// Moving a tile of any type and strides to and from rows of floats.
+// Moving a tile of any type and strides to and from rows of `Real`s.
 #pragma once
 
 #include "dense/loops.hpp"
@@ -7,6 +7,28 @@
 namespace samebits::dense {
 namespace {
 
+#ifdef DENSE_DOUBLES
+template <class T> DENSE_INLINE Floats widened(const char* at, int count) {
+    if constexpr (std::is_class_v<T>) {
+        Floats x{};
+        for (int i = 0; i < count; ++i) x[i] = widen(read<T>(at + i * sizeof(T)));
+        return x;
+    } else {
+        return __builtin_convertvector(load_some<T>(at, count), Floats);
+    }
+}
+
+template <class T> DENSE_INLINE void narrow_into(char* at, Floats x, int count) {
+    if constexpr (std::is_floating_point_v<T>) {
+        store_some<T>(at, __builtin_convertvector(x, Vector<T>), count);
+    } else {
+        for (int i = 0; i < count; ++i) {
+            if constexpr (std::is_class_v<T>) write(at + i * sizeof(T), narrow<T>(x[i]));
+            else at[i] = x[i] != 0;
+        }
+    }
+}
+#else
 // `count` adjacent elements as floats.
 template <class T> DENSE_INLINE Floats widened(const char* at, int count) {
     if constexpr (std::is_same_v<T, float>) {
@@ -53,7 +75,7 @@ template <class T> DENSE_INLINE void narrow_into(char* at, Floats x, int count) 
 #if defined(__AVX2__) && !defined(__AVX512F__)
         __m128i shorts =
             _mm_packs_epi32(_mm256_castsi256_si128(__m256i(flags)), _mm256_extracti128_si256(__m256i(flags), 1));
-        store_some<T>(at, bit_cast<Vector<T>>(_mm_cvtsi128_si64(_mm_packs_epi16(shorts, shorts))), count);
+        store_some<T>(at, bit_cast<Vector<T> >(_mm_cvtsi128_si64(_mm_packs_epi16(shorts, shorts))), count);
 #else
         store_some<T>(at, __builtin_convertvector(flags, Vector<T>), count);
 #endif
@@ -74,11 +96,12 @@ template <class T> DENSE_INLINE void narrow_into(char* at, Floats x, int count) 
         store_some<std::uint16_t>(at, bits, count);
     }
 }
+#endif
 
 // A transposition follows more streams than the hardware can, so it fetches this many bytes ahead in each.
 constexpr Index lead = 256;
 
-template <class T> void load_as(const Tile& given, float* to, Index pitch) {
+template <class T> void load_as(const Tile& given, Real* to, Index pitch) {
     constexpr Index size = sizeof(T);
     const Tile tile = given;
     if (tile.row_stride == size && tile.column_stride != size && tile.column_stride && tile.rows > 2) {
@@ -96,7 +119,7 @@ template <class T> void load_as(const Tile& given, float* to, Index pitch) {
                         transpose(block);
 #pragma GCC unroll 16
                         for (int i = 0; i < width; ++i)
-                            if (i < rows) store_some<float>(to + (row + i) * pitch + column, block[i], columns);
+                            if (i < rows) store_some<Real>(to + (row + i) * pitch + column, block[i], columns);
                     });
             });
         return;
@@ -106,30 +129,30 @@ template <class T> void load_as(const Tile& given, float* to, Index pitch) {
         if (tile.column_stride == size) {
             in_vectors(
                 tile.columns, DENSE_STEP(Index at, int count) {
-                    store_some<float>(to + at, widened<T>(from + at * size, count), count);
+                    store_some<Real>(to + at, widened<T>(from + at * size, count), count);
                 });
         } else if (!tile.column_stride) {
-            Floats x = splat(std::is_same_v<T, float> ? read<float>(from) : widened<T>(from, 1)[0]);
-            in_vectors(tile.columns, DENSE_STEP(Index at, int count) { store_some<float>(to + at, x, count); });
-        } else if (std::is_same_v<T, float> && tile.column_stride == 2 * size) {
+            Floats x = splat(std::is_same_v<T, Real> ? read<Real>(from) : widened<T>(from, 1)[0]);
+            in_vectors(tile.columns, DENSE_STEP(Index at, int count) { store_some<Real>(to + at, x, count); });
+        } else if (std::is_same_v<T, Real> && tile.column_stride == 2 * size) {
             in_vectors(
                 tile.columns, DENSE_STEP(Index at, int count) {
                     int span = 2 * count - 1;
-                    Floats first = load_some<float>(from + 2 * at * size, smaller(span, width));
-                    Floats second = load_some<float>(from + (2 * at + width) * size, larger(span - width, 0));
-                    store_some<float>(to + at, even_lanes(first, second), count);
+                    Floats first = load_some<Real>(from + 2 * at * size, smaller(span, width));
+                    Floats second = load_some<Real>(from + (2 * at + width) * size, larger(span - width, 0));
+                    store_some<Real>(to + at, even_lanes(first, second), count);
                 });
         } else {
             for (Index at = 0; at < tile.columns; ++at) {
                 T x = read<T>(from + at * tile.column_stride);
                 if constexpr (std::is_class_v<T>) to[at] = widen(x);
-                else to[at] = float(x);
+                else to[at] = Real(x);
             }
         }
     }
 }
 
-template <class T> void store_as(const Tile& given, const float* from, Index pitch) {
+template <class T> void store_as(const Tile& given, const Real* from, Index pitch) {
     constexpr Index size = sizeof(T);
     const Tile tile = given;
     if (tile.row_stride == size && tile.column_stride != size && tile.rows > 2) {
@@ -141,7 +164,7 @@ template <class T> void store_as(const Tile& given, const float* from, Index pit
 #pragma GCC unroll 16
                         for (int i = 0; i < width; ++i)
                             block[i] =
-                                i < rows ? load_some<float>(from + (row + i) * pitch + column, columns) : Floats{};
+                                i < rows ? load_some<Real>(from + (row + i) * pitch + column, columns) : Floats{};
                         transpose(block);
                         char* to = tile.data + row * size + column * tile.column_stride;
 #pragma GCC unroll 16
@@ -159,9 +182,9 @@ template <class T> void store_as(const Tile& given, const float* from, Index pit
         if (tile.column_stride == size) {
             in_vectors(
                 tile.columns, DENSE_STEP(Index at, int count) {
-                    narrow_into<T>(to + at * size, load_some<float>(from + at, count), count);
+                    narrow_into<T>(to + at * size, load_some<Real>(from + at, count), count);
                 });
-        } else if constexpr (std::is_same_v<T, float>) {
+        } else if constexpr (std::is_same_v<T, Real>) {
             for (Index at = 0; at < tile.columns; ++at) write(to + at * tile.column_stride, from[at]);
         } else {
             for (Index at = 0; at < tile.columns; ++at)
@@ -171,18 +194,18 @@ template <class T> void store_as(const Tile& given, const float* from, Index pit
 }
 
 // The rare types, one element at a time.
-template <class T> void load_slowly(const Tile& tile, float* to, Index pitch) {
+template <class T> void load_slowly(const Tile& tile, Real* to, Index pitch) {
     for (Index row = 0; row < tile.rows; ++row)
         for (Index at = 0; at < tile.columns; ++at)
-            to[row * pitch + at] = float(read<T>(tile.data + row * tile.row_stride + at * tile.column_stride));
+            to[row * pitch + at] = Real(read<T>(tile.data + row * tile.row_stride + at * tile.column_stride));
 }
 
-void load_tile(const Tile& tile, float* to, Index pitch) {
+void load_tile(const Tile& tile, Real* to, Index pitch) {
     switch (tile.type) {
         case Type::f32: return load_as<float>(tile, to, pitch);
         case Type::bf16: return load_as<BFloat>(tile, to, pitch);
         case Type::f16: return load_as<Half>(tile, to, pitch);
-        case Type::f64: return load_slowly<double>(tile, to, pitch);
+        case Type::f64: return FOR_REAL(load_slowly, load_as)<double>(tile, to, pitch);
         case Type::i64: return load_slowly<std::int64_t>(tile, to, pitch);
         case Type::i32: return load_slowly<std::int32_t>(tile, to, pitch);
         case Type::i16: return load_slowly<std::int16_t>(tile, to, pitch);
@@ -191,8 +214,11 @@ void load_tile(const Tile& tile, float* to, Index pitch) {
     }
 }
 
-void store_tile(const Tile& tile, const float* from, Index pitch) {
+void store_tile(const Tile& tile, const Real* from, Index pitch) {
     switch (tile.type) {
+#ifdef DENSE_DOUBLES
+        case Type::f64: return store_as<double>(tile, from, pitch);
+#endif
         case Type::f32: return store_as<float>(tile, from, pitch);
         case Type::bf16: return store_as<BFloat>(tile, from, pitch);
         case Type::f16: return store_as<Half>(tile, from, pitch);

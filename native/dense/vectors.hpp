@@ -1,5 +1,5 @@
-// The vector of floats that every dense loop is written over. Each lane's result is that of one IEEE operation, so the
-// number of lanes changes no bit.
+// The vector of floats, or with DENSE_DOUBLES of doubles, that every dense loop is written over. Each lane's result is
+// that of one IEEE operation, so the number of lanes changes no bit.
 #pragma once
 
 #if defined(__x86_64__)
@@ -17,34 +17,45 @@
 namespace samebits::dense {
 namespace {
 
-#if defined(__AVX512F__)
-constexpr int width = 16;
-#elif defined(__AVX2__)
-constexpr int width = 8;
+#ifdef DENSE_DOUBLES
+#define FOR_REAL(of_floats, of_doubles) of_doubles
 #else
-constexpr int width = 4;
+#define FOR_REAL(of_floats, of_doubles) of_floats
+#endif
+using Real = FOR_REAL(float, double);
+using Integer = FOR_REAL(std::int32_t, std::int64_t);
+
+#if defined(__AVX512F__)
+constexpr int width = 64 / sizeof(Real);
+using LaneMask = FOR_REAL(__mmask16, __mmask8);
+#elif defined(__AVX2__)
+constexpr int width = 32 / sizeof(Real);
+#else
+constexpr int width = 16 / sizeof(Real);
 #endif
 
 template <class T, int count = width> struct VectorOf {
     typedef T Type __attribute__((vector_size(count * sizeof(T))));
 };
 template <class T, int count = width> using Vector = typename VectorOf<T, count>::Type;
-using Floats = Vector<float>;
-using Ints = Vector<std::int32_t>;
-using Unsigneds = Vector<std::uint32_t>;
-// Two registers.
+using Floats = Vector<Real>;
+using Ints = Vector<Integer>;
+using Unsigneds = Vector<std::make_unsigned_t<Integer>>;
+// Beside floats, two registers.
 using Wide = Vector<double>;
 
-DENSE_INLINE Floats splat(float x) { return x - Floats{}; }
-DENSE_INLINE Floats load(const float* at) { return read<Floats>(at); }
-DENSE_INLINE void store(float* at, Floats x) { write(at, x); }
+DENSE_INLINE Floats splat(Real x) { return x - Floats{}; }
+DENSE_INLINE Floats load(const Real* at) { return read<Floats>(at); }
+DENSE_INLINE void store(Real* at, Floats x) { write(at, x); }
 
 template <std::size_t... lane> constexpr Ints lane_numbers(std::index_sequence<lane...>) { return Ints{int(lane)...}; }
 DENSE_INLINE Ints lane_numbers() { return lane_numbers(std::make_index_sequence<width>()); }
 
 // The first `count` elements, of which there are at most `width`, and zeros. Nothing after them is touched.
 template <class T> DENSE_INLINE Vector<T> load_some(const void* at, int count) {
-#if defined(__AVX512F__)
+#if defined(__AVX512F__) && defined(DENSE_DOUBLES)
+    if constexpr (sizeof(T) == 8) return Vector<T>(_mm512_maskz_loadu_pd(LaneMask((1u << count) - 1), at));
+#elif defined(__AVX512F__)
     __mmask16 mask = (1u << count) - 1;
     if constexpr (sizeof(T) == 4) return Vector<T>(_mm512_maskz_loadu_ps(mask, at));
     if constexpr (sizeof(T) == 2) return Vector<T>(_mm256_maskz_loadu_epi16(mask, at));
@@ -53,9 +64,10 @@ template <class T> DENSE_INLINE Vector<T> load_some(const void* at, int count) {
     if (count == width) return read<Vector<T>>(at);
 #if defined(__AVX2__) && !defined(__AVX512F__)
     // Some emulators fault on the lanes that are masked off, so these have to be on the same page.
-    if constexpr (sizeof(T) == 4)
+    if constexpr (sizeof(T) == sizeof(Real))
         if (reinterpret_cast<std::uintptr_t>(at) % 4096 <= 4096 - 32 && count)
-            return Vector<T>(_mm256_maskload_ps(static_cast<const float*>(at), __m256i(lane_numbers() < count)));
+            return Vector<T>(FOR_REAL(_mm256_maskload_ps, _mm256_maskload_pd)(static_cast<const Real*>(at),
+                                                                              __m256i(lane_numbers() < count)));
 #endif
     Vector<T> x{};
     for (int i = 0; i < count; ++i) x[i] = read<T>(static_cast<const char*>(at) + i * sizeof(T));
@@ -63,7 +75,9 @@ template <class T> DENSE_INLINE Vector<T> load_some(const void* at, int count) {
 }
 
 template <class T> DENSE_INLINE void store_some(void* at, Vector<T> x, int count) {
-#if defined(__AVX512F__)
+#if defined(__AVX512F__) && defined(DENSE_DOUBLES)
+    if constexpr (sizeof(T) == 8) return _mm512_mask_storeu_pd(at, LaneMask((1u << count) - 1), __m512d(x));
+#elif defined(__AVX512F__)
     __mmask16 mask = (1u << count) - 1;
     if constexpr (sizeof(T) == 4) return _mm512_mask_storeu_ps(at, mask, __m512(x));
     if constexpr (sizeof(T) == 2) return _mm256_mask_storeu_epi16(at, mask, __m256i(x));
@@ -96,31 +110,36 @@ DENSE_INLINE bool any(Ints mask) {
 #elif defined(__AVX2__)
     return _mm256_movemask_ps(__m256(mask));
 #else
-    return mask[0] | mask[1] | mask[2] | mask[3];
+    return FOR_REAL(mask[0] | mask[1] | mask[2] | mask[3], mask[0] | mask[1]);
 #endif
 }
 
 DENSE_INLINE Floats square_root(Floats x) {
 #if defined(__AVX512F__)
-    return _mm512_sqrt_ps(x);
+    return FOR_REAL(_mm512_sqrt_ps, _mm512_sqrt_pd)(x);
 #elif defined(__AVX2__)
-    return _mm256_sqrt_ps(x);
+    return FOR_REAL(_mm256_sqrt_ps, _mm256_sqrt_pd)(x);
 #elif defined(__x86_64__)
-    return _mm_sqrt_ps(x);
+    return FOR_REAL(_mm_sqrt_ps, _mm_sqrt_pd)(x);
 #elif defined(__aarch64__)
-    return vsqrtq_f32(x);
+    return FOR_REAL(vsqrtq_f32, vsqrtq_f64)(x);
 #else
-    for (int i = 0; i < width; ++i) x[i] = __builtin_sqrtf(x[i]);
+    for (int i = 0; i < width; ++i) x[i] = FOR_REAL(__builtin_sqrtf, __builtin_sqrt)(x[i]);
     return x;
 #endif
 }
 
 #if defined(__AVX512F__)
-DENSE_INLINE Floats fused(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+DENSE_INLINE Floats fused(Floats a, Floats b, Floats c) { return FOR_REAL(_mm512_fmadd_ps, _mm512_fmadd_pd)(a, b, c); }
 #elif defined(__AVX2__)
-DENSE_INLINE Floats fused(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+DENSE_INLINE Floats fused(Floats a, Floats b, Floats c) { return FOR_REAL(_mm256_fmadd_ps, _mm256_fmadd_pd)(a, b, c); }
 #elif defined(__aarch64__)
-DENSE_INLINE Floats fused(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+DENSE_INLINE Floats fused(Floats a, Floats b, Floats c) { return FOR_REAL(vfmaq_f32, vfmaq_f64)(c, a, b); }
+#elif defined(DENSE_DOUBLES)
+// C's library must round this once, with or without the instruction.
+__attribute__((noinline, unused)) Floats fused(Floats a, Floats b, Floats c) {
+    return Floats{__builtin_fma(a[0], b[0], c[0]), __builtin_fma(a[1], b[1], c[1])};
+}
 #else
 // The product is exact in a double. The sum is rounded to odd there, after which a second rounding does no harm.
 __attribute__((noinline, unused)) Floats fused(Floats a, Floats b, Floats c) {
@@ -154,6 +173,21 @@ template <std::size_t... lane> DENSE_INLINE Floats even_lanes(Floats a, Floats b
 #endif
 }
 DENSE_INLINE Floats even_lanes(Floats a, Floats b) { return even_lanes(a, b, std::make_index_sequence<width>()); }
+
+// Combines a vector's lanes, half with half.
+template <class T, int count, class Combine> DENSE_INLINE T folded(Vector<T, count> x, Combine combine) {
+    if constexpr (count == 2) {
+        return combine(x[0], x[1]);
+    } else {
+        union {
+            Vector<T, count> whole;
+            Vector<T, count / 2> halves[2];
+        } parts{x};
+        return folded<T, count / 2>(combine(parts.halves[0], parts.halves[1]), combine);
+    }
+}
+
+constexpr auto lesser = [](auto a, auto b) { return a < b ? a : b; };
 
 DENSE_INLINE void transpose(Floats (&rows)[width]) {
 #pragma GCC unroll 4

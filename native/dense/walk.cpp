@@ -66,35 +66,38 @@ void Cursor::advance() {
     }
 }
 
-Stage::Stage(const Formula& formula, const View* views) : formula_(formula), views_(views), loops_(dense_loops()) {}
+template <class Real>
+Stage<Real>::Stage(const Formula<Real>& formula, const View* views)
+    : formula_(formula), views_(views), loops_(dense_loops<Real>()) {}
 
-bool Stage::is_direct(const View* views, int operands, const Axis& across) {
+template <class Real> bool Stage<Real>::is_direct(const View* views, int operands, const Axis& across) {
     for (int i = 0; i < operands; ++i)
-        if (across.strides[i] && (views[i].type != Type::f32 || across.strides[i] != sizeof(float))) return false;
+        if (across.strides[i] && (views[i].type != real_type<Real> || across.strides[i] != sizeof(Real))) return false;
     return true;
 }
 
-const float* const* Stage::run(const Index* offsets, const Axis& down, Index rows, const Axis& across, Index columns,
-                               bool stores) {
+template <class Real>
+const Real* const* Stage<Real>::run(const Index* offsets, const Axis& down, Index rows, const Axis& across,
+                                    Index columns, bool stores) {
     const int inputs = formula_.inputs, operands = inputs + formula_.outputs, width = loops_.width;
     const Index count = rows * columns, whole = count & -width, rest = count - whole;
     auto tile_of = [&](int i) {
         return Tile{views_[i].data + offsets[i], views_[i].type, rows, columns, down.strides[i], across.strides[i]};
     };
-    float* at[most_operands];
+    Real* at[most_operands];
     int steps[most_operands];
     bool is_in_place[most_operands];
     for (int i = 0; i < operands; ++i) {
         Tile tile = tile_of(i);
         bool is_repeated = i < inputs && !tile.column_stride && (rows == 1 || !tile.row_stride);
-        is_in_place[i] = (i < inputs || stores) && tile.type == Type::f32 && tile.column_stride == sizeof(float) &&
-                         (rows == 1 || tile.row_stride == columns * Index(sizeof(float)));
-        at[i] = is_in_place[i] ? reinterpret_cast<float*>(tile.data) : buffers_[i];
+        is_in_place[i] = (i < inputs || stores) && tile.type == real_type<Real> && tile.column_stride == sizeof(Real) &&
+                         (rows == 1 || tile.row_stride == columns * Index(sizeof(Real)));
+        at[i] = is_in_place[i] ? reinterpret_cast<Real*>(tile.data) : buffers_[i];
         steps[i] = is_repeated ? 0 : width;
         if (i >= inputs || is_in_place[i]) continue;
         if (!is_repeated) {
             loops_.load(tile, buffers_[i], columns);
-            if (rest) std::memset(buffers_[i] + count, 0, widest * sizeof(float));
+            if (rest) std::memset(buffers_[i] + count, 0, widest * sizeof(Real));
         } else if (repeated_[i] != tile.data) {
             loops_.load({tile.data, tile.type, 1, width, 0, 0}, buffers_[i], 0);
         }
@@ -104,8 +107,10 @@ const float* const* Stage::run(const Index* offsets, const Axis& down, Index row
     if (whole) formula_.run(at, steps, at + inputs, whole);
     if (rest) {
         // The same loop runs on one more vector, so a tail gets the bits that the body would.
-        alignas(64) float tails[most_operands][widest];
-        auto tail_of = [&](float* row) { return Tile{reinterpret_cast<char*>(row + whole), Type::f32, 1, rest, 0, 4}; };
+        alignas(64) Real tails[most_operands][widest];
+        auto tail_of = [&](Real* row) {
+            return Tile{reinterpret_cast<char*>(row + whole), real_type<Real>, 1, rest, 0, sizeof(Real)};
+        };
         for (int i = 0; i < operands; ++i) {
             if (is_in_place[i] && i < inputs) {
                 std::memset(tails[i], 0, sizeof tails[i]);
@@ -121,5 +126,8 @@ const float* const* Stage::run(const Index* offsets, const Axis& down, Index row
         if (!is_in_place[i]) loops_.store(tile_of(i), buffers_[i], columns);
     return results_;
 }
+
+template class Stage<float>;
+template class Stage<double>;
 
 }  // namespace samebits::dense

@@ -37,25 +37,25 @@ struct Cursor {
 };
 
 // Buffers through which a formula sees tiles of any type and strides. One serves one thread.
-class Stage {
+template <class Real> class Stage {
 public:
-    Stage(const Formula&, const View* views);
+    Stage(const Formula<Real>&, const View* views);
 
     // Runs the formula on a tile. Returns where output i is, in rows with no gaps, unless `stores` puts it in its view.
-    const float* const* run(const Index* offsets, const Axis& down, Index rows, const Axis& across, Index columns,
-                            bool stores);
+    const Real* const* run(const Index* offsets, const Axis& down, Index rows, const Axis& across, Index columns,
+                           bool stores);
 
     // Whether one row of any length can run with no copy.
     static bool is_direct(const View*, int operands, const Axis& across);
 
 private:
-    const Formula& formula_;
+    const Formula<Real>& formula_;
     const View* views_;
-    const Loops& loops_;
+    const Loops<Real>& loops_;
     // The element that an input's buffer is filled with, if it is.
     const char* repeated_[most_operands] = {};
-    float* results_[most_operands];
-    alignas(64) float buffers_[most_operands][tile_size + widest];
+    Real* results_[most_operands];
+    alignas(64) Real buffers_[most_operands][tile_size + widest];
 };
 
 }  // namespace samebits::dense

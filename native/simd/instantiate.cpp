@@ -19,7 +19,9 @@ const Loops LOOPS_TABLE{
     to_slots,
     hash_words,
     &dense::DENSE_TABLE,
+    &dense::DOUBLE_DENSE_TABLE,
     dense::FORMULA_TABLE,
+    dense::DOUBLE_FORMULA_TABLE,
 };
 
 }  // namespace samebits

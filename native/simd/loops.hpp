@@ -67,8 +67,10 @@ struct Loops {
     // slots[i] = ids[i] - base, or `span` where that is not in [0, span). Returns whether all were.
     bool (*to_slots)(Ids, Index count, Index base, Index span, std::uint32_t* slots);
     std::uint64_t (*hash_words)(const char*, Index first, Index last);
-    const dense::Loops* dense;
-    const dense::Formula* formulas;
+    const dense::Loops<float>* dense;
+    const dense::Loops<double>* double_dense;
+    const dense::Formula<float>* formulas;
+    const dense::Formula<double>* double_formulas;
 };
 
 extern const Loops loops_baseline, loops_avx2, loops_avx512;

@@ -1,10 +1,12 @@
 # `_native.dense`: the kernels of portable mode on a framework's CPU tensors. docs/arithmetic.md defines their results.
 #
-# An input is a tensor of any real type and strides, a number, or a window. It is read as float32. A window is a tuple
+# An input is a tensor of any real type and strides, a number, or a window. A window is a tuple
 # (tensor, offset, shape, strides), counted in elements; its strides may be negative, and it stays within the tensor.
 #
-# A destination is a tensor or a window to write, or the dtype of a new tensor: float32, bfloat16, float16 or bool. A
-# formula with several outputs takes a list of destinations, and gives a list.
+# A destination is a tensor or a window to write, or the dtype of a new tensor, which is a float or bool. A formula
+# with several outputs takes a list of destinations, and gives a list.
+#
+# A call computes in float64 if one of its tensors is of that type, and otherwise in float32.
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -16,9 +18,13 @@ def connect(
     allocate: Callable[[tuple[int, ...], tuple[int, ...], Any], Any],
     count_threads: Callable[[], int],
     dtypes: tuple[Any, ...],
+    working_type: object,
     /,
 ) -> None:
-    """Name the framework. Where `exchange` fails, `describe` gives an address, type code, shape and strides."""
+    """Name the framework. Where `exchange` fails, `describe` gives an address, type code, shape and strides.
+
+    As a destination, `working_type` stands for float64 if the call reads a tensor of that, and otherwise for float32.
+    """
 
 def apply(formula: str, out: Any, /, *inputs: Any) -> Any:
     """A formula as one of PyTorch's elementwise ops, into `out` or if that is None a new tensor.
@@ -35,7 +41,7 @@ def map(formula: str, outs: Any, /, *inputs: Any) -> Any:
 def sum(formula: str, outs: Any, axes: Iterable[int] | None, keeps_axes: bool, /, *inputs: Any) -> Any:
     """The exact sums of a formula's outputs over some axes, or over all. It returns None if the axes are invalid.
 
-    With None for `outs`, the result has the first input's type, or is None if that is no float of at most 32 bits.
+    With None for `outs`, the result has the first input's type, or is None if that is no float.
     """
 
 def maximum(formula: str, outs: Any, axes: Iterable[int] | None, keeps_axes: bool, /, *inputs: Any) -> Any:
@@ -52,7 +58,7 @@ def contract(out: Any, a: Any, b: Any, batch: int, m: int, k: int, addend: Any =
     """
 
 def scan(dtype: Any, x: Any, axis: int, /) -> Any:
-    """The exact running sums along an axis."""
+    """The exact running sums along an axis, in float32."""
 
 def uniform(shape: Sequence[int], key: int, stream: int = 0, first: int = 0) -> Any:
     """Multiples of 2**-24 from 0 up to 1, as float32: those of a key's stream, from number `first` on."""
@@ -63,6 +69,6 @@ def empty(shape: Sequence[int], dtype: Any = ..., order: Sequence[int] | None = 
 def kinds(values: Iterable[object], /) -> int:
     """What is among the values, and in their lists, as bits.
 
-    1 is for tensors that are read as floats of at most 32 bits, 2 for those of integers or bools, 4 for any other
-    tensor, and 8 for a float or a complex number.
+    1 is for tensors that are read as floats of at most 32 bits, 2 for those of integers or bools, 16 for those of
+    float64, 4 for any other tensor, and 8 for a float or a complex number.
     """

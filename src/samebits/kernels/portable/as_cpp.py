@@ -1,4 +1,4 @@
-"""Writes each formula as a loop over vectors. The build runs this file as a script, with the path to write."""
+"""Writes each formula as a loop over vectors. The build runs this file as a script, with the two paths to write."""
 
 import itertools
 import math
@@ -13,7 +13,7 @@ if __name__ == "__main__":
     sys.modules["samebits"].__path__ = [str(Path(__file__).parents[2])]
 
 from samebits.kernels.portable.expressions import Formula, Kind, Value
-from samebits.kernels.portable.formulas import FORMULAS
+from samebits.kernels.portable.formulas import DOUBLE_FORMULAS, FORMULAS
 
 _TYPES = {Kind.FLOAT: "Floats", Kind.DOUBLE: "Wide", Kind.INT: "Ints", Kind.MASK: "Mask"}
 _PATTERNS = {
@@ -36,33 +36,6 @@ _COMPARISONS = {
     "==": "_CMP_EQ_OQ, _MM_CMPINT_EQ",
     "!=": "_CMP_NEQ_UQ, _MM_CMPINT_NE",
 }
-# Compilers neither keep a mask in a mask register for a branch, nor see that a bound is x86's maximum or minimum.
-_PRELUDE = """
-#if defined(__AVX512F__)
-using Mask = __mmask16;
-template <int how, int> DENSE_INLINE Mask compared(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, how); }
-template <int, int how> DENSE_INLINE Mask compared(Ints a, Ints b) {
-    return _mm512_cmp_epi32_mask(__m512i(a), __m512i(b), how);
-}
-#define COMPARE(a, symbol, b, ...) compared<__VA_ARGS__>(a, b)
-template <class V> DENSE_INLINE V choose(Mask mask, V a, V b) {
-    return V(_mm512_mask_blend_ps(mask, __m512(b), __m512(a)));
-}
-DENSE_INLINE bool any(Mask mask) { return mask; }
-DENSE_INLINE Floats at_least(Floats x, Floats low) { return _mm512_maskz_max_ps(-1, low, x); }
-DENSE_INLINE Floats at_most(Floats x, Floats high) { return _mm512_maskz_min_ps(-1, high, x); }
-#else
-using Mask = Ints;
-#define COMPARE(a, symbol, b, ...) a symbol b
-template <class V> DENSE_INLINE V choose(Mask mask, V a, V b) { return mask ? a : b; }
-#if defined(__AVX2__)
-DENSE_INLINE Floats at_least(Floats x, Floats low) { return _mm256_max_ps(low, x); }
-DENSE_INLINE Floats at_most(Floats x, Floats high) { return _mm256_min_ps(high, x); }
-#else
-DENSE_INLINE Floats at_least(Floats x, Floats low) { return x < low ? low : x; }
-DENSE_INLINE Floats at_most(Floats x, Floats high) { return x > high ? high : x; }
-#endif
-#endif"""
 
 
 class _Loop:
@@ -115,10 +88,10 @@ def _expression(value: Value, operands: list[str]) -> str:
 
 def _literal(value: Value) -> str:
     if value.kind is Kind.INT:
-        return f"int({value.number})"
+        return f"Integer({int(value.number) % 2**64}u)"
     number = float(value.number)
     text = '__builtin_nan("")' if math.isnan(number) else number.hex().replace("inf", "__builtin_inf()")
-    return f"float({text})" if value.kind is Kind.FLOAT else text
+    return f"Real({text})" if value.kind is Kind.FLOAT else text
 
 
 def _function(name: str, formula: Formula) -> tuple[str, int]:
@@ -126,9 +99,9 @@ def _function(name: str, formula: Formula) -> tuple[str, int]:
     loop, inputs = _Loop(), range(formula.inputs)
     results = [loop.name_of(output) for output in formula.outputs]
     lines = [
-        f"static void loop_{name}(const float* const* in, const int* steps, float* const* out, Index count) {{",
-        *(f"const float* in{i} = in[{i}]; const Index step{i} = steps[{i}];" for i in inputs),
-        *(f"float* out{i} = out[{i}];" for i in range(len(results))),
+        f"static void loop_{name}(const Real* const* in, const int* steps, Real* const* out, Index count) {{",
+        *(f"const Real* in{i} = in[{i}]; const Index step{i} = steps[{i}];" for i in inputs),
+        *(f"Real* out{i} = out[{i}];" for i in range(len(results))),
         "for (Index at = 0; at < count; at += width) {",
         *loop.lines,
         *(f"store(out{i} + at, {result});" for i, result in enumerate(results)),
@@ -138,15 +111,16 @@ def _function(name: str, formula: Formula) -> tuple[str, int]:
     return "\n".join(lines), len(loop.lines)
 
 
-def source() -> str:
-    """The loops, and a table of them that ends with an empty entry."""
+def source(formulas: dict[str, Formula], table: str) -> str:
+    """The loops, and a table of them that has a place for every formula and ends with an empty entry."""
     functions, entries = [], []
-    for name, formula in FORMULAS.items():
-        text, steps = _function(name, formula)
+    for name, (inputs, outputs) in DOUBLE_FORMULAS.items():
+        text, steps = _function(name, formulas[name]) if name in formulas else ("", 0)
         functions.append(text)
-        entries.append(f'{{"{name}", {formula.inputs}, {len(formula.outputs)}, {steps}, loop_{name}}},')
-    return "\n".join([_PRELUDE, *functions, "const Formula FORMULA_TABLE[] = {", *entries, "{}};", ""])
+        entries.append(f'{{"{name}", {inputs}, {len(outputs)}, {steps}, {f"loop_{name}" if text else "nullptr"}}},')
+    return "\n".join([*functions, f"const Formula<Real> {table}[] = {{", *entries, "{}};", ""])
 
 
 if __name__ == "__main__":
-    Path(sys.argv[1]).write_text(source())
+    Path(sys.argv[1]).write_text(source(FORMULAS, "FORMULA_TABLE"))
+    Path(sys.argv[2]).write_text(source(DOUBLE_FORMULAS, "DOUBLE_FORMULA_TABLE"))

@@ -3,8 +3,8 @@
 A formula is a Python function of `Value`s. Calling it records its steps, from which `as_cpp.py` writes the vector loops
 and `evaluation.py` computes the reference. The build runs this module, so it imports only the standard library.
 
-Each formula is recorded twice: for float32, and for float64. In the second recording a float is a double, an integer has
-64 bits, and a function that is marked with `or_in_doubles` gives way to its twin.
+Each formula is recorded twice: for float32, and for float64. In the second recording a float is a double, an integer
+has 64 bits, and a function that is marked with `or_in_doubles` gives way to its twin.
 
 A formula must not let a NaN's sign or payload reach a result that is not a NaN.
 """

@@ -1,4 +1,4 @@
-"""The slow reference for the sums, products and random numbers of docs/arithmetic.md. Arrays are float32."""
+"""The slow reference for the sums, products and draws of docs/arithmetic.md. Arrays are float32 or float64."""
 
 import itertools
 import math
@@ -11,17 +11,23 @@ from samebits.kernels.codes import Buffer
 from samebits.kernels.portable.evaluation import fused_multiply_add
 
 CHAIN_LENGTH = 8192
-# Every float32 is a whole number of these.
-_LEAST_EXPONENT = -149
+# Every double is a whole number of these.
+_UNITS_IN_ONE = 2**1074
 
 
-def _rounded(units: int) -> float:
-    """A whole number of the least float32, rounded to 24 bits, to nearest even."""
-    dropped = max(abs(units).bit_length() - 24, 0)
+def _rounded(units: int, dtype: np.dtype[Any]) -> float:
+    """A whole number of the least double, rounded to the nearest even number of a type."""
+    limits = np.finfo(dtype)
+    dropped = max(abs(units).bit_length() - limits.nmant - 1, 1074 + limits.minexp - limits.nmant)
     kept, rest = divmod(abs(units), 1 << dropped)
     kept += (2 * rest, kept % 2) > (1 << dropped, 0)
-    size = math.ldexp(kept, dropped + _LEAST_EXPONENT)
-    return math.copysign(size if size < 2.0**128 else math.inf, units)
+    size = math.inf if (kept << dropped) >> limits.maxexp >= _UNITS_IN_ONE else math.ldexp(kept, dropped - 1074)
+    return -size if units < 0 else size
+
+
+def _units(x: float) -> int:
+    numerator, denominator = x.as_integer_ratio()
+    return numerator * (_UNITS_IN_ONE // denominator)
 
 
 def _sums(terms: Buffer, add: Callable[[Iterable[int]], Any], add_special: Callable[..., Buffer]) -> Buffer:
@@ -29,32 +35,31 @@ def _sums(terms: Buffer, add: Callable[[Iterable[int]], Any], add_special: Calla
     is_finite = np.isfinite(terms)
     with np.errstate(all="ignore"):
         special = add_special(np.where(is_finite, 0, terms), -1)
-    units = np.ldexp(np.where(is_finite, terms, 0).astype(np.float64), -_LEAST_EXPONENT)
-    rows = units.reshape(math.prod(terms.shape[:-1]), terms.shape[-1]).tolist()
-    sums = np.array([add(map(int, row)) for row in rows], np.float32).reshape(np.shape(special))
-    return np.where(special == 0, sums, special).astype(np.float32)
+    rows = np.where(is_finite, terms, 0).reshape(math.prod(terms.shape[:-1]), terms.shape[-1]).tolist()
+    sums = np.array([add(map(_units, row)) for row in rows], terms.dtype).reshape(np.shape(special))
+    return np.where(special == 0, sums, special).astype(terms.dtype)
 
 
 def exact_sum(terms: Buffer) -> Buffer:
     """The exact sum along the last axis, rounded once. A zero is +0."""
-    return _sums(terms, lambda row: _rounded(sum(row)), np.sum)
+    return _sums(terms, lambda row: _rounded(sum(row), terms.dtype), np.sum)
 
 
 def running_sums(terms: Buffer) -> Buffer:
     """The exact sum of the terms so far along the last axis, each rounded once."""
-    return _sums(terms, lambda row: list(map(_rounded, itertools.accumulate(row))), np.cumsum)
+    return _sums(terms, lambda row: [_rounded(x, terms.dtype) for x in itertools.accumulate(row)], np.cumsum)
 
 
 def maximum(terms: Buffer) -> Buffer:
     """The greatest along the last axis. NaN propagates, and -0 is below +0."""
     top = terms.max(-1, initial=-np.inf)
     has_plus_zero = ((terms == 0) & ~np.signbit(terms)).any(-1)
-    return np.where(top == 0, np.where(has_plus_zero, 0.0, -0.0), top).astype(np.float32)
+    return np.where(top == 0, np.where(has_plus_zero, 0.0, -0.0), top).astype(terms.dtype)
 
 
 def product(a: Buffer, b: Buffer, start: Buffer | None = None) -> Buffer:
     """The product of two matrices, or of two batches of them. The first chain goes on from `start`."""
-    zeros = np.zeros((*a.shape[:-1], b.shape[-1]), np.float32)
+    zeros = np.zeros((*a.shape[:-1], b.shape[-1]), a.dtype)
     chains = [zeros if start is None else start]
     for k in range(a.shape[-1]):
         if k and k % CHAIN_LENGTH == 0:

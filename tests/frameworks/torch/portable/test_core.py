@@ -119,6 +119,46 @@ def test_a_long_sum_is_cut_into_chains_that_are_summed_exactly():
     assert core.contract(torch.float32, a, torch.ones_like(a), 0, 0, 1).item() == 3
 
 
+def doubles(rng, shape):
+    """`values` with all their digits in use half of the time, and now and then near either end of the range."""
+    x = values(rng, shape).double()
+    if rng.integers(2):
+        x = x * torch.from_numpy(np.asarray(rng.uniform(1, 2, shape)))
+    return scrambled(rng, x * float(rng.choice([1, 1, 1, 2.0**-1000, 2.0**960, 2.0**1022])))
+
+
+def test_formulas_and_reductions_of_doubles(rng):
+    for _ in range(40):
+        shape = shape_of(rng, rng.integers(4), 1500, [*SIZES, 0, 300, 1030])
+        axes, x = [axis for axis in range(len(shape)) if rng.integers(2)], doubles(rng, shape)
+        checked("map", core.map)("divide", rng.choice([core.REAL, torch.float32, torch.bool]), x, tensor(rng, shape))
+        checked("map", core.map)("add", doubles(rng, shape), broadcastable(rng, shape), 0.1)
+        for name in ("sum", "maximum"):
+            assert checked(name, getattr(core, name))("copy", None, axes, False, x).dtype is torch.float64
+
+
+@pytest.mark.parametrize(
+    ("terms", "total"),
+    [
+        ([2.0**200, 1, 2.0**-53, 2.0**-300, -(2.0**200)], 1 + 2.0**-52),
+        ([1, 2.0**-53, 2.0**-107, 0, 0], 1 + 2.0**-52),
+        ([1, 2.0**-53, 2.0**-107, -(2.0**-106), 0], 1),
+        ([1.5e308, 1.5e308, -1.5e308, -1.5e308, 5e-324], 5e-324),
+    ],
+)
+def test_a_sum_that_two_doubles_get_wrong(rng, terms, total):
+    for _ in range(5):
+        terms = torch.tensor(rng.permutation(terms))
+        for x in (terms, terms[:, None].repeat(1, 20), terms.repeat(20, 1).T):
+            assert core.sum("copy", None, [0], False, x).eq(total).all()
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 9, 70), (13, 11, 19), (50, 2, 35), (3, 0, 2), (1, 8200, 1)])
+def test_products_of_doubles(rng, m, k, n):
+    for _ in range(2):
+        checked("matmul", core.matmul)(2, doubles(rng, (m, k)), doubles(rng, (k, n)), doubles(rng, (n,)))
+
+
 def test_uniform_numbers(rng):
     for first in (0, 5, 64, 2**34 - 70, 2**50 + 3):
         checked("uniform", core.uniform)(shape_of(rng, 2), int(rng.integers(2**63)), int(rng.integers(3)), first)

@@ -54,9 +54,6 @@ def test_a_refusal_names_the_op_and_the_line_and_writes_nothing():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: torch.ones(2, 2).double().exp(), "exp .* for torch.float64"),
-        (lambda: torch.ones(2, 2).double() @ torch.ones(2, 2).double(), "mm .* for torch.float64"),
-        (lambda: torch.ones(2).double().add(1, alpha=3), "add .* for torch.float64"),
         (lambda: torch.ones(2, dtype=torch.cfloat) * 2j, "mul .* for torch.complex64"),
         (lambda: torch.ones(2, dtype=torch.cfloat).abs(), "abs .* for torch.complex64"),
         (lambda: torch.rand(2, dtype=torch.cfloat), "uniform_ .* for torch.complex64"),
@@ -228,7 +225,7 @@ def test_compiled_code_has_the_eager_bits():
 
 def test_a_build_that_gives_other_bits_is_refused(monkeypatch):
     monkeypatch.setattr(self_test, "_passed", False)
-    monkeypatch.setattr(self_test.core, "matmul", lambda rank, a, b, bias: torch.addmm(bias, a, b))
+    monkeypatch.setattr(self_test.core, "matmul", lambda rank, a, b, bias=0: a @ b + bias)
     with pytest.raises(RuntimeError, match=r"self-test.*products"), portable():
         pass
     assert not samebits.is_enabled()

@@ -213,7 +213,7 @@ def test_an_optimizers_three_forms_take_the_same_steps(monkeypatch, kind, option
     if "Adam" in kind.__name__:
         fused = train()
         # With no type to match, PyTorch's own loop runs.
-        monkeypatch.setattr(optimizers, "REAL", None)
+        monkeypatch.setattr(optimizers, "Tensor", None)
         assert same(train(), fused)
 
 

@@ -1,15 +1,26 @@
-"""Random numbers of each distribution, from uniform multiples of 2**-24 that are below 1."""
+"""Random numbers of each distribution, from uniform multiples of 2**-24, or in doubles of 2**-53, below 1."""
 
 import math
 
-from samebits.kernels.portable.expressions import Value, constant, fma, formula, sqrt, where
+from samebits.kernels.portable.expressions import Value, constant, double_formula, fma, formula, in_doubles, sqrt, where
 from samebits.kernels.portable.formulas.exponentials import exp, log
 from samebits.kernels.portable.formulas.trigonometry import cos, sin
 
 
+def _spacing() -> float:
+    return 1 / 2 ** (53 if in_doubles() else 24)
+
+
+@double_formula
+def join_digits(high: Value, middle: Value, low: Value) -> Value:
+    """A uniform double from three uniform floats, of which the last gives its top five bits."""
+    rounder = 3 << 51
+    return high + (middle + (fma(low, 32, 1 / 2**25 - 0.5) + rounder - rounder) * (1 / 2**29)) * (1 / 2**24)
+
+
 def _positive(u: Value, finer: Value) -> Value:
     """A uniform number above 0 and at most 1, from two. The second fills in the tail near 0."""
-    return fma(finer + 2**-24, 2**-24, u)
+    return fma(finer + _spacing(), _spacing(), u)
 
 
 @formula
@@ -26,7 +37,7 @@ def wrap_upper_bound(x: Value, low: Value, high: Value) -> Value:
 @formula
 def draw_normal(u: Value, turn: Value, mean: Value, deviation: Value) -> Value:
     """Box and Muller's method."""
-    return fma(sqrt(-2 * log(u + 2**-24)) * cos(turn * (2 * math.pi)), deviation, mean)
+    return fma(sqrt(-2 * log(u + _spacing())) * cos(turn * (2 * math.pi)), deviation, mean)
 
 
 @formula
@@ -38,7 +49,7 @@ def draw_log_normal(u: Value, turn: Value, mean: Value, deviation: Value) -> Val
 def draw_exponential(u: Value, finer: Value, rate: Value) -> Value:
     """It is never 0, since samplers divide by it."""
     size = -log(_positive(u, finer))
-    return where(size > 0, size, 2**-26) / rate
+    return where(size > 0, size, _spacing() / 4) / rate
 
 
 @formula
@@ -53,7 +64,7 @@ def draw_speed(u: Value, finer: Value, weight: Value, greatest: Value) -> Value:
 
 @formula
 def draw_cauchy(u: Value, median: Value, scale: Value) -> Value:
-    angle = (u - 0.5 + 2**-25) * math.pi
+    angle = (u - 0.5 + _spacing() / 2) * math.pi
     return fma(sin(angle) / abs(cos(angle)), scale, median)
 
 

@@ -36,11 +36,12 @@ class Band:
     """A sparse matrix from `size` inputs to `count` results."""
 
     def __init__(self, count: int, size: int, results: ArrayLike, inputs: ArrayLike, weights: ArrayLike) -> None:
-        """The last three broadcast. Weights for one place are added in order in float64, and then rounded."""
+        """The last three broadcast. Weights for one place are added in order in float64, and rounded when used."""
         results, inputs, weights = (x.ravel() for x in np.broadcast_arrays(results, inputs, weights))
         places, which = np.unique(results * size + inputs, return_inverse=True)
-        merged = np.bincount(which, weights, len(places)).astype(np.float32)
+        merged = np.bincount(which, weights, len(places))
         self.count, self.size, self._weights = count, size, merged[merged != 0]
+        self._blocks: dict[torch.dtype, list[_Block]] = {}
         self._results, self._inputs = np.divmod(places[merged != 0], size)
 
     @cached_property
@@ -57,8 +58,10 @@ class Band:
 
         It multiplies by weights of zero too. That changes no bit, unless one meets an infinity or NaN and gives a NaN.
         """
-        wide = out if self.size <= _LONGEST_CHAIN or out.dtype is REAL else core.map("copy", REAL, out)
-        for block in self._blocks:
+        wide = out if self.size <= _LONGEST_CHAIN or core.is_wide(out) else core.map("copy", REAL, out)
+        if (real := core.real_type(x)) not in self._blocks:
+            self._blocks[real] = self._cut_into_blocks(real)
+        for block in self._blocks[real]:
             self._multiply(block, x, before, after, wide)
         if wide is not out:
             core.map("copy", out, wide)
@@ -66,13 +69,13 @@ class Band:
     def by_taps(self, x: Tensor, before: int, after: int, out: Tensor) -> None:
         """Likewise, but slowly, and with no product by a weight of zero."""
         x = x.as_strided((before, self.size, after), (self.size * after, after, 1))
-        total = core.empty((before, self.count, after)).zero_()
+        total = core.empty((before, self.count, after), core.real_type(x)).zero_()
         taps = np.arange(len(self._results)) - np.searchsorted(self._results, self._results)
         for tap in range(taps.max(initial=-1) + 1):
             results, inputs, weights = (
                 torch.from_numpy(values[taps == tap]) for values in (self._results, self._inputs, self._weights)
             )
-            terms = x.index_select(1, inputs), weights[:, None], total.index_select(1, results)
+            terms = x.index_select(1, inputs), weights[:, None].to(total.dtype), total.index_select(1, results)
             total.index_copy_(1, results, core.map("multiply_add", REAL, *terms))
         core.map("add", (out, 0, total.shape, total.stride()), total, 0)
 
@@ -95,18 +98,17 @@ class Band:
                 *(1, 1, 1, None, block.continues),
             )
 
-    @cached_property
-    def _blocks(self) -> list[_Block]:
+    def _cut_into_blocks(self, real: torch.dtype) -> list[_Block]:
         length = _FEW if self.count <= _FEW else _BLOCK
         firsts, blocks = range(0, self.count, length), []
         bounds = np.searchsorted(self._results, [*firsts, self.count])
         for first, begin, end in zip(firsts, bounds, bounds[1:], strict=False):
             inputs = self._inputs[begin:end]
             low, high = (int(inputs.min()), int(inputs.max()) + 1) if end > begin else (0, 1)
-            weights = np.zeros((min(length, self.count - first), high - low), np.float32)
+            weights = np.zeros((min(length, self.count - first), high - low))
             weights[self._results[begin:end] - first, inputs - low] = self._weights[begin:end]
             for at in range(0, high - low, _LONGEST_CHAIN):
-                part = torch.from_numpy(weights[:, at : at + _LONGEST_CHAIN].copy())
+                part = torch.from_numpy(weights[:, at : at + _LONGEST_CHAIN].copy()).to(real)
                 blocks.append(_Block(first, low + at, part, at > 0))
         return blocks
 
@@ -130,7 +132,7 @@ def _in_turn(x: Tensor, steps: list[tuple[int, Band]], dtype: torch.dtype) -> Te
         copy: Tensor = core.map("copy", core.empty(x.shape, dtype, order), x)
         return copy
     if not (x if order[1] == 1 else x.permute(order)).is_contiguous():
-        x = core.map("copy", core.empty(x.shape, REAL, order), x)
+        x = core.map("copy", core.empty(x.shape, core.real_type(x), order), x)
     out = _run(Band.by_blocks, x, steps, dtype, order)
     has_nan = math.isnan(core.maximum("copy", REAL, None, False, out).item())
     return _run(Band.by_taps, x, steps, dtype, order) if has_nan else out
@@ -140,7 +142,7 @@ def _run(way: _Way, x: Tensor, steps: list[tuple[int, Band]], dtype: torch.dtype
     for number, (axis, band) in enumerate(steps, 1):
         shape, place = list(x.shape), order.index(axis % x.dim())
         shape[axis] = band.count
-        out = core.empty(shape, dtype if number == len(steps) else REAL, order)
+        out = core.empty(shape, dtype if number == len(steps) else core.real_type(x), order)
         if not x.numel():
             out.zero_()
         elif out.numel():

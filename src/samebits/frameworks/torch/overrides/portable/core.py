@@ -3,7 +3,9 @@
 They work on a tensor's memory, so they may be called only below the dispatcher, from an op's kernel.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Final, Protocol
 
 import torch
 from torch import Tensor
@@ -17,20 +19,42 @@ from samebits.kernels.codes import TYPE_NAMES
 apply, map, sum, maximum = dense.apply, dense.map, dense.sum, dense.maximum
 matmul, contract, scan, uniform = dense.matmul, dense.contract, dense.scan, dense.uniform
 apply_mixed, kinds = dense.apply_mixed, dense.kinds
-empty: Callable[..., Tensor] = dense.empty
 # The bits of `kinds`.
-HAS_FLOATS, HAS_INTEGERS, HAS_OTHERS = 1, 2, 4
+HAS_FLOATS, HAS_INTEGERS, HAS_OTHERS, HAS_DOUBLES = 1, 2, 4, 16
 
-# The type that everything is computed in, and the types that are widened to it.
-REAL = torch.float32
-FLOATS = frozenset({torch.float32, torch.bfloat16, torch.float16})
+
+class Destination(Enum):
+    # A new tensor of the type that the call computes in: float64 if it reads a tensor of that, and else float32.
+    REAL = auto()
+
+
+class _Allocator(Protocol):
+    def __call__(self, shape: Sequence[int], dtype: torch.dtype, order: Sequence[int] | None = None, /) -> Tensor: ...
+
+
+empty: _Allocator = dense.empty
+REAL: Final = Destination.REAL
+FLOATS = frozenset({torch.float64, torch.float32, torch.bfloat16, torch.float16})
 INTEGERS = frozenset({torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64})
 
 # A tensor, an offset, a shape and strides.
 Window = tuple[Tensor, int, tuple[int, ...], tuple[int, ...]]
 
 _DTYPES = tuple(getattr(torch, name) for name in TYPE_NAMES)
-_CODES = {dtype: _DTYPES.index(dtype) for dtype in (*FLOATS, *INTEGERS, torch.float64)}
+_CODES = {dtype: _DTYPES.index(dtype) for dtype in FLOATS | INTEGERS}
+
+
+def real_type(*tensors: Tensor) -> torch.dtype:
+    """The type that a call on these tensors computes in."""
+    for x in tensors:
+        if x.dtype is torch.float64:
+            return torch.float64
+    return torch.float32
+
+
+def is_wide(x: Tensor) -> bool:
+    """Whether a tensor of floats has a type that is computed in, and not one of 16 bits."""
+    return x.itemsize > 2
 
 
 def is_on_cpu(tensor: Tensor) -> bool:
@@ -61,4 +85,5 @@ dense.connect(
     internals.empty_on_cpu,
     torch.get_num_threads,
     _DTYPES,
+    REAL,
 )

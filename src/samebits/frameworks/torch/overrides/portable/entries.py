@@ -1,6 +1,7 @@
 """Turns a record into the function that the dispatcher calls for one form of its op."""
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -88,7 +89,7 @@ def _is_ours(args: Arguments, kwargs: Keywords) -> bool:
     kinds = core.kinds((*args, *kwargs.values()) if kwargs else args)
     if (dtype := kwargs.get("dtype")) is not None:
         return dtype in core.FLOATS and not kinds & core.HAS_OTHERS
-    return kinds & (core.HAS_FLOATS | core.HAS_OTHERS) == core.HAS_FLOATS
+    return bool(kinds & (core.HAS_FLOATS | core.HAS_DOUBLES)) and not kinds & core.HAS_OTHERS
 
 
 def _signature(value: Any) -> object:
@@ -170,10 +171,10 @@ def _with_casts(kernel: Kernel, form: Form, stock: Stock, args: Arguments, kwarg
         others = dict(kwargs)
         out = others.pop(form.destinations[0]) if form.destinations else args[0] if form.kind is Kind.IN_PLACE else None
         layout = _layouts(stock, args, kwargs)[0] if all(map(core.is_on_cpu, tensors)) else None
-        has_types = all(x.dtype in _TYPES or (x.dtype is torch.float64 and not x.dim()) for x in tensors)
-        if layout is None or layout.dtype not in core.FLOATS or not has_types:
+        if layout is None or layout.dtype not in core.FLOATS or not all(x.dtype in _TYPES for x in tensors):
             return stock.decline(args, kwargs)
-        if (result := kernel(None, *map(_widened, args), **{name: _widened(x) for name, x in others.items()})) is None:
+        cast = partial(_cast, _promoted_real(tensors_in((*args, *others.values()))))
+        if (result := kernel(None, *map(cast, args), **{name: cast(x) for name, x in others.items()})) is None:
             return stock.decline(args, kwargs)
         if out is None:
             return _conformed(result, layout)
@@ -184,5 +185,13 @@ def _with_casts(kernel: Kernel, form: Form, stock: Stock, args: Arguments, kwarg
         return deliver(result, out)
 
 
-def _widened(value: Any) -> Any:
-    return core.map("copy", core.REAL, value) if isinstance(value, Tensor) and value.dtype is not core.REAL else value
+def _promoted_real(inputs: list[Tensor]) -> torch.dtype:
+    """The type to compute in. As in PyTorch, floats with no axes have a say only if no floats have axes."""
+    floats = [x for x in inputs if x.is_floating_point()]
+    if not floats:
+        return torch.promote_types(torch.get_default_dtype(), torch.float32)
+    return core.real_type(*[x for x in floats if x.dim()] or floats)
+
+
+def _cast(real: torch.dtype, value: Any) -> Any:
+    return core.map("copy", real, value) if isinstance(value, Tensor) and value.dtype is not real else value

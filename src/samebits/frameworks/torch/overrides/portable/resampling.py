@@ -72,7 +72,7 @@ def _sinc(x: Reals) -> Reals:
     """sin(pi x) / (pi x), by a series about the nearest integer, since libm's sine varies."""
     whole = np.rint(x)
     angle, series = (x - whole) * math.pi, np.ones_like(x)
-    for n in range(16, 0, -2):
+    for n in range(22, 0, -2):
         series = 1 - series * (angle * angle) / (n * (n + 1))
     return np.where(whole == 0, series, (1 - whole % 2 * 2) * series * (x - whole) / x.clip(min=0.5))
 

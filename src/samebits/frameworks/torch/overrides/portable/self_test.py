@@ -17,6 +17,7 @@ DIGESTS = {
     "sums": "a64849498eeb25a4",
     "elementary functions": "5269979099a437ca",
     "16-bit types": "d0a487c1051f531c",
+    "float64": "04cef8c79b62e486",
     "PyTorch's generator": "c766c51d9e1a07ad",
 }
 _passed = False
@@ -32,12 +33,20 @@ def _results() -> Iterator[tuple[str, list[Tensor]]]:
         "products",
         [core.matmul(2, x, x.T, x[0, :37]), core.matmul(2, wild.T, wild, x[0]), core.matmul(2, x[:1], x.T, x[0, :37])],
     )
-    yield "sums", [*(core.sum("copy", REAL, (axis,), False, wild) for axis in (0, 1)), core.scan(REAL, wild, 1)]
+    yield (
+        "sums",
+        [*(core.sum("copy", REAL, (axis,), False, wild) for axis in (0, 1)), core.scan(torch.float32, wild, 1)],
+    )
     positive = core.map("magnitude", REAL, wild)
     functions = [core.map(name, REAL, x) for name in ("exp", "tanh", "sigmoid", "erf")]
     yield "elementary functions", functions + [core.map(name, REAL, positive) for name in ("log", "sin", "rsqrt")]
     halves = [core.map("copy", dtype, wild) for dtype in (torch.bfloat16, torch.float16)]
     yield "16-bit types", [*halves, *(core.map("copy", REAL, half) for half in halves), x.bfloat16(), x.half()]
+    doubles = core.map("divide", torch.float64, wild, 3)
+    yield (
+        "float64",
+        [core.matmul(2, doubles, doubles.T), *(core.sum("square", REAL, (axis,), False, doubles) for axis in (0, 1))],
+    )
     generator = torch.Generator().manual_seed(1)
     yield (
         "PyTorch's generator",

@@ -129,8 +129,8 @@ def _attention_backward(grad: Tensor, wants_mask: bool, *inputs: Any) -> tuple[T
     scores = Scores(*inputs)
     q, k, v = scores.q, scores.k, scores.v
     of_q = _like(q, q.shape[-1], q.dtype)
-    of_k, of_v = (_like(x, x.shape[-1], REAL).zero_() for x in (k, v))
-    of_mask = core.empty((*q.shape[:-1], scores.width) if wants_mask else (0,))
+    of_k, of_v = (_like(x, x.shape[-1], core.real_type(x)).zero_() for x in (k, v))
+    of_mask = core.empty((*q.shape[:-1], scores.width) if wants_mask else (0,), core.real_type(q))
     for block in scores.blocks(grad):
         rows, columns = (*block.heads, block.queries), (*block.heads, block.keys)
         weights = scores.weights(block)
@@ -200,7 +200,7 @@ def attention(
     is_ours &= (
         q.dtype in FLOATS
         and q.dtype is k.dtype is v.dtype
-        and (mask is None or mask.dtype in (torch.bool, REAL, q.dtype))
+        and (mask is None or mask.dtype in (torch.bool, torch.float32, q.dtype))
     )
     is_grouped = (
         is_ours and enable_gqa and min(q.dim(), k.dim(), v.dim()) > 2 and not q.shape[-3] == k.shape[-3] == v.shape[-3]

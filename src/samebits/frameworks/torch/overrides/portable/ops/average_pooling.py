@@ -62,8 +62,8 @@ def _divisors(axes: Sequence[Windows]) -> Tensor | int:
 
 
 def _average(x: Tensor, axes: Sequence[Windows], divisor: int | None = None) -> Any:
-    sums = transform(x, [axis.band for axis in axes], REAL)
-    return core.map("divide", sums if x.dtype is REAL else x.dtype, sums, divisor or _divisors(axes))
+    sums = transform(x, [axis.band for axis in axes], core.real_type(x))
+    return core.map("divide", sums if core.is_wide(x) else x.dtype, sums, divisor or _divisors(axes))
 
 
 def _share(grad: Tensor, axes: Sequence[Windows], divisor: int | None = None) -> Tensor:

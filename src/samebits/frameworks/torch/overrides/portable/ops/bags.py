@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.overrides.fallbacks.arithmetic import reduce_rows
+from samebits.frameworks.torch.overrides.fallbacks.arithmetic import reduce_rows, widened
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import REAL
 from samebits.frameworks.torch.overrides.portable.records import covers
@@ -42,7 +42,7 @@ def embedding_bag(
     if mode == _MAX:
         result, winners = _maxima(ids, rows, indices, sizes)
     else:
-        terms = rows.float() if weights is None else core.map("multiply", REAL, rows, weights[:, None])
+        terms = widened(rows) if weights is None else core.map("multiply", REAL, rows, weights[:, None])
         result, winners = reduce_rows(ids, terms, bags), torch.zeros_like(sizes[:, 0])
     if mode == _MEAN:
         core.map("divide", result, result, sizes.clamp(min=1))

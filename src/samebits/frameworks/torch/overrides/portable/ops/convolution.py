@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from samebits.frameworks.torch.overrides.portable import core
-from samebits.frameworks.torch.overrides.portable.core import FLOATS, REAL, Window
+from samebits.frameworks.torch.overrides.portable.core import FLOATS, Window
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 
 # A size and a stride.
@@ -57,22 +57,22 @@ def _is_depthwise(weight: Tensor, geometry: Geometry) -> bool:
 
 
 def _with_axis_last(x: Tensor, axis: int) -> Tensor:
-    if x.dtype is REAL and x.stride(axis) == 1:
+    if core.is_wide(x) and x.stride(axis) == 1:
         return x
-    out = core.empty(x.shape, REAL, [*range(axis), *range(axis + 1, x.dim()), axis])
+    out = core.empty(x.shape, core.real_type(x), [*range(axis), *range(axis + 1, x.dim()), axis])
     core.map("copy", out, x)
     return out
 
 
 def _padded(x: Tensor, before: Sequence[int], after: Sequence[int], weight: Tensor, geometry: Geometry) -> Tensor:
-    """The input in float32 with zeros around it, laid out so that a patch is quick to read."""
+    """The widened input with zeros around it, laid out so that a patch is quick to read."""
     is_depthwise = _is_depthwise(weight, geometry)
     has_layout = x.stride(1) == 1 if is_depthwise else x.stride(-1) == 1 or max(weight.shape[2:]) == 1
     has_zeros = any(before) or any(after)
-    if x.dtype is REAL and has_layout and not has_zeros:
+    if core.is_wide(x) and has_layout and not has_zeros:
         return x
     shape = *x.shape[:2], *map(sum, zip(before, x.shape[2:], after, strict=True))
-    out = core.empty(shape, REAL, (0, *range(2, x.dim()), 1) if is_depthwise else None)
+    out = core.empty(shape, core.real_type(x), (0, *range(2, x.dim()), 1) if is_depthwise else None)
     if has_zeros:
         out.zero_()
     strides = out.stride()

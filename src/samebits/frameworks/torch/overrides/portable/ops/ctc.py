@@ -77,7 +77,7 @@ def ctc_backward(
 ) -> Any:
     states = _states(x, targets, lengths, blank)
     past_end = (torch.arange(1, len(x) + 1)[:, None] - torch.tensor(frames))[..., None]
-    is_last, skips, beta = past_end == 0, pad(states.skips, (0, 2))[:, 2:], core.empty(states.scores.shape)
+    is_last, skips, beta = past_end == 0, pad(states.skips, (0, 2))[:, 2:], core.empty(states.scores.shape, x.dtype)
     after = x.new_full((len(lengths), states.ends.shape[1] + 2), -math.inf)
     for t in reversed(range(len(x))):
         beta[t] = states.ends.where(is_last[t], _either(after[:, :-2], after[:, 1:-1], after[:, 2:] + skips))

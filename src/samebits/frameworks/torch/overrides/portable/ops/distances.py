@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from samebits.frameworks.torch.overrides.fallbacks.arithmetic import widened
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import REAL
 from samebits.frameworks.torch.overrides.portable.records import covers
@@ -61,5 +62,5 @@ def pdist_backward(grad: Tensor, x: Tensor, p: float, distances: Tensor) -> Any:
 
 @covers("linalg_cross")
 def cross(a: Tensor, b: Tensor, *, dim: int = -1) -> Any:
-    a, b = a.float(), b.float()
+    a, b = widened(a), widened(b)
     return a.roll(-1, dim) * b.roll(1, dim) - a.roll(1, dim) * b.roll(-1, dim)

@@ -17,10 +17,15 @@ from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 _draw_key = internals.cpu_kernel_of("aten::random_")
 
 
-def numbers(shape: Sequence[int], generator: Generator | None, streams: int = 1) -> list[Tensor]:
-    """Uniform numbers from each of the first streams of a new key."""
+def numbers(
+    shape: Sequence[int], generator: Generator | None, streams: int = 1, dtype: torch.dtype = torch.float32
+) -> list[Tensor]:
+    """Uniform numbers from each of the first streams of a new key. A float64 takes its 53 bits from three streams."""
     key = _draw_key(core.empty((), torch.int64), generator=generator).item()
-    return [core.uniform(shape, key, stream) for stream in range(streams)]
+    if dtype is not torch.float64:
+        return [core.uniform(shape, key, stream) for stream in range(streams)]
+    parts = ([core.uniform(shape, key, 3 * stream + part) for part in range(3)] for stream in range(streams))
+    return [core.map("join_digits", dtype, *three) for three in parts]
 
 
 def _can_fill(x: Tensor) -> bool:
@@ -31,7 +36,8 @@ def _fill(formula: str, streams: int, x: Tensor, generator: Generator | None, *p
     if not _can_fill(x):
         return None
     out = x if x.dtype in FLOATS or x.dtype is torch.bool else REAL
-    result = core.map(formula, out, *numbers(x.shape, generator, streams), *parameters)
+    real = core.real_type(x, *(p for p in parameters if isinstance(p, Tensor)))
+    result = core.map(formula, out, *numbers(x.shape, generator, streams, real), *parameters)
     return x if result is x else x.copy_(result)
 
 
@@ -55,7 +61,7 @@ def uniform_(x: Tensor, low: float = 0, high: float = 1, *, generator: Generator
         return None
     if _fill("draw_uniform", 1, x, generator, low, high) is None:
         return None
-    if x.dtype is REAL and (low, high) == (0, 1):
+    if core.is_wide(x) and (low, high) == (0, 1):
         return x
     return core.map("wrap_upper_bound", x, x, *(core.map("copy", x.dtype, bound) for bound in (low, high)))
 
@@ -69,8 +75,8 @@ def normal_(x: Tensor, mean: float = 0, deviation: float = 1, *, generator: Gene
 def normal(mean: Tensor | float, deviation: Tensor | float = 1, *, generator: Generator | None = None) -> Any:
     if isinstance(deviation, Tensor) and not core.maximum("negate", REAL, None, False, deviation).item() <= 0:
         return None
-    shape = core.map("add", REAL, mean, deviation).shape
-    return core.map("draw_normal", REAL, *numbers(shape, generator, 2), mean, deviation)
+    both = core.map("add", REAL, mean, deviation)
+    return core.map("draw_normal", REAL, *numbers(both.shape, generator, 2, both.dtype), mean, deviation)
 
 
 def truncated_normal_(
@@ -84,12 +90,16 @@ def truncated_normal_(
 ) -> Tensor:
     """`nn.init.trunc_normal_`, by inverting the distribution function. PyTorch's method varies with its release."""
     # Far out in one tail, float32 cannot tell that function from 0 or 1.
-    if core.kinds((x,)) != core.HAS_FLOATS or not (std > 0 and a < b and a < mean + 3 * std and b > mean - 3 * std):
+    if core.kinds((x,)) not in (core.HAS_FLOATS, core.HAS_DOUBLES) or not (
+        std > 0 and a < b and a < mean + 3 * std and b > mean - 3 * std
+    ):
         return stock(x, mean, std, a, b, generator=generator)
     with torch.no_grad():
-        width = std * math.sqrt(2)
-        low, high = torch.tensor([(a - mean) / width, (b - mean) / width], dtype=REAL, device="cpu").erf()
-        centred = torch.rand(x.shape, dtype=REAL, device="cpu", generator=generator).sub_(0.5).add_(2**-25)
+        width, real = std * math.sqrt(2), core.real_type(x)
+        low, high = torch.tensor([(a - mean) / width, (b - mean) / width], dtype=real, device="cpu").erf()
+        centred = (
+            torch.rand(x.shape, dtype=real, device="cpu", generator=generator).sub_(0.5).add_(torch.finfo(real).eps / 4)
+        )
         return x.copy_(centred.mul_(high - low).add_((high + low) / 2).erfinv_().mul_(width).add_(mean).clamp_(a, b))
 
 
@@ -109,7 +119,7 @@ def cauchy_(x: Tensor, median: float = 0, scale: float = 1, *, generator: Genera
 
 
 def _is_real(x: Tensor) -> bool:
-    return core.is_on_cpu(x) and (x.dtype in FLOATS or x.dtype in INTEGERS or x.dtype is torch.float64)
+    return core.is_on_cpu(x) and (x.dtype in FLOATS or x.dtype in INTEGERS)
 
 
 @covers("geometric_", entry=Entry.DIRECT)
@@ -117,8 +127,8 @@ def geometric_(x: Tensor, p: float, *, generator: Generator | None = None) -> An
     with internals.without_torch_function():
         if not _is_real(x) or not _can_fill(x) or not 0 < p < 1:
             return None
-        rate = core.map("log1p", REAL, -p).neg_()
-        return x.copy_(core.map("draw_exponential", REAL, *numbers(x.shape, generator, 2), rate).ceil_())
+        rate = core.map("log1p", core.real_type(x), -p).neg_()
+        return x.copy_(core.map("draw_exponential", REAL, *numbers(x.shape, generator, 2, rate.dtype), rate).ceil_())
 
 
 @covers("bernoulli_.float", "bernoulli_.Tensor", entry=Entry.DIRECT, alone=True)
@@ -148,18 +158,16 @@ def multinomial(weights: Tensor, count: int, replaces: bool = False, *, generato
             return None
         if count <= 0 or not 0 < weights.shape[-1] <= 2**24 or (count > weights.shape[-1] and not replaces):
             return None
-        if weights.dtype is torch.float64:
-            # Their scale may be outside float32's range.
-            weights = weights / weights.amax(-1, True).abs()
         top = core.maximum("weight_or_nan", REAL, (-1,), True, weights)
         if not core.maximum("negate", REAL, None, False, top).item() < 0:
             return None
         if replaces and count > 1:
-            sums = scans.cumsum(weights, -1, dtype=torch.float64)
+            # The sum of doubles could overflow.
+            sums = scans.cumsum(weights / top if weights.dtype is torch.float64 else weights, -1, dtype=torch.float64)
             coarse, fine = numbers((*weights.shape[:-1], count), generator, 2)
             return torch.searchsorted(sums, (coarse.double() + fine.double() * 2**-24) * sums[..., -1:], right=True)
         # The first arrivals of a race in which each runner's time is exponential, with its weight as the rate.
-        speeds = core.map("draw_speed", REAL, *numbers(weights.shape, generator, 2), weights, top)
+        speeds = core.map("draw_speed", REAL, *numbers(weights.shape, generator, 2, weights.dtype), weights, top)
         if count == 1:
             return speeds.argmax(-1, keepdim=True)
         return speeds.sort(dim=-1, descending=True, stable=True).indices[..., :count].contiguous()

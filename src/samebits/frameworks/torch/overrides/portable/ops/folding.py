@@ -23,7 +23,7 @@ def col2im(
     planes = (*x.shape[:-2], x.shape[-2] // math.prod(taps))
     padded = [size + 2 * pad for size, pad in zip(sizes, pads, strict=True)]
     places = [(n - (k - 1) * gap - 1) // step + 1 for n, k, gap, step in zip(padded, taps, gaps, steps, strict=True)]
-    total, width = core.empty((*planes, *padded)).zero_(), padded[1]
+    total, width = core.empty((*planes, *padded), core.real_type(x)).zero_(), padded[1]
     shape, (*samples, row, column) = (*planes, *places), x.stride()
     x_strides = (*samples, row * math.prod(taps), column * places[1], column)
     strides = (*total.stride()[:-2], steps[0] * width, steps[1])
@@ -37,7 +37,7 @@ def col2im(
 
 @covers("unfold_backward")
 def unfold_backward(grad: Tensor, shape: Sequence[int], axis: int, length: int, step: int) -> Any:
-    total = core.empty(shape).zero_()
+    total = core.empty(shape, core.real_type(grad)).zero_()
     windows = total.unfold(axis, length, step)
     if windows.shape != grad.shape:
         return None

@@ -11,11 +11,11 @@ from samebits.frameworks.torch.overrides.portable.core import REAL
 from samebits.frameworks.torch.overrides.portable.ops.draws import numbers
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 
-_TINY, _BELOW_ONE = torch.finfo(REAL).tiny, 1 - 1 / 2**24
+_TINY, _BELOW_ONE = torch.finfo(torch.float32).tiny, 1 - 1 / 2**24
 
 
 def _can_draw(shapes: Tensor) -> bool:
-    return shapes.dtype is REAL and bool(((shapes >= 0) & (shapes < math.inf)).all())
+    return shapes.dtype is torch.float32 and bool(((shapes >= 0) & (shapes < math.inf)).all())
 
 
 def _draw(shapes: Tensor, generator: Generator | None) -> tuple[Tensor, Tensor]:

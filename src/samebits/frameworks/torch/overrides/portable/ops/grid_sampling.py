@@ -28,10 +28,10 @@ def grid_sample(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners:
     coordinates = widened(grid).flatten(1, -2).unbind(-1)[::-1]
     axes = [taps_along(at, size, mode, padding, align_corners)[0] for at, size in zip(coordinates, sizes, strict=True)]
     # One row for each pixel, after a row of zeros that stands for any outside the image.
-    pixels = core.empty((1 + samples * math.prod(sizes), channels))
+    pixels = core.empty((1 + samples * math.prod(sizes), channels), core.real_type(x))
     core.map("copy", pixels[0], 0)
     core.map("copy", pixels[1:].view(samples, *sizes, channels), x.movedim(1, -1))
-    read, total = (core.empty((samples * math.prod(points), channels)) for _ in range(2))
+    read, total = (core.empty((samples * math.prod(points), channels), pixels.dtype) for _ in range(2))
     for number, corner in enumerate(itertools.product(*axes)):
         ids = pixel_rows(corner, x.shape).flatten()
         torch.index_select(pixels, 0, ids + 1, out=read)

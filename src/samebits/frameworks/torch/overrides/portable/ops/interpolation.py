@@ -32,7 +32,7 @@ def _mix(weigh: Filter, x: Tensor, axes: list[Axis]) -> Tensor:
     bands = list(map(weigh, axes))
     if x.dtype in FLOATS:
         return transform(x, bands, x.dtype)
-    mixed = transform(core.map("copy", REAL, x), bands, REAL)
+    mixed = transform(core.map("copy", REAL, x), bands, torch.float32)
     core.map("clamp", mixed, mixed, 0, 255)
     return mixed.round_().to(torch.uint8)
 

@@ -16,7 +16,7 @@ def _other_axes(x: Tensor, axis: int) -> list[int]:
 
 
 def _bounded(x: Tensor, p: float, axis: int, most: float) -> Any:
-    norms = vector_norm(x, p, _other_axes(x, axis), True, dtype=REAL)
+    norms = vector_norm(x, p, _other_axes(x, axis), True, dtype=core.real_type(x))
     factors = core.map("divide", REAL, most, norms + 1e-7).where(norms > most, 1)
     return core.map("multiply", x.dtype, x, factors)
 
@@ -37,7 +37,11 @@ def embedding_renorm_(table: Tensor, indices: Tensor, most: float, p: float) -> 
 
 
 def _sum_in_slices(a: Tensor, b: Tensor, axis: int) -> Any:
-    return core.sum("multiply", REAL, _other_axes(a, axis), True, a, b) if a.dim() > 1 else a.float() * b.float()
+    return (
+        core.sum("multiply", REAL, _other_axes(a, axis), True, a, b)
+        if a.dim() > 1
+        else core.map("multiply", REAL, a, b)
+    )
 
 
 @covers("_weight_norm_interface")

@@ -35,7 +35,7 @@ def _forward(rank: int, x: Tensor, target: Tensor, weight: Tensor | None, reduct
             return _forward_alone(x, target, weight, reduction, ignored)
         if not _fits(rank, x, target, weight):
             return None
-        total_weight = core.sum("is_counted", REAL, None, False, target, x.shape[1] - 1, ignored)
+        total_weight = core.sum("is_counted", core.real_type(x), None, False, target, x.shape[1] - 1, ignored)
         if math.isnan(count := total_weight.item()):
             return None
         classes = (target if target.dtype is torch.int64 else target.long()).unsqueeze(1)
@@ -55,7 +55,7 @@ def _forward(rank: int, x: Tensor, target: Tensor, weight: Tensor | None, reduct
         total = core.sum("negate", REAL, None, False, losses)
         if reduction == MEAN:
             core.map("divide", total, total, total_weight)
-        return (total, total_weight) if x.dtype is REAL else (total.to(x.dtype), total_weight.to(x.dtype))
+        return (total, total_weight) if core.is_wide(x) else (total.to(x.dtype), total_weight.to(x.dtype))
 
 
 def _forward_alone(x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int) -> Any:
@@ -90,7 +90,7 @@ def _backward(
             grad = grad.unsqueeze(1)
         elif reduction == MEAN:
             # float16 cannot hold the count of a large batch.
-            total = total_weight if x.dtype is REAL else _total_weight(x, target, weight, ignored)
+            total = total_weight if core.is_wide(x) else _total_weight(x, target, weight, ignored)
             grad = core.map("divide", REAL, grad, total)
         positions = _positions(x.shape[1], rank)
         weights = 1 if weight is None else weight.view(positions.shape)

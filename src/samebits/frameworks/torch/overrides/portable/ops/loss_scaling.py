@@ -12,7 +12,7 @@ from samebits.frameworks.torch.overrides.portable.records import DONE, Entry, co
 
 
 def _are_single(*tensors: Tensor) -> bool:
-    return all(x.dtype is REAL and x.numel() == 1 for x in tensors)
+    return all(x.dtype is torch.float32 and x.numel() == 1 for x in tensors)
 
 
 @covers("_amp_foreach_non_finite_check_and_unscale_", entry=Entry.CHECKED, alone=True)

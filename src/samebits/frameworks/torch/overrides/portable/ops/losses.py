@@ -13,7 +13,7 @@ NONE, MEAN, SUM = 0, 1, 2
 
 
 def reduced(formula: str, reduction: int, count: int, *inputs: Tensor | float) -> Any:
-    """A formula's `count` values, their mean or their sum, in float32."""
+    """A formula's `count` values, their mean or their sum, not yet rounded to 16 bits."""
     if reduction == NONE:
         return core.map(formula, REAL, *inputs)
     total = core.sum(formula, REAL, None, False, *inputs)

@@ -43,7 +43,7 @@ def max_pool(stock: Stock, rank: int, x: Tensor, *options: Any) -> Any:
 
 def max_pool_backward(stock: Stock, grad: Tensor, x: Tensor, *others: Any) -> Any:
     """PyTorch's kernel adds in the order of the results, which serves once it does so in float32."""
-    if x.dtype is REAL or grad.dtype is not x.dtype:
+    if core.is_wide(x) or grad.dtype is not x.dtype:
         return None
     wide = stock.run([x], (core.map("copy", REAL, grad), core.map("copy", REAL, x), *others), {})
     return core.map("copy", x.dtype, wide)

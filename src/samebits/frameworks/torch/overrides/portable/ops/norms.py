@@ -1,4 +1,4 @@
-"""Layer, group and batch normalization, from exact sums. The saved statistics are float32 whatever the input's type."""
+"""Layer, group and batch normalization, from exact sums. The saved statistics are never of 16 bits."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,9 @@ from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 def _fit(x: Tensor, shape: Sequence[int], *parameters: Tensor | None) -> bool:
     """Whether the parameters have this shape, and one type that goes with the input's."""
     given = [parameter for parameter in parameters if parameter is not None]
-    has_types = x.dtype in FLOATS and all(p.dtype is given[0].dtype and p.dtype in (x.dtype, REAL) for p in given)
+    has_types = x.dtype in FLOATS and all(
+        p.dtype is given[0].dtype and p.dtype in (x.dtype, core.real_type(x)) for p in given
+    )
     return has_types and all(parameter.shape == tuple(shape) for parameter in given)
 
 
@@ -146,7 +148,7 @@ def batch_norm(
             running_mean.view(shape),
             core.map("inverse_deviation", REAL, running_variance.view(shape), 1, eps),
         )
-        saved = core.empty((0,)), core.empty((0,))
+        saved = core.empty((0,), core.real_type(x)), core.empty((0,), core.real_type(x))
     out = core.empty(x.shape, x.dtype, core.image_order(x))
     return core.map("normalize", out, x, mean, inverse, _shaped(weight, shape, 1), _shaped(bias, shape, 0)), *saved
 
@@ -182,5 +184,5 @@ def batch_norm_backward(
         core.map("normalize_backward", result, *inputs, factor, *means)
     elif wanted[0]:
         core.map("multiply_both", result, grad, factor, inputs[3])
-    dtype = REAL if weight is None else weight.dtype
+    dtype = core.real_type(x) if weight is None else weight.dtype
     return _only([result, *(total.view(-1).to(dtype) for total in sums)], wanted)

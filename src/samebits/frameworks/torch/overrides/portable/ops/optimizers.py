@@ -103,7 +103,7 @@ def adam_loop(original: Callable[..., None], /, *lists: list[Tensor], **options:
     if not is_plain or not all(type(x) in (Tensor, torch.nn.Parameter) for x in tensors):
         return original(*lists, **options)
     with internals.without_torch_function():
-        is_ours = core.kinds(tensors) == core.HAS_FLOATS and all(x.dtype is REAL for x in tensors)
+        is_ours = not core.kinds(tensors) & ~(core.HAS_FLOATS | core.HAS_DOUBLES) and all(map(core.is_wide, tensors))
     if not is_ours or internals.is_in_func_transform():
         return original(*lists, **options)
     _adam_step(*lists, *(options[name] for name in _ADAM_OPTIONS))

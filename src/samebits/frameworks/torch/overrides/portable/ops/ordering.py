@@ -14,7 +14,7 @@ from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 
 # A stable sort has one right answer, so PyTorch's serves. NaN is above every number, and -0 equals +0.
 _SORT, _TOPK = internals.operator_named("aten::sort.stable"), internals.operator_named("aten::topk")
-_TYPES = FLOATS | INTEGERS | {torch.float64}
+_TYPES = FLOATS | INTEGERS
 
 
 def _is_ours(x: Tensor) -> bool:

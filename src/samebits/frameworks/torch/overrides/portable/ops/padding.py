@@ -38,7 +38,7 @@ def pad_backward(reflects: bool, grad: Tensor, x: Tensor, padding: Sequence[int]
     # `padding` starts from the last axis.
     axes = [[Run(0, size, 0, 1)] for size in x.shape[:planes]]
     axes += map(partial(_runs, reflects=reflects), x.shape[planes:], padding[-2::-2], padding[::-2])
-    out = core.empty(x.shape, REAL, core.image_order(x) if planes == 2 else None)
+    out = core.empty(x.shape, core.real_type(x), core.image_order(x) if planes == 2 else None)
     if is_cropped := min(padding) < 0:
         out.zero_()
     grad_strides, out_strides = grad.stride(), out.stride()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.overrides.fallbacks.arithmetic import widened
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import REAL
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
@@ -31,7 +32,7 @@ def _add_product(rank: int, x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1,
         if (
             not is_ours
             or isinstance(beta + alpha, complex)
-            or (product := core.matmul(rank, a.float(), b.float())) is None
+            or (product := core.matmul(rank, widened(a), widened(b))) is None
         ):
             return None
         fits = x.dim() <= rank and all(
@@ -68,7 +69,9 @@ def addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1
 
 @covers("addr")
 def addr(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Any:
-    return _scaled_sum(REAL, x, core.map("multiply", REAL, a[:, None], b), beta, alpha)
+    return _scaled_sum(
+        core.real_type(x, a, b), x, core.map("multiply", core.real_type(x, a, b), a[:, None], b), beta, alpha
+    )
 
 
 @covers("_grouped_mm")

@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from samebits.frameworks.torch.overrides.portable import core
@@ -31,7 +32,10 @@ def _product(a: Tensor, b: Tensor) -> Any:
 def _factor(panel: Tensor) -> _Reflections:
     """Overwrite the upper triangle of a panel with R's."""
     batch, _, width = panel.shape
-    vectors, triangle = core.empty(panel.shape).zero_(), core.empty((batch, width, width)).zero_()
+    vectors, triangle = (
+        core.empty(panel.shape, torch.float32).zero_(),
+        core.empty((batch, width, width), torch.float32).zero_(),
+    )
     vectors.diagonal(0, 1, 2).fill_(1)
     for j in range(width):
         column, vector = panel[:, j:, j : j + 1], vectors[:, j:, j : j + 1]
@@ -54,16 +58,16 @@ def _factor(panel: Tensor) -> _Reflections:
 
 @covers("linalg_qr", entry=Entry.CHECKED)
 def qr(a: Tensor, mode: str = "reduced") -> Any:
-    if a.dim() < 2 or a.dtype is not REAL or mode not in ("reduced", "complete", "r"):
+    if a.dim() < 2 or a.dtype is not torch.float32 or mode not in ("reduced", "complete", "r"):
         return None
     *batch, rows, columns = a.shape
     count, rank = math.prod(batch), min(rows, columns)
-    r = core.empty(a.shape).copy_(a).view(count, rows, columns)
+    r = core.empty(a.shape, torch.float32).copy_(a).view(count, rows, columns)
     panels = {}
     for start in range(0, rank if count else 0, _PANEL):
         end = min(start + _PANEL, rank)
         # Rows that are a large power of two apart would share a few lines of the cache.
-        panel = core.empty((count, rows - start, end - start)).copy_(r[:, start:, start:end])
+        panel = core.empty((count, rows - start, end - start), torch.float32).copy_(r[:, start:, start:end])
         panels[start] = _factor(panel)
         r[:, start:, start:end].copy_(panel)
         if end < columns:
@@ -71,8 +75,8 @@ def qr(a: Tensor, mode: str = "reduced") -> Any:
     kept = rows if mode == "complete" else rank
     r = _by_columns(batch, r[:, :kept].triu())
     if mode == "r":
-        return core.empty((0,)), r
-    q = core.empty((count, rows, kept)).zero_()
+        return core.empty((0,), torch.float32), r
+    q = core.empty((count, rows, kept), torch.float32).zero_()
     q.diagonal(0, 1, 2).fill_(1)
     for start in reversed(panels):
         panels[start].apply(q[:, start:, start:], is_transposed=False)
@@ -82,4 +86,4 @@ def qr(a: Tensor, mode: str = "reduced") -> Any:
 def _by_columns(batch: list[int], matrices: Tensor) -> Tensor:
     """A copy in LAPACK's layout, which PyTorch passes on."""
     shape, axes = (*batch, *matrices.shape[1:]), len(batch)
-    return core.empty(shape, REAL, (*range(axes), axes + 1, axes)).copy_(matrices.view(shape))
+    return core.empty(shape, torch.float32, (*range(axes), axes + 1, axes)).copy_(matrices.view(shape))

@@ -12,10 +12,10 @@ from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides.destinations import can_receive, deliver
 from samebits.frameworks.torch.overrides.fallbacks import histograms
 from samebits.frameworks.torch.overrides.portable import core
-from samebits.frameworks.torch.overrides.portable.core import FLOATS, INTEGERS, REAL
+from samebits.frameworks.torch.overrides.portable.core import FLOATS, INTEGERS
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 
-_TYPES = (FLOATS | INTEGERS | {torch.float64}) - {torch.bool}
+_TYPES = (FLOATS | INTEGERS) - {torch.bool}
 _POWERS = decimal.Context(prec=25, rounding=decimal.ROUND_HALF_EVEN, Emin=-999, Emax=999, traps=[])
 Doubles = np.ndarray[Any, np.dtype[np.float64]]
 
@@ -29,7 +29,7 @@ def _fits(out: Tensor, *numbers: float) -> bool:
 
 def _write(values: Doubles, out: Tensor) -> Tensor:
     result = torch.from_numpy(values)
-    if out.dtype in FLOATS and out.dtype is not REAL:
+    if out.dtype in FLOATS and not core.is_wide(out):
         result = result.float()
     return out.copy_(result.view(out.shape)) if out.numel() == len(values) else deliver(result, out)
 

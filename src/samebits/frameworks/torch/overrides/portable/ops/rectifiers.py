@@ -36,5 +36,5 @@ def rrelu(
         return None
     if not is_training:
         return core.map("leaky_relu", x.dtype, x, (low + high) / 2)
-    core.map("draw_uniform", noise, *numbers(x.shape, generator), low, high)
+    core.map("draw_uniform", noise, *numbers(x.shape, generator, 1, x.dtype), low, high)
     return core.map("multiply", x.dtype, x, noise.masked_fill_(x > 0, 1))

@@ -31,8 +31,8 @@ def _gates_at(series: Tensor) -> Callable[[int], list[Window]]:
 @operator("(Tensor inputs, Tensor hidden, Tensor cell, Tensor weight) -> (Tensor, Tensor, Tensor)")
 def _lstm(inputs: Tensor, hidden: Tensor, cell: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The outputs, cells and gates at each step. `inputs` is what the layer's input and biases add to the gates."""
-    shape = len(inputs), *cell.shape
-    outputs, cells, gates = core.empty(shape, inputs.dtype), core.empty(shape), core.empty(inputs.shape)
+    shape, real = (len(inputs), *cell.shape), core.real_type(inputs)
+    outputs, cells, gates = core.empty(shape, inputs.dtype), core.empty(shape, real), core.empty(inputs.shape, real)
     input_at, output_at, cell_at, all_gates_at, gates_at = (
         _at(inputs),
         _at(outputs),
@@ -40,7 +40,7 @@ def _lstm(inputs: Tensor, hidden: Tensor, cell: Tensor, weight: Tensor) -> tuple
         _at(gates),
         _gates_at(gates),
     )
-    turned, state = weight.float().t(), list[Tensor | Window]((hidden, cell))
+    turned, state = weight.to(real).t(), list[Tensor | Window]((hidden, cell))
     for time in range(len(inputs)):
         core.contract(all_gates_at(time), state[0], turned, 0, 1, 1, input_at(time))
         four = gates_at(time)
@@ -63,7 +63,7 @@ def _lstm_backward(
     cells: Tensor,
     gates: Tensor,
 ) -> tuple[Tensor, ...]:
-    of_gates, of_hidden = core.empty(gates.shape), core.empty(cell.shape).zero_()
+    of_gates, of_hidden = core.empty(gates.shape, gates.dtype), core.empty(cell.shape, gates.dtype).zero_()
     of_cell = core.map("copy", REAL, of_last_cell)
     grad_at, cell_at, gates_at, all_results_at, results_at = (
         _at(grad),
@@ -73,7 +73,7 @@ def _lstm_backward(
         _gates_at(of_gates),
     )
     # In this layout the product reads the weight where it lies, at every step.
-    turned = core.map("copy", core.empty(weight.shape, REAL, (1, 0)), weight)
+    turned = core.map("copy", core.empty(weight.shape, gates.dtype, (1, 0)), weight)
     for time in reversed(range(len(gates))):
         states = cell_at(time - 1) if time else cell, cell_at(time)
         core.map(
@@ -126,7 +126,7 @@ def lstm(stock: Callable[..., Any], x: Tensor, state: list[Tensor], parameters: 
     if not is_plain or not all(core.is_on_cpu(tensor) and tensor.dtype in FLOATS for tensor in tensors):
         return stock(x, state, parameters, *options)
     if torch.is_autocast_enabled("cpu"):
-        tensors = [tensor.to(torch.get_autocast_dtype("cpu")) for tensor in tensors]
+        tensors = [x if x.dtype is torch.float64 else x.to(torch.get_autocast_dtype("cpu")) for x in tensors]
     x, hidden, cell, *parameters = tensors
     x, states = x.transpose(0, 1) if is_batch_first else x, list[tuple[Tensor, ...]]()
     if not hidden.shape == cell.shape == (layers * directions, x.shape[1], parameters[1].shape[-1]):

@@ -10,7 +10,6 @@ from torch import Tensor
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides.arguments import axis_of
 from samebits.frameworks.torch.overrides.fallbacks import scans
-from samebits.frameworks.torch.overrides.fallbacks.arithmetic import reduce_rows
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import FLOATS, REAL
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
@@ -25,48 +24,32 @@ def count_of(x: Tensor, axes: Axes) -> int:
     return math.prod([shape[axis] for axis in axes] if axes and shape else shape)
 
 
-def _reduce_doubles(x: Tensor, axes: Axes, keepdim: bool, reduction: str) -> Tensor | None:
-    found = [axis_of(axis, x.dim()) for axis in axes or range(x.dim())]
-    if None in found or len(set(found)) < len(found):
-        return None
-    kept = [axis for axis in range(x.dim()) if axis not in found]
-    terms = x.double().permute(*(axis for axis in range(x.dim()) if axis in found), *kept) if x.dim() else x.double()
-    rows = terms.reshape(count_of(x, axes), math.prod(x.shape[axis] for axis in kept))
-    shape = [size if axis in kept else 1 for axis, size in enumerate(x.shape) if keepdim or axis in kept]
-    return reduce_rows(torch.zeros(len(rows), dtype=torch.int64), rows, 1, reduction).view(shape).clone()
-
-
 @covers("sum", "sum.dim_IntList", entry=Entry.DIRECT)
 def sum_(x: Tensor, axes: Axes = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Any:
     if dtype is None and (total := core.sum("copy", None, axes or None, keepdim, x)) is not None:
         return total
     with internals.without_torch_function():
         wanted = dtype or x.dtype
-        if not core.is_on_cpu(x) or x.is_complex():
+        if not core.is_on_cpu(x) or x.is_complex() or wanted not in FLOATS:
             return None
-        if wanted in FLOATS:
-            return core.sum("copy", wanted, axes or None, keepdim, x if dtype is None else x.to(dtype))
-        return _reduce_doubles(x, axes, keepdim, "sum") if wanted is torch.float64 else None
+        return core.sum("copy", wanted, axes or None, keepdim, x.to(wanted))
 
 
 @covers("mean", "mean.dim", entry=Entry.DIRECT)
 def mean(x: Tensor, axes: Axes = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Any:
     with internals.without_torch_function():
         wanted = dtype or x.dtype
-        if wanted in FLOATS and core.kinds((x,)) in (core.HAS_FLOATS, core.HAS_INTEGERS):
-            total = core.sum("copy", REAL, axes or None, keepdim, x)
-        else:
-            total = sum_(x, axes, keepdim, dtype=REAL if wanted in FLOATS else wanted)
-        if total is None:
+        if wanted not in FLOATS or core.kinds((x,)) & core.HAS_OTHERS:
             return None
-        if wanted is torch.float64:
-            return total.div_(count_of(x, axes))
-        return core.map("divide", total if wanted is REAL else wanted, total, count_of(x, axes))
+        terms = x if wanted is x.dtype else x.to(torch.promote_types(wanted, torch.float32))
+        if (total := core.sum("copy", REAL, axes or None, keepdim, terms)) is None:
+            return None
+        return core.map("divide", total if wanted is total.dtype else wanted, total, count_of(x, axes))
 
 
 @covers("nansum")
 def nansum(x: Tensor, axes: Axes = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Any:
-    return core.sum("zero_for_nan", REAL, axes or None, keepdim, x)
+    return core.sum("zero_for_nan", REAL, axes or None, keepdim, x.to(dtype or x.dtype))
 
 
 @covers("trace")
@@ -80,17 +63,17 @@ def cumsum(x: Tensor, axis: int, *, dtype: torch.dtype | None = None) -> Any:
         wanted, along = dtype or x.dtype, axis_of(axis, x.dim())
         if along is None or not core.is_on_cpu(x) or x.is_complex():
             return None
-        if wanted in FLOATS:
-            return core.scan(wanted, x.to(wanted), along) if x.dim() else core.map("add", wanted, x.to(wanted), 0)
-        return scans.cumsum(x, axis, dtype=dtype) if wanted is torch.float64 else None
+        if wanted is torch.float64:
+            return scans.cumsum(x, axis, dtype=dtype)
+        if wanted not in FLOATS:
+            return None
+        return core.scan(wanted, x.to(wanted), along) if x.dim() else core.map("add", wanted, x.to(wanted), 0)
 
 
 def _extreme(x: Tensor, axes: Axes, keepdim: bool, is_least: bool) -> Any:
     with internals.without_torch_function():
         if not core.is_on_cpu(x) or (not x.numel() and not (axes and all(x.shape[axis] for axis in axes))):
             return None
-        if x.dtype is torch.float64:
-            return _reduce_doubles(x, axes, keepdim, "min" if is_least else "max")
         if x.dtype not in FLOATS:
             return None
         found = core.maximum("negate" if is_least else "copy", x.dtype, axes or None, keepdim, x)
@@ -156,14 +139,15 @@ def vector_norm(
 ) -> Any:
     own = x.dtype
     wanted = dtype or own
-    if own not in FLOATS or (wanted is not own and wanted is not REAL) or isinstance(order, complex):
+    if own not in FLOATS or torch.promote_types(own, wanted) is not wanted or isinstance(order, complex):
         return None
+    x = x.double() if wanted is torch.float64 else x
     if math.isinf(order):
         return _extreme(core.map("magnitude", wanted, x), axes, keepdim, is_least=order < 0)
     if (total := _power_sum(x, order, axes, keepdim)) is None or (order < 0 and not count_of(x, axes)):
         return None
     if order in (0, 1, 2):
-        return core.map("sqrt" if order == 2 else "copy", total if wanted is REAL else wanted, total)
+        return core.map("sqrt" if order == 2 else "copy", total if wanted is total.dtype else wanted, total)
     return core.map("pow", wanted, total, 1 / order)
 
 
@@ -171,7 +155,7 @@ def vector_norm(
 def power_sum(
     x: Tensor, order: float = 2, axes: Axes = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Any:
-    return _power_sum(x, order, axes, keepdim)
+    return _power_sum(x.to(dtype or x.dtype), order, axes, keepdim)
 
 
 @covers("norm.Scalar", "norm.ScalarOpt_dim")

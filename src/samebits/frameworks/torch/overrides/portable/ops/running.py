@@ -13,11 +13,10 @@ from samebits.frameworks.torch.overrides.portable.core import FLOATS, REAL
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 
 _CUMPROD = internals.operator_named("aten::cumprod")
-_TYPES = FLOATS | {torch.float64}
 
 
 def _factors(x: Tensor, dtype: torch.dtype | None) -> Tensor | None:
-    is_ours = core.is_on_cpu(x) and not x.is_complex() and (dtype or x.dtype) in _TYPES
+    is_ours = core.is_on_cpu(x) and not x.is_complex() and (dtype or x.dtype) in FLOATS
     return x.to(dtype or x.dtype) if is_ours else None
 
 

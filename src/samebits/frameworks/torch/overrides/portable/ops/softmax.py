@@ -16,7 +16,7 @@ def probabilities(out: Tensor, x: Tensor, axis: int, is_safe: bool) -> Any:
         return None
     if is_safe:
         core.map("zero_for_minus_infinity", top, top)
-    powers = core.map("exp_of_difference", out if out.dtype is REAL else REAL, x, top)
+    powers = core.map("exp_of_difference", out if core.is_wide(out) else REAL, x, top)
     total = core.sum("copy", top, (axis,), True, powers)
     return core.map("multiply", out, powers, core.map("reciprocal_or_zero", total, total))
 

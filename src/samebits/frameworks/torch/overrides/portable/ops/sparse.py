@@ -7,7 +7,7 @@ from torch import Tensor
 
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides.destinations import can_receive, deliver
-from samebits.frameworks.torch.overrides.fallbacks.arithmetic import reduce_rows
+from samebits.frameworks.torch.overrides.fallbacks.arithmetic import reduce_rows, widened
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import FLOATS, REAL
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
@@ -30,7 +30,7 @@ def _coalesced(like: Tensor, indices: Tensor, values: Tensor) -> Tensor:
 @covers("_coalesce", entry=Entry.DIRECT, alone=True)
 def coalesce(x: Tensor) -> Any:
     with internals.without_torch_function():
-        return _coalesced(x, internals.sparse_indices(x), internals.sparse_values(x).float()) if _is_ours(x) else None
+        return _coalesced(x, internals.sparse_indices(x), widened(internals.sparse_values(x))) if _is_ours(x) else None
 
 
 def add(out: Tensor | None, a: Any, b: Any, alpha: float) -> Any:
@@ -43,7 +43,7 @@ def add(out: Tensor | None, a: Any, b: Any, alpha: float) -> Any:
         indices, values = internals.sparse_indices(b), core.map("multiply", REAL, internals.sparse_values(b), alpha)
         if _is_ours(a) and a.sparse_dim() == b.sparse_dim() and (out is None or out.dtype is a.dtype):
             indices = torch.cat([internals.sparse_indices(a), indices], 1)
-            result = _coalesced(a, indices, torch.cat([internals.sparse_values(a).float(), values]))
+            result = _coalesced(a, indices, torch.cat([widened(internals.sparse_values(a)), values]))
             return result if out is None else out.copy_(result)
         if not core.is_on_cpu(a) or (out is not None and not can_receive(out, a.dtype)):
             return None

@@ -17,7 +17,7 @@ def solve_triangular(a: Tensor, b: Tensor, *, upper: bool, left: bool = True, un
         return solve_triangular(a.mT, b.mT, upper=not upper, unitriangular=unitriangular).mT
     if upper:
         return solve_triangular(a.flip(-2, -1), b.flip(-2), upper=False, unitriangular=unitriangular).flip(-2)
-    x = core.map("copy", core.empty((*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:])), b)
+    x = core.map("copy", core.empty((*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]), b.dtype), b)
     a = a.expand(*x.shape[:-2], -1, -1)
     for i in range(a.shape[-1]):
         row = x[..., i : i + 1, :]

@@ -1,4 +1,4 @@
-// Sums and maxima of floats, whose results do not depend on the order of their terms.
+// Sums of floats, whose results do not depend on the order of their terms.
 //
 // A sum is kept in doubles, with its terms' total and least magnitudes. Those two either show that no addition rounded,
 // or bound the error. If every number within the bound rounds to one float, that is the exact sum's.
@@ -24,21 +24,7 @@ template <int half> DENSE_INLINE Doubles half_widened(Floats x) {
 #endif
 }
 
-// Combines a vector's lanes, half with half.
-template <class T, int count, class Combine> DENSE_INLINE T folded(Vector<T, count> x, Combine combine) {
-    if constexpr (count == 2) {
-        return combine(x[0], x[1]);
-    } else {
-        union {
-            Vector<T, count> whole;
-            Vector<T, count / 2> halves[2];
-        } parts{x};
-        return folded<T, count / 2>(combine(parts.halves[0], parts.halves[1]), combine);
-    }
-}
-
 constexpr auto plus = [](auto a, auto b) { return a + b; };
-constexpr auto lesser = [](auto a, auto b) { return a < b ? a : b; };
 
 struct Sums {
     Doubles first{}, second{};
@@ -53,14 +39,14 @@ struct Sums {
     }
 };
 
-DENSE_INLINE void add_settled(Totals& totals, Index entry, double sum, float size) {
+DENSE_INLINE void add_settled(Totals<float>& totals, Index entry, double sum, float size) {
     double before = totals.high[entry], after = before + sum;
     totals.low[entry] += rounding_error(before, sum, after);
     totals.high[entry] = after;
     totals.size[entry] += size;
 }
 
-void sum_rows(Totals& totals, const float* terms, Index pitch, Index rows, Index columns) {
+void sum_rows(Totals<float>& totals, const float* terms, Index pitch, Index rows, Index columns) {
     for (Index row = 0; row < rows; ++row, terms += pitch) {
         Sums sums;
         in_vectors(columns, DENSE_STEP(Index at, int count) { sums.add(load_some<float>(terms + at, count)); });
@@ -70,7 +56,7 @@ void sum_rows(Totals& totals, const float* terms, Index pitch, Index rows, Index
     }
 }
 
-void sum_columns(Totals& totals, const float* terms, Index pitch, Index rows, Index columns) {
+void sum_columns(Totals<float>& totals, const float* terms, Index pitch, Index rows, Index columns) {
     in_vectors(
         columns, DENSE_STEP(Index at, int count) {
             double* recent = totals.recent + at;
@@ -82,14 +68,14 @@ void sum_columns(Totals& totals, const float* terms, Index pitch, Index rows, In
         });
 }
 
-void settle_sums(Totals& totals, Index count) {
+void settle_sums(Totals<float>& totals, Index count) {
     for (Index i = 0; i < count; ++i) {
         add_settled(totals, i, totals.recent[i], totals.recent_size[i]);
         totals.recent[i] = totals.recent_size[i] = 0;
     }
 }
 
-bool finish_sums(const Totals& totals, Index count, Index chain, float* __restrict results,
+bool finish_sums(const Totals<float>& totals, Index count, Index chain, float* __restrict results,
                  std::int32_t* __restrict is_unsure) {
     // Both tests have a factor of two to spare, which covers the rounding of `size`, of `low` and of the bound itself.
     const double error = double(chain + 4) * 0x1p-52;
@@ -107,44 +93,7 @@ bool finish_sums(const Totals& totals, Index count, Index chain, float* __restri
     return any_unsure;
 }
 
-// NaN is first, and +0 comes before -0. No float has the last rank.
-DENSE_INLINE Unsigneds rank_from_top(Floats x) {
-    Unsigneds rank = Unsigneds(x) ^ (~Unsigneds(Ints(x) >> 31) >> 1);
-    return x == x ? rank : Unsigneds{};
-}
-
-void maximum_rows(Totals& totals, const float* terms, Index pitch, Index rows, Index columns) {
-    for (Index row = 0; row < rows; ++row, terms += pitch) {
-        Unsigneds least = ~Unsigneds{};
-        in_vectors(
-            columns, DENSE_STEP(Index at, int count) {
-                Unsigneds ranks = rank_from_top(load_some<float>(terms + at, count));
-                least = lesser(least, count == width ? ranks : ranks | Unsigneds(lane_numbers() >= count));
-            });
-        totals.least[row] = lesser(totals.least[row], folded<std::uint32_t, width>(least, lesser));
-    }
-}
-
-void maximum_columns(Totals& totals, const float* terms, Index pitch, Index rows, Index columns) {
-    in_vectors(
-        columns, DENSE_STEP(Index at, int count) {
-            auto least = read<Unsigneds>(totals.least + at);
-            for (Index row = 0; row < rows; ++row)
-                least = lesser(least, rank_from_top(load_some<float>(terms + row * pitch + at, count)));
-            write(totals.least + at, least);
-        });
-}
-
-bool finish_maxima(const Totals& totals, Index count, Index, float* __restrict results, std::int32_t*) {
-    for (Index i = 0; i < count; ++i) {
-        std::uint32_t rank = totals.least[i], bits = rank >> 31 ? rank : rank ^ 0x7fffffff;
-        results[i] = bit_cast<float>(rank == 0 ? nan_bits<float> : rank == ~0u ? ~0u << 23 : bits);
-    }
-    return false;
-}
-
-constexpr ReductionLoops sum_loops{sum_rows, sum_columns, settle_sums, finish_sums};
-constexpr ReductionLoops maximum_loops{maximum_rows, maximum_columns, [](Totals&, Index) {}, finish_maxima};
+constexpr ReductionLoops<float> sum_loops{sum_rows, sum_columns, settle_sums, finish_sums};
 
 }  // namespace
 }  // namespace samebits::dense
