@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(shell find native -name '*.[ch]pp')
-FORMULAS := $(wildcard $(addprefix src/samebits/kernels/portable/,as_cpp.py expressions.py formulas/*.py))
+FORMULAS := $(wildcard $(addprefix src/samebits/kernels/portable/,as_cpp.py expressions.py formulas/*.py formulas/*/*.py))
 NATIVE := CMakeLists.txt pyproject.toml src/samebits/startup/samebits.pth $(SOURCES) $(FORMULAS)
 
 .PHONY: install demo test test-all test-old test-arm test-no-fma lint bench gpu status

@@ -33,6 +33,7 @@ _NUMBERS = (Kind.FLOAT, Kind.DOUBLE, Kind.INT)
 _ORDERED = (Kind.FLOAT, Kind.INT)
 _LOGICAL = (Kind.INT, Kind.MASK)
 _is_in_doubles = False
+_Choice = TypeVar("_Choice")
 
 
 def in_doubles() -> bool:
@@ -40,8 +41,13 @@ def in_doubles() -> bool:
     return _is_in_doubles
 
 
+def by_type(for_float32: _Choice, for_float64: _Choice) -> _Choice:
+    """A constant that depends on the recording."""
+    return for_float64 if in_doubles() else for_float32
+
+
 def sign_bit() -> int:
-    return 1 << (63 if in_doubles() else 31)
+    return 1 << by_type(31, 63)
 
 
 def _step(name: str, kinds: tuple[Kind, ...], *operands: Operand, gives: Kind | None = None) -> Value:

@@ -4,6 +4,7 @@ from samebits.kernels.portable.expressions import (
     Value,
     at_least,
     at_most,
+    by_type,
     fma,
     formula,
     where,
@@ -201,7 +202,7 @@ def mish(x: Value) -> Value:
 
 @formula
 def mish_backward(gradient: Value, x: Value) -> Value:
-    x = at_most(x, 20)
+    x = at_most(x, by_type(20, 24))
     e = exp_of_small(x)
     n = fma(e, e, 2 * e)
     return gradient * (fma(4 * x, fma(e, e, e) / (n + 2), n) / (n + 2))

@@ -139,3 +139,9 @@ def polynomial(x: Value, *coefficients: float) -> Value:
     for coefficient in coefficients[1:]:
         total = fma(total, x, coefficient)
     return total
+
+
+def odd_polynomial(x: Value, *coefficients: float) -> Value:
+    """x + x**3 * P(x**2)."""
+    square = x * x
+    return fma(polynomial(square, *coefficients) * square, x, x)

@@ -11,17 +11,19 @@ from samebits.kernels.portable.expressions import (
     fma,
     formula,
     from_bits,
+    or_in_doubles,
     rarely,
     sign_bit,
     to_float,
     where,
 )
-from samebits.kernels.portable.formulas.arithmetic import polynomial, with_sign_of
+from samebits.kernels.portable.formulas.arithmetic import odd_polynomial, polynomial, with_sign_of
+from samebits.kernels.portable.formulas.doubles import exponentials as twins
 
 # Adding this to a float below 2**22 rounds it to an integer, which the low bits of the sum then hold.
 ROUNDER = 3 << 22
 LN2, _LN2_REST = 0.6931472, -1.9046542e-09
-LOG2_E, _LOG2_E_REST = 1.442695, 1.925963e-08
+LOG2_E, _LOG2_E_REST = twins.LOG2_E, 1.925963e-08
 _LOG10_E, _LOG10_E_REST = 0.4342945, -1.010305e-08
 _LOG10_2, _LOG10_2_REST = 0.30103, -1.4320989e-08
 _EXP = (0.0013820967, 0.008368672, 0.041668262, 0.16666521, 0.49999994)
@@ -41,12 +43,6 @@ _LOG1P = (
 )
 _TANH = (-0.005692296, 0.020628167, -0.053736515, 0.13331406, -0.3333328)
 _BITS_OF_ROOT_OF_HALF = 0x3F3504F3
-
-
-def odd_polynomial(x: Value, *coefficients: float) -> Value:
-    """x + x**3 * P(x**2)."""
-    square = x * x
-    return fma(polynomial(square, *coefficients) * square, x, x)
 
 
 def _nearest_power(x: Value, factor: float, shift: int = 0) -> tuple[Value, Value]:
@@ -70,17 +66,20 @@ def _shifted_exp(x: Value, shift: int, exponent: int = 0) -> Value:
     return polynomial(_less_ln2s(x, n), *_scaled((*_EXP, 1, 1), exponent - shift)) * power
 
 
+@or_in_doubles(twins.exp_of_small)
 def exp_of_small(x: Value) -> Value:
     """exp(x) for x up to 70, without a branch."""
     # The power of two is 0 at the bound. So a masked score causes no underflow, which is slow on Intel's CPUs.
     return _shifted_exp(at_least(x, -105.3), 25)
 
 
+@or_in_doubles(twins.half_exp)
 def half_exp(x: Value) -> Value:
     """exp(x) / 2 for x from 0 up."""
     return _shifted_exp(at_most(x, 90), -25, -1)
 
 
+@or_in_doubles(twins.exp_of_product)
 def exp_of_product(a: Value, b: Value) -> Value:
     """exp(a * b), without the error of rounding the product, which is from -105.5 to 0."""
     n, power = _nearest_power(a * b, LOG2_E, 25)
@@ -90,6 +89,7 @@ def exp_of_product(a: Value, b: Value) -> Value:
 
 
 @formula
+@or_in_doubles(twins.exp)
 def exp(x: Value) -> Value:
     return rarely(x > 70, _shifted_exp(at_most(x, 89), -25), exp_of_small(x))
 
@@ -100,10 +100,12 @@ def _shifted_exp2(x: Value, shift: int) -> Value:
 
 
 @formula
+@or_in_doubles(twins.exp2)
 def exp2(x: Value) -> Value:
     return rarely(x > 100, _shifted_exp2(at_most(x, 128), -25), _shifted_exp2(at_least(x, -152), 25))
 
 
+@or_in_doubles(twins.expm1_of_moderate)
 def expm1_of_moderate(x: Value) -> Value:
     """exp(x) - 1 for x from -87 to 88. A zero comes out positive."""
     n, power = _nearest_power(x, LOG2_E)
@@ -112,6 +114,7 @@ def expm1_of_moderate(x: Value) -> Value:
 
 
 @formula
+@or_in_doubles(twins.expm1)
 def expm1(x: Value) -> Value:
     return rarely(x > 70, _shifted_exp(at_most(x, 89), -25), with_sign_of(expm1_of_moderate(at_least(x, -20)), x))
 
@@ -122,6 +125,7 @@ def split_at_one(x: Value) -> tuple[Value, Value]:
     return to_float(above >> 23), from_bits((above & 0x7FFFFF) + _BITS_OF_ROOT_OF_HALF) - 1
 
 
+@or_in_doubles(twins.split_any)
 def split_any(x: Value) -> tuple[Value, Value]:
     """`split_at_one` for any x. Where the logarithm is infinite or NaN, so is n."""
     is_tiny = x < 1 / 2**126
@@ -139,6 +143,7 @@ def _logarithm(x: Value, of_parts: Callable[[Value, Value], Value]) -> Value:
     return rarely(_is_unusual(x), of_parts(*split_any(x)), of_parts(*split_at_one(x)))
 
 
+@or_in_doubles(twins.log_of_parts)
 def log_of_parts(n: Value, f: Value) -> Value:
     return fma(n, LN2, fma(polynomial(f, *_LOG) * f, f, f))
 
@@ -148,16 +153,19 @@ def _log1p_times(f: Value, factor: float, rest_of_factor: float) -> Value:
 
 
 @formula
+@or_in_doubles(twins.log)
 def log(x: Value) -> Value:
     return _logarithm(x, log_of_parts)
 
 
 @formula
+@or_in_doubles(twins.log2)
 def log2(x: Value) -> Value:
     return _logarithm(x, lambda n, f: n + _log1p_times(f, LOG2_E, _LOG2_E_REST))
 
 
 @formula
+@or_in_doubles(twins.log10)
 def log10(x: Value) -> Value:
     def of_parts(n: Value, f: Value) -> Value:
         # An infinite n must not meet the opposite infinity.
@@ -168,6 +176,7 @@ def log10(x: Value) -> Value:
 
 
 @formula
+@or_in_doubles(twins.log1p)
 def log1p(x: Value) -> Value:
     n = (bits(1 + x) - _BITS_OF_ROOT_OF_HALF) >> 23
     inverse = from_bits((127 - n) << 23)
@@ -175,6 +184,7 @@ def log1p(x: Value) -> Value:
     return rarely((x <= -1) | (x > 2**100), log_of_parts(*split_any(1 + x)), usual)
 
 
+@or_in_doubles(twins.log1p_of_moderate)
 def log1p_of_fraction(x: Value) -> Value:
     """log(1 + x) for x from 0 to 1."""
     return fma(polynomial(x, *_LOG1P) * x, x, x)
@@ -191,6 +201,7 @@ def sigmoid(x: Value) -> Value:
 
 
 @formula
+@or_in_doubles(twins.tanh)
 def tanh(x: Value) -> Value:
     size = at_most(abs(x), 10)
     n, power = _nearest_power(size, 2 * LOG2_E)

@@ -6,19 +6,18 @@ from samebits.kernels.portable.expressions import (
     Value,
     at_most,
     formula,
+    or_in_doubles,
     rarely,
     to_double,
     to_float,
     where,
 )
+from samebits.kernels.portable.formulas.doubles import gamma as twins
+from samebits.kernels.portable.formulas.doubles.gamma import BERNOULLI, LOG_OF_ROOT_OF_TWO_PI
 from samebits.kernels.portable.formulas.rounding import nearest
 from samebits.kernels.portable.formulas.series import wide_log, wide_polynomial, wide_sin_pi
 
-# The Bernoulli numbers of even index, from the second on.
-_BERNOULLI = dict(
-    zip(range(2, 17, 2), (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510), strict=True)
-)
-_LOG_OF_PI, _LOG_OF_ROOT_OF_TWO_PI = 1.1447298858494002, 0.9189385332046728
+_LOG_OF_PI = 1.1447298858494002
 # The asymptotic series are good from here on. A smaller argument is raised by this much.
 _SHIFT = 8
 
@@ -50,10 +49,11 @@ def _offset(x: Value) -> Value:
 
 
 @formula
+@or_in_doubles(twins.lgamma)
 def lgamma(x: Value) -> Value:
     z, passed = _raised(abs(x))
-    stirling = (z - 0.5) * _log_of_wide(z) - z + _LOG_OF_ROOT_OF_TWO_PI
-    stirling = stirling + _series(z, [b / (k * (k - 1)) for k, b in _BERNOULLI.items()]) / z
+    stirling = (z - 0.5) * _log_of_wide(z) - z + LOG_OF_ROOT_OF_TWO_PI
+    stirling = stirling + _series(z, [b / (k * (k - 1)) for k, b in BERNOULLI.items()]) / z
     direct = stirling - _flag(abs(x) < _SHIFT) * _log_of_wide(math.prod(passed[1:], start=passed[0]))
     sine = wide_sin_pi(to_double(abs(_offset(x))))
     reflected = _LOG_OF_PI - wide_log(abs(x)) - _log_of_wide(sine) - direct
@@ -64,9 +64,10 @@ def lgamma(x: Value) -> Value:
 
 
 @formula
+@or_in_doubles(twins.digamma)
 def digamma(x: Value) -> Value:
     z, passed = _raised(abs(x))
-    direct = _log_of_wide(z) - (0.5 + _series(z, [b / k for k, b in _BERNOULLI.items()]) / z) / z
+    direct = _log_of_wide(z) - (0.5 + _series(z, [b / k for k, b in BERNOULLI.items()]) / z) / z
     direct = direct - _flag(abs(x) < _SHIFT) * sum(1 / step for step in passed)
     offset = _offset(x)
     cotangent = wide_sin_pi(0.5 - to_double(abs(offset))) / wide_sin_pi(to_double(offset))
@@ -75,15 +76,17 @@ def digamma(x: Value) -> Value:
 
 
 @formula
+@or_in_doubles(twins.trigamma)
 def trigamma(x: Value) -> Value:
     z, passed = _raised(abs(x))
-    direct = (1 + (0.5 + _series(z, list(_BERNOULLI.values())) / z) / z) / z
+    direct = (1 + (0.5 + _series(z, list(BERNOULLI.values())) / z) / z) / z
     direct = direct + _flag(abs(x) < _SHIFT) * sum(1 / (step * step) for step in passed)
     cosecant, inverse = math.pi / wide_sin_pi(to_double(_offset(x))), 1 / to_double(x)
     return rarely(x < 0, to_float(cosecant * cosecant + inverse * inverse - direct), to_float(direct))
 
 
 @formula
+@or_in_doubles(twins.sinc)
 def sinc(x: Value) -> Value:
     whole = nearest(x)
     offset = where(nearest(0.5 * whole) == 0.5 * whole, x - whole, whole - x)

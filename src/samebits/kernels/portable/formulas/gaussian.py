@@ -8,10 +8,12 @@ from samebits.kernels.portable.expressions import (
     at_most,
     fma,
     formula,
+    or_in_doubles,
     sqrt,
     where,
 )
 from samebits.kernels.portable.formulas.arithmetic import polynomial, with_sign_of
+from samebits.kernels.portable.formulas.doubles import gaussian as twins
 from samebits.kernels.portable.formulas.exponentials import exp_of_product, expm1_of_moderate, log
 
 _ERF = (
@@ -80,6 +82,7 @@ _PEAK_OF_BELL = 0.3989423
 
 
 @formula
+@or_in_doubles(twins.erf)
 def erf(x: Value) -> Value:
     size = at_most(abs(x), 4)
     log_of_erfc = fma(polynomial(size, *(-c for c in _ERF)), size, -size)
@@ -87,6 +90,7 @@ def erf(x: Value) -> Value:
 
 
 @formula
+@or_in_doubles(twins.erfc)
 def erfc(x: Value) -> Value:
     size = at_most(abs(x), 10.26)
     tail = polynomial(size / (size + 2), *_ERFC) / (size + 2) * exp_of_product(size, -size)
@@ -94,6 +98,7 @@ def erfc(x: Value) -> Value:
 
 
 @formula
+@or_in_doubles(twins.erfinv)
 def erfinv(x: Value) -> Value:
     depth = -log(fma(x, -x, 1))
     far = where(depth == math.inf, math.inf, polynomial(sqrt(depth) - 3, *_ERFINV_FAR))
@@ -101,6 +106,7 @@ def erfinv(x: Value) -> Value:
 
 
 @formula
+@or_in_doubles(twins.gelu)
 def gelu(x: Value) -> Value:
     """From the tail's mass, so that negative inputs lose no digits to 1 + erf."""
     size = at_most(abs(x), _END_OF_BELL)
@@ -110,6 +116,7 @@ def gelu(x: Value) -> Value:
 
 
 @formula
+@or_in_doubles(twins.gelu_backward)
 def gelu_backward(gradient: Value, x: Value) -> Value:
     size = at_most(abs(x), _END_OF_BELL)
     inverse = 1 / (size + 3)

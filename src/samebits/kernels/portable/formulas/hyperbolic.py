@@ -4,6 +4,7 @@ import math
 
 from samebits.kernels.portable.expressions import (
     Value,
+    by_type,
     fma,
     formula,
     rarely,
@@ -18,7 +19,7 @@ from samebits.kernels.portable.formulas.exponentials import expm1_of_moderate, h
 def sinh(x: Value) -> Value:
     size = abs(x)
     grown = expm1_of_moderate(size)
-    return with_sign_of(rarely(size > 15, half_exp(size), 0.5 * (grown + grown / (grown + 1))), x)
+    return with_sign_of(rarely(size > by_type(15, 20), half_exp(size), 0.5 * (grown + grown / (grown + 1))), x)
 
 
 @formula
@@ -36,13 +37,13 @@ def _log_of_twice(x: Value) -> Value:
 def asinh(x: Value) -> Value:
     size = abs(x)
     usual = log1p(fma(size, size / (1 + sqrt(fma(size, size, 1))), size))
-    return with_sign_of(rarely(size > 2**12, _log_of_twice(size), usual), x)
+    return with_sign_of(rarely(size > by_type(2**12, 2**28), _log_of_twice(size), usual), x)
 
 
 @formula
 def acosh(x: Value) -> Value:
     above = where(x < 1, math.nan, x - 1)
-    return rarely(x > 2**12, _log_of_twice(x), log1p(above + sqrt(fma(above, above, 2 * above))))
+    return rarely(x > by_type(2**12, 2**28), _log_of_twice(x), log1p(above + sqrt(fma(above, above, 2 * above))))
 
 
 @formula

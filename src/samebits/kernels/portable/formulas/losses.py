@@ -64,7 +64,8 @@ def bce(x: Value, y: Value, weight: Value) -> Value:
 
 @formula
 def bce_backward(grad: Value, count: Value, x: Value, y: Value, weight: Value) -> Value:
-    return (x - y) / at_least((1 - x) * x, 1e-12) * weight * (grad / count)
+    # PyTorch's bound is 1e-12 as a float32, in float64 too.
+    return (x - y) / at_least((1 - x) * x, 9.999999960041972e-13) * weight * (grad / count)
 
 
 def _softened(x: Value) -> Value:

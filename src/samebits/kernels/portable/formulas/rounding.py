@@ -2,19 +2,22 @@
 
 from samebits.kernels.portable.expressions import (
     Value,
+    by_type,
     formula,
+    or_in_doubles,
     rarely,
     to_double,
     to_float,
     where,
 )
 from samebits.kernels.portable.formulas.arithmetic import with_sign_of
+from samebits.kernels.portable.formulas.doubles import powers as twins
 
 
 def nearest(x: Value) -> Value:
     """The nearest integer, and the even one at a tie."""
-    size = abs(x)
-    return with_sign_of(where(size < 2**23, size + 2**23 - 2**23, size), x)
+    size, whole = abs(x), by_type(2**23, 2**52)
+    return with_sign_of(where(size < whole, size + whole - whole, size), x)
 
 
 def nearest_double(x: Value) -> Value:
@@ -37,7 +40,7 @@ def round_to_multiple(x: Value, unit: Value) -> Value:
     return nearest(x / unit) * unit
 
 
-def _centered_remainder(a: Value, b: Value, digits: int) -> Value:
+def _long_division(a: Value, b: Value, digits: int) -> Value:
     """a less the nearest multiple of b, exactly, for a quotient of up to `digits` bits."""
     rest = to_double(a)
     # 28 bits of the quotient at a time, since their product with b is exact in a double.
@@ -47,10 +50,15 @@ def _centered_remainder(a: Value, b: Value, digits: int) -> Value:
     return to_float(rest)
 
 
+@or_in_doubles(twins.centered_remainder)
+def _centered_remainder(size: Value, unit: Value) -> Value:
+    return rarely(size > unit * 2**28, _long_division(size, unit, 280), _long_division(size, unit, 28))
+
+
 @formula
 def fmod(a: Value, b: Value) -> Value:
     size, unit = abs(a), abs(b)
-    rest = rarely(size > unit * 2**28, _centered_remainder(size, unit, 280), _centered_remainder(size, unit, 28))
+    rest = _centered_remainder(size, unit)
     return with_sign_of(where(size < unit, size, where(rest < 0, rest + unit, rest)), a)
 
 

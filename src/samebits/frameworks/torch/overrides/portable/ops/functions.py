@@ -1,5 +1,6 @@
 """The elementary functions, powers, and divisions that round."""
 
+import math
 from typing import Any
 
 import torch
@@ -56,8 +57,7 @@ def divide(out: Tensor | None, a: Operand, b: Operand, *, rounding_mode: str | N
 
 @elementwise("round.decimals")
 def round_to_decimals(out: Tensor | None, x: Tensor, *, decimals: int) -> Any:
-    # Any higher power is infinite in float32 as well.
-    unit = float(10 ** min(abs(decimals), 39))
+    unit = float(10 ** abs(decimals)) if abs(decimals) <= 308 else math.inf
     return apply("round_to_multiple" if decimals < 0 else "round_to_fraction", out, x, unit)
 
 
