@@ -8,10 +8,21 @@ from samebits.base.errors import UsageError
 from samebits.check import commands
 from samebits.check.result import Factor, Result, Verdict
 from samebits.cli.files import check_reports
-from samebits.cli.options import Fix, Html, Ignore, Json, PortableFix, Seed, Steps, Threads, seed_to_fix_with
+from samebits.cli.options import (
+    Allow,
+    Fix,
+    Html,
+    Ignore,
+    Json,
+    OnNondeterministic,
+    PortableFix,
+    Seed,
+    Steps,
+    Threads,
+    options_of_run,
+)
 from samebits.cli.output import deliver
 from samebits.cli.progress import progress_line
-from samebits.launch.plans import Options
 from samebits.launch.runs import Launcher
 from samebits.launch.target import Target
 
@@ -23,6 +34,8 @@ def check(
     seed: Seed = None,
     threads: Threads = None,
     steps: Steps = None,
+    on_nondeterministic: OnNondeterministic = None,
+    allow: Allow = None,
     runs: Annotated[int, typer.Option(min=2, max=1000, metavar="N", help="How many plain runs to compare.")] = 2,
     vary: Annotated[
         str, typer.Option(metavar="threads,file-order,cpu", help="Also change these, as another machine would.")
@@ -35,7 +48,7 @@ def check(
     html: Html = None,
 ) -> None:
     """Compare the ops and outputs of two runs. Exits with 0 (identical), 1 (diverged) or 2 (inconclusive)."""
-    options = Options(seed_to_fix_with(fix or portable, seed), threads, steps, portable)
+    options = options_of_run(fix, portable, seed, threads, steps, on_nondeterministic, allow)
     factors = _factors_named(vary)
     target = Target.parse(context.obj)
     check_reports(json, html, inputs=target.argv)

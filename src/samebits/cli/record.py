@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from samebits.cli.files import check_writable
-from samebits.cli.options import Fix, PortableFix, Seed, Steps, Threads, seed_to_fix_with
+from samebits.cli.options import Allow, Fix, OnNondeterministic, PortableFix, Seed, Steps, Threads, options_of_run
 from samebits.launch import foreground
-from samebits.launch.plans import Options
 from samebits.launch.target import Target
 
 
@@ -20,9 +19,11 @@ def record(
     seed: Seed = None,
     threads: Threads = None,
     steps: Steps = None,
+    on_nondeterministic: OnNondeterministic = None,
+    allow: Allow = None,
 ) -> None:
     """Run the target once and save its trace, for `samebits diff`. Its output and exit code are its own."""
-    options = Options(seed_to_fix_with(fix or portable, seed), threads, steps, portable)
+    options = options_of_run(fix, portable, seed, threads, steps, on_nondeterministic, allow)
     target = Target.parse(context.obj)
     check_writable(output, inputs=target.argv)
     raise typer.Exit(foreground.record(target, options, str(output)))

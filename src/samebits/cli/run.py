@@ -2,12 +2,19 @@
 
 import typer
 
-from samebits.cli.options import Portable, Seed, Threads
+from samebits.cli.options import Allow, OnNondeterministic, Portable, Seed, Threads, options_of_run
 from samebits.launch import foreground
-from samebits.launch.plans import Options
 from samebits.launch.target import Target
 
 
-def run(context: typer.Context, portable: Portable = False, seed: Seed = None, threads: Threads = None) -> None:
+def run(
+    context: typer.Context,
+    portable: Portable = False,
+    seed: Seed = None,
+    threads: Threads = None,
+    on_nondeterministic: OnNondeterministic = None,
+    allow: Allow = None,
+) -> None:
     """Run the target deterministically. Its output and exit code are its own."""
-    foreground.become(Target.parse(context.obj), Options(seed or 0, threads, portable=portable))
+    options = options_of_run(True, portable, seed, threads, None, on_nondeterministic, allow)
+    foreground.become(Target.parse(context.obj), options)

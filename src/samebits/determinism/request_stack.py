@@ -10,8 +10,9 @@ from functools import partial
 from types import ModuleType
 
 import samebits.base.settings
+from samebits.base import let_through
 from samebits.base.patches import Patches
-from samebits.base.settings import Settings
+from samebits.base.settings import Settings, plain_name
 from samebits.determinism import entropy, seeding, variables
 from samebits.determinism.arguments import as_options
 from samebits.determinism.record import Record, record_settings, with_portable_mode, with_seed
@@ -73,11 +74,12 @@ class RequestStack:
     def inherit(self, inherited: plan.Plan) -> None:
         """Hand this plan to the children that are started while no seed is set."""
         self._base_plan = plan.for_children = inherited
+        let_through.report_to(inherited.let_through_file)
 
     def enable_at_start(self, settings: Settings, seed: int) -> None:
         """Open a new process's first request, with the seed of the whole run."""
         source = entropy.Seeded(seed)
-        self._apply([_Request(settings, is_block=False, source=source)])
+        self._apply([_Request(self._with_flags(settings), is_block=False, source=source)])
         self._seed_globals(source, owner="main")
 
     def _in_mode(self, settings: Settings, portable: bool | None) -> Settings:
@@ -86,7 +88,16 @@ class RequestStack:
             portable = requests[-1].settings.portable
         elif portable is None:
             portable = self._base_plan is not None and self._base_plan.is_portable
-        return replace(settings, portable=portable)
+        return self._with_flags(replace(settings, portable=portable))
+
+    def _with_flags(self, settings: Settings) -> Settings:
+        """The settings with what the command line says about ops that would be refused."""
+        flags = self._base_plan or plan.Plan()
+        return replace(
+            settings,
+            on_nondeterministic=flags.on_nondeterministic or settings.on_nondeterministic,
+            allow=settings.allow | set(map(plain_name, flags.allow)),
+        )
 
     def _open(self, request: _Request, seed: int | None, on_top_of: list[_Request]) -> Record:
         new_variables = set(variables.missing())
@@ -127,6 +138,8 @@ class RequestStack:
             return
         try:
             base = self._base_plan or plan.Plan()
+            if latest.settings.portable and latest.settings.on_nondeterministic == "warn":
+                base = replace(base, let_through_file=let_through.list_at_exit())
             if latest.source:
                 plan.for_children = replace(base, seed=latest.source.seed, options=as_options(latest.settings))
                 entropy.install(self._patches)

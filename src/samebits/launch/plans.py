@@ -16,11 +16,19 @@ class Options:
     threads: int | None = None
     steps: int | None = None
     portable: bool = False
+    # None leaves it to the script.
+    on_nondeterministic: str | None = None
+    allow: tuple[str, ...] = ()
 
 
 def untraced_plan(options: Options) -> Plan:
     """The plan of a run that is only made deterministic, if even that."""
-    return Plan(seed=options.seed, options={"portable": True} if options.portable else {})
+    return Plan(
+        seed=options.seed,
+        options={"portable": True} if options.portable else {},
+        on_nondeterministic=options.on_nondeterministic,
+        allow=options.allow,
+    )
 
 
 def new_plan(options: Options, poison: int) -> Plan:

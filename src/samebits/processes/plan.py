@@ -16,6 +16,11 @@ class Plan:
     # With a seed, or in portable mode, the process is made deterministic with these arguments for `enable_determinism`.
     seed: int | None = None
     options: dict[str, object] = field(default_factory=dict)
+    # The command line's `--on-nondeterministic` and `--allow`, which outlast the script's own settings.
+    on_nondeterministic: str | None = None
+    allow: tuple[str, ...] = ()
+    # Where to report the ops that portable mode lets through: see base/let_through.py.
+    let_through_file: str | None = None
 
     # With a trace file, the process is recorded.
     trace: str | None = None

@@ -136,7 +136,7 @@ def refuse(op: str, detail: str, now: settings.Settings) -> None:
             f"bits may differ on another machine. Let it through with allow=[{names[0]!r}]."
         )
         if now.on_nondeterministic != "warn":
-            raise NondeterministicError(message)
+            raise NondeterministicError(f"{message} {let_through.HOW_TO_LIST}")
         if (names[0], line) not in _warned:
             _warned.add((names[0], line))
             warnings.warn_explicit(message, UserWarning, *(user_line() or ("samebits", 0)))
