@@ -5,6 +5,7 @@ import pytest
 from command_line import Project
 
 import samebits
+from samebits.base import let_through
 from samebits.kernels import _native
 
 # Triton reads this as it is imported, which PyTorch's compiler may do at any time.
@@ -38,6 +39,7 @@ def determinism_is_left_off():
     threads = torch and torch.get_num_threads()
     yield
     samebits.disable_determinism()
+    let_through.ops.clear()
     if torch:
         torch.set_num_threads(threads)
 

@@ -7,6 +7,7 @@ import operator
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial, reduce
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -80,7 +81,9 @@ def unregister(library: torch.library.Library) -> None:
 all_operators = torch._C._dispatch_get_all_op_names
 # The keys of the back ends, below which there is only a kernel.
 _BACKEND_KEYS = torch._C._dispatch_keyset_full_after(torch.DispatchKey.BackendSelect)
-_CPU_KEYS = torch.DispatchKeySet(torch.DispatchKey.CPU)
+_CPU_KEYS, _META_KEYS = torch.DispatchKeySet(torch.DispatchKey.CPU), torch.DispatchKeySet(torch.DispatchKey.Meta)
+# A fake tensor has the keys of the device that it imitates, and its mode adds the meta device's to the thread's.
+_is_in_fake_kernel = torch._C._meta_in_tls_dispatch_include
 
 
 def register(library: torch.library.Library, op: str, key: str, kernel: Callable[..., Any]) -> None:
@@ -108,7 +111,9 @@ def is_generated(op: str) -> bool:
 def call_backend(op: Operator, tensors: Sequence[Tensor], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Run the kernel that the op has for these tensors' device and layout, or with none the CPU's."""
     keys = _CPU_KEYS
-    if tensors:
+    if _is_in_fake_kernel():
+        keys = _META_KEYS
+    elif tensors:
         keys = reduce(operator.or_, map(torch._C._dispatch_keys, tensors)) & _BACKEND_KEYS
     # A kernel gets a plain number for a tensor that was made from one. Only `_op_dk` makes such a tensor again.
     if numbers := [at for at in _tensor_positions(op) if at < len(args) and type(args[at]) in _NUMBERS]:
@@ -249,6 +254,11 @@ def has_no_values_yet(tensor: Tensor) -> bool:
     return kind.__module__.startswith("torch._subclasses.") or kind.__name__ == "AsyncCollectiveTensor"
 
 
+def has_own_dispatch(tensor: Tensor) -> bool:
+    """Whether it is of a subclass with `__torch_dispatch__`."""
+    return type(tensor) is not Tensor and torch._C._dispatch_keys(tensor).has(torch.DispatchKey.Python)
+
+
 def raw_cuda_stream(device: int) -> int:
     """The handle of a GPU's current stream."""
     return torch._C._cuda_getCurrentRawStream(device)
@@ -260,6 +270,7 @@ current_autograd_node = torch._C._current_autograd_node
 count_autograd_nodes = torch._C._autograd._get_sequence_nr
 is_in_func_transform = torch._C._are_functorch_transforms_active
 is_func_wrapper = torch._C._functorch.is_functorch_wrapped_tensor
+outside_func_transforms = torch._C._DisableFuncTorch
 jit_tracing_state = torch._C._get_tracing_state
 
 
@@ -380,15 +391,62 @@ def wrap_compiled_graphs(patches: Patches, wrapper: Callable[..., Any]) -> None:
     )
 
 
+def wrap_graphs_compiled_ahead(patches: Patches, wrapper: Callable[..., Any]) -> None:
+    """Likewise for the models that AOTInductor has built."""
+    for name in ("AOTIModelPackageLoader", "AOTIModelContainerRunnerCpu", "AOTIModelContainerRunnerCuda"):
+        for method in ("run", "boxed_run"):
+            if hasattr(runner := getattr(torch._C._aoti, name, None), method):
+                patches.wrap(runner, method, wrapper)
+
+
 def run_compiled_code_eagerly(patches: Patches) -> None:
     """Make `torch.compile` and TorchScript call the ops as they are written, and fuse none."""
+    patches.on_import("torch._dynamo", partial(_keep_dynamo_out, patches))
+    _keep_scripts_as_written(patches)
 
-    def force_eager(module: ModuleType) -> None:
-        patches.attribute(module.eval_frame, "_stance", module.eval_frame.DynamoStance("force_eager"))
 
-    patches.on_import("torch._dynamo", force_eager)
+def _keep_dynamo_out(patches: Patches, dynamo: ModuleType) -> None:
+    frames = dynamo.eval_frame
+    users_stance, frames._stance = frames._stance, frames.DynamoStance("force_eager")
+    patches.on_undo(lambda: setattr(frames, "_stance", users_stance))
+
+    def set_stance_for_later(original: object, stance: object) -> object:
+        nonlocal users_stance
+        before, users_stance = users_stance, stance
+        return before
+
+    def choose_callback(original: Callable[[object], object], callback: object) -> object:
+        return callback if torch.compiler.is_exporting() or is_in_control_flow() else original(callback)
+
+    def is_in_control_flow() -> bool:
+        # `torch.cond` and its kin need Dynamo to find the tensors in closures. They run its graph as it is.
+        if ask := getattr(sys.modules.get("torch._higher_order_ops.utils"), "_in_hop_compile", None):
+            return bool(ask())
+        return bool(dynamo.config.allow_empty_graphs)
+
+    patches.wrap(dynamo.decorators, "_set_stance", set_stance_for_later)
+    patches.wrap(frames, "_callback_from_stance", choose_callback)
+
+
+def _keep_scripts_as_written(patches: Patches) -> None:
+    """Turn off TorchScript's optimizer, which merges and fuses ops, and has gradient formulas of its own."""
     patches.on_undo(partial(torch._C._jit_set_texpr_fuser_enabled, torch._C._jit_texpr_fuser_enabled()))
     torch._C._jit_set_texpr_fuser_enabled(False)
+    patches.on_undo(partial(torch._C._jit_set_profiling_mode, torch._C._jit_set_profiling_mode(False)))
+    # A graph has a plan for each state of autocast, which may be from before. Holding the graph keeps its id its own.
+    planned: dict[tuple[int, bool], object] = {}
+
+    def call(original: Callable[..., Any], script: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if (key := (id(graph := script.graph), is_autocast_on())) not in planned:
+            planned[key] = graph
+            # An executor that was made with profiling off has no such plans, and raises.
+            with suppress(RuntimeError):
+                script._debug_flush_compilation_cache()
+        with torch.jit._fuser.optimized_execution(False):
+            return original(script, *args, **kwargs)
+
+    for kind in (torch._C.ScriptFunction, torch._C.ScriptMethod):
+        patches.wrap(kind, "__call__", call)
 
 
 def mutated_inputs(graph: Any) -> list[int]:

@@ -64,6 +64,9 @@ def _composite(kernel: Kernel, stock: Stock) -> Kernel:
     @never_compiled
     def entry(*args: Any, **kwargs: Any) -> Any:
         with without_torch_function():
+            # An export computes nothing, and should give the graph that it gives outside the mode.
+            if torch.compiler.is_exporting():
+                return stock.run([], args, kwargs)
             return kernel(stock.hidden, *args, **kwargs)
 
     return entry

@@ -16,7 +16,7 @@ from samebits.base import settings
 from samebits.base.patches import Patches
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides import forms
-from samebits.frameworks.torch.overrides.portable import entries, safe, self_test, stock
+from samebits.frameworks.torch.overrides.portable import entries, safe, self_test, stock, transforms
 from samebits.frameworks.torch.overrides.portable.ops import draws, optimizers
 from samebits.frameworks.torch.overrides.portable.records import RECORDS, Entry, Kernel, Record
 from samebits.frameworks.torch.overrides.portable.stock import Stock
@@ -42,6 +42,7 @@ _libraries: dict[str, torch.library.Library] = {}
 def install(patches: Patches) -> None:
     self_test.run_once()
     stock.forget_warnings()
+    transforms.install(patches)
     seen: set[str] = set()
     patches.on_undo(_unregister)
     _register_new(seen)
@@ -53,6 +54,7 @@ def install(patches: Patches) -> None:
     internals.wrap_truncated_normal(patches, draws.truncated_normal_)
     internals.run_compiled_code_eagerly(patches)
     internals.wrap_compiled_graphs(patches, _refuse_graph)
+    internals.wrap_graphs_compiled_ahead(patches, _refuse_graph)
 
 
 def decision_for(op: str) -> Registration | None:

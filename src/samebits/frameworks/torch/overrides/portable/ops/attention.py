@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from samebits.frameworks.torch.overrides.portable import core
+from samebits.frameworks.torch.overrides.portable import core, derivatives
 from samebits.frameworks.torch.overrides.portable.core import FLOATS, REAL
 from samebits.frameworks.torch.overrides.portable.ops.softmax import probabilities
 from samebits.frameworks.torch.overrides.portable.own_ops import operator
@@ -147,6 +146,31 @@ def _attention_backward(grad: Tensor, wants_mask: bool, *inputs: Any) -> tuple[T
     return of_q, of_k.to(k.dtype), of_v.to(v.dtype), of_mask
 
 
+@operator("(Tensor weights, float dropout, int key) -> Tensor")
+def _dropout_factors(weights: Tensor, dropout: float, key: int) -> Any:
+    keep = 1 - dropout
+    return core.map("drop", weights.dtype, 1, core.uniform(weights.shape, key), keep, 1 / keep if keep else 0)
+
+
+def _composed(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float, is_causal: bool, dropout: float, key: int | None
+) -> Tensor:
+    """The same bits from ordinary ops. Without a key, dropout draws it, as the randomness of a `vmap` says."""
+    real = core.real_type(q)
+    scores = q.to(real) @ k.to(real).mT * scale
+    if mask is not None:
+        scores = scores + mask.to(real)
+    if is_causal:
+        scores = scores.masked_fill(torch.ones(scores.shape[-2:], dtype=torch.bool, device="cpu").triu(1), -math.inf)
+    weights = torch.ops.aten._safe_softmax(scores, -1)
+    if dropout and key is None:
+        weights = torch.native_dropout(weights, dropout, True)[0]
+    elif dropout:
+        weights = weights * _dropout_factors(weights.detach(), dropout, key)
+    out: Tensor = (weights @ v.to(real)).to(q.dtype)
+    return out
+
+
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, *inputs: Any) -> Any:
@@ -155,10 +179,11 @@ class _Attention(torch.autograd.Function):
         return _attention(*inputs)
 
     @staticmethod
-    @once_differentiable
     def backward(context: Any, grad: Tensor) -> Any:
-        wants_mask = context.needs_input_grad[3]
-        *gradients, of_mask = _attention_backward(grad, wants_mask, *context.saved_tensors, *context.options)
+        inputs, wants_mask = (*context.saved_tensors, *context.options), context.needs_input_grad[3]
+        if derivatives.needs_composed_gradient(grad):
+            return tuple(derivatives.composed_gradients(_composed, inputs, context.needs_input_grad, [grad]))
+        *gradients, of_mask = _attention_backward(grad, wants_mask, *inputs)
         return *gradients, of_mask if wants_mask else None, None, None, None, None
 
 
@@ -171,7 +196,7 @@ def _batch_of(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> list[int]
         return None
     batch = []
     for sizes in itertools.zip_longest(*(x.shape[-3::-1] for x in (q, k, v)), fillvalue=1):
-        if len({1, *sizes}) > 2:
+        if any(size not in (1, max(sizes)) for size in sizes):
             return None
         batch.append(max(sizes))
     whole = k.shape[-2], q.shape[-2], *batch
@@ -213,5 +238,8 @@ def attention(
     if mask is not None:
         mask = torch.where(mask, 0.0, -math.inf) if mask.dtype is torch.bool else mask
         mask = mask.expand(*q.shape[:-1], k.shape[-2])
+    scale = 1 / math.sqrt(q.shape[-1]) if scale is None else scale
+    if derivatives.needs_composed(q, k, v, mask):
+        return _composed(q, k, v, mask, scale, is_causal, dropout, None)
     key = int(torch.empty((), dtype=torch.int64, device="cpu").random_()) if dropout else 0
-    return _attend(q, k, v, mask, 1 / math.sqrt(q.shape[-1]) if scale is None else scale, is_causal, dropout, key)
+    return _attend(q, k, v, mask, scale, is_causal, dropout, key)

@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn.functional import linear
 
-from samebits.frameworks.torch.overrides.portable import core
+from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.overrides.portable import core, derivatives
 from samebits.frameworks.torch.overrides.portable.core import FLOATS, REAL, Window
 from samebits.frameworks.torch.overrides.portable.own_ops import operator
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
@@ -90,17 +90,37 @@ def _lstm_backward(
     return of_gates, of_hidden, of_cell, of_weight
 
 
+def _composed(
+    hidden: Tensor, cell: Tensor, weight: Tensor, x: Tensor, input_weight: Tensor, bias: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """The same outputs and last cell from ordinary ops."""
+    inputs, cell_type, outputs = linear(x, input_weight, bias), cell.dtype, []
+    real = core.real_type(inputs)
+    cell, turned = cell.to(real), weight.to(real).t()
+    with internals.without_autocast():
+        for step in inputs.to(real).unbind():
+            i, f, g, o = (hidden.to(real) @ turned + step).chunk(4, 1)
+            cell = f.sigmoid() * cell + i.sigmoid() * g.tanh()
+            outputs.append(hidden := (o.sigmoid() * cell.tanh()).to(inputs.dtype))
+    return torch.stack(outputs), cell.to(cell_type)
+
+
 class _Recurrence(torch.autograd.Function):
+    """`sources` are what `inputs` was computed from, and take less memory to keep for a higher derivative."""
+
     @staticmethod
-    def forward(context: Any, inputs: Tensor, hidden: Tensor, cell: Tensor, weight: Tensor) -> Any:
+    def forward(context: Any, inputs: Tensor, hidden: Tensor, cell: Tensor, weight: Tensor, *sources: Tensor) -> Any:
         outputs, cells, gates = _lstm(inputs, hidden, cell, weight)
-        context.save_for_backward(hidden, cell, weight, outputs, cells, gates)
+        context.save_for_backward(hidden, cell, weight, outputs, cells, gates, *sources)
         return outputs, cells[-1].to(cell.dtype, copy=True)
 
     @staticmethod
-    @once_differentiable
     def backward(context: Any, grad: Tensor, of_last_cell: Tensor) -> Any:
-        return _lstm_backward(grad, of_last_cell, *context.saved_tensors)
+        saved, grads = context.saved_tensors, (grad, of_last_cell)
+        if not derivatives.needs_composed_gradient(*grads):
+            return *_lstm_backward(*grads, *saved[:6]), None, None, None
+        inputs = *saved[:3], *saved[6:]
+        return None, *derivatives.composed_gradients(_composed, inputs, context.needs_input_grad[1:], grads)
 
 
 _recur: Callable[..., tuple[Tensor, Tensor]] = _Recurrence.apply
@@ -109,10 +129,11 @@ _recur: Callable[..., tuple[Tensor, Tensor]] = _Recurrence.apply
 def _one_direction(
     x: Tensor, hidden: Tensor, cell: Tensor, parameters: Sequence[Tensor], is_reversed: bool
 ) -> tuple[Tensor, ...]:
-    inputs = linear(
-        x.flip(0) if is_reversed else x, parameters[0], parameters[2] + parameters[3] if parameters[2:] else None
-    )
-    outputs, cell = _recur(inputs, hidden, cell, parameters[1])
+    sources = x.flip(0) if is_reversed else x, parameters[0], parameters[2] + parameters[3] if parameters[2:] else None
+    if derivatives.needs_composed(x, hidden, cell, *parameters):
+        outputs, cell = _composed(hidden, cell, parameters[1], *sources)
+    else:
+        outputs, cell = _recur(linear(*sources), hidden, cell, parameters[1], *sources)
     return outputs.flip(0) if is_reversed else outputs, outputs[-1], cell
 
 
