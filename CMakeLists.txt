@@ -65,6 +65,18 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES
   target_compile_definitions(_native PRIVATE SAMEBITS_X86_LOOPS)
 endif()
 
+function(add_factorizations name)
+  add_library(factor_${name} OBJECT native/dense/instantiate_factor.cpp)
+  target_compile_definitions(factor_${name} PRIVATE FACTOR_TABLE=routines_${name})
+  target_compile_options(factor_${name} PRIVATE ${exact_flags} ${ARGN})
+  target_link_libraries(_native PRIVATE factor_${name})
+endfunction()
+
+add_factorizations(baseline)
+if(TARGET loops_avx2)
+  add_factorizations(avx2 -mavx2 -mfma)
+endif()
+
 nanobind_add_module(_fresh_memory NOMINSIZE native/numpy/fresh_memory.cpp)
 
 install(TARGETS _native LIBRARY DESTINATION samebits/kernels)

@@ -48,7 +48,10 @@ def outcome(op, sample, change):
 
     inputs = _pytree.tree_map(changed, (sample.input, sample.args, sample.kwargs))
     torch.manual_seed(0)
-    results = _pytree.tree_leaves(op(inputs[0], *inputs[1], **inputs[2]))
+    results = op(inputs[0], *inputs[1], **inputs[2])
+    # Their vectors' signs are a matter of convention, and these samples say how to take them out.
+    is_up_to_signs = op.name in ("svd", "linalg.svd", "linalg.eigh")
+    results = _pytree.tree_leaves(sample.output_process_fn_grad(results) if is_up_to_signs else results)
     results = [x for x in results if isinstance(x, torch.Tensor) and x.layout is torch.strided]
     leaves = [x for x in _pytree.tree_leaves(inputs) if isinstance(x, torch.Tensor) and x.requires_grad]
     if tracked := [y for y in results if y.requires_grad and not y.is_complex()]:

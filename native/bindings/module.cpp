@@ -7,6 +7,7 @@
 
 #include "bindings/array.hpp"
 #include "bindings/dense.hpp"
+#include "bindings/factor.hpp"
 #include "bindings/tensor.hpp"
 #include "bindings/xla.hpp"
 #include "hash/hash.hpp"
@@ -210,4 +211,5 @@ NB_MODULE(_native, m) {
     bind_controls(m);
     nb::module_ portable = m.def_submodule("dense");
     dense::bind(portable);
+    factor::bind(m.def_submodule("factor"));
 }

@@ -3,9 +3,10 @@ from typing import Any, SupportsIndex, TypeVar
 
 from numpy.typing import NDArray
 
-from samebits.kernels import _dense
+from samebits.kernels import _dense, _factor
 
 dense = _dense
+factor = _factor
 
 _T = TypeVar("_T")
 

@@ -94,12 +94,12 @@ def test_an_op_that_is_defined_later_is_refused_too():
 
 def test_an_op_can_be_let_through_and_is_noted(monkeypatch):
     monkeypatch.setattr(let_through, "ops", [])
-    x, expected = torch.eye(3) * 2, torch.linalg.eigvalsh(torch.eye(3) * 2)
-    with portable(allow=["torch.linalg.eigh"]):
-        assert same(torch.linalg.eigvalsh(x), expected)
+    x, expected = torch.eye(3) * 2, torch.linalg.ldl_factor(torch.eye(3) * 2).LD
+    with portable(allow=["torch.linalg.ldl_factor"]):
+        assert same(torch.linalg.ldl_factor(x).LD, expected)
     with portable(on_nondeterministic="warn"), pytest.warns(UserWarning, match="i0 at .*test_gate.py"):
         x.i0()
-    assert [text.split()[0] for text in let_through.ops] == ["linalg_eigh", "i0"]
+    assert [text.split()[0] for text in let_through.ops] == ["linalg_ldl_factor", "i0"]
 
 
 def test_blocks_nest_either_way():
