@@ -61,7 +61,7 @@ endfunction()
 add_loops(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   add_loops(avx2 -mavx2 -mfma -mf16c)
-  add_loops(avx512 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mf16c)
+  add_loops(avx512 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma -mf16c)
   target_compile_definitions(_native PRIVATE SAMEBITS_X86_LOOPS)
 endif()
 

@@ -7,16 +7,17 @@
 #else
 #include "dense/draw_loops.hpp"
 #include "dense/sum_loops.hpp"
+#include "dense/turning_loops.hpp"
 #endif
 
 namespace samebits::dense {
 
 #ifdef DENSE_DOUBLES
-const Loops<double> DOUBLE_DENSE_TABLE{width,     strip_vectors, load_tile,  store_tile,
-                                       sum_loops, maximum_loops, strip_loop, nullptr};
+const Loops<double> DOUBLE_DENSE_TABLE{width,         strip_vectors, load_tile,         store_tile, sum_loops,
+                                       maximum_loops, strip_loop,    multiply_long_row, nullptr,    nullptr};
 #else
-const Loops<float> DENSE_TABLE{width,     strip_vectors, load_tile,  store_tile,
-                               sum_loops, maximum_loops, strip_loop, draw_groups};
+const Loops<float> DENSE_TABLE{width,         strip_vectors, load_tile,         store_tile,   sum_loops,
+                               maximum_loops, strip_loop,    multiply_long_row, turning_loop, draw_groups};
 #endif
 
 }  // namespace samebits::dense

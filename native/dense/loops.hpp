@@ -63,6 +63,8 @@ template <class Real> struct Strip {
     const char* b;
     const Index* b_offsets;
     Index depth, columns;
+    // For a `b` that is read in place, how many bytes further on to fetch.
+    Index lead;
     Real* c;
     Index pitch;
     // Whether the chains start from `c` and not from zero, and whether +0 and then any bias are added at their end.
@@ -88,6 +90,12 @@ template <class Real> struct Loops {
     void (*store)(const Tile&, const Real* from, Index pitch);
     ReductionLoops<Real> sum, maximum;
     StripLoop<Real> (*strip)(Reading, int rows, int vectors);
+    // For one row of `a`, and any number of columns of a `b` that is read in place, with b_offsets[0] bytes between
+    // rows.
+    StripLoop<Real> long_row;
+    // For a `b` of float32 or bfloat16 that, like `a`, is contiguous along k, with b_offsets[0] bytes between its
+    // columns. It takes any number of those. Null for doubles.
+    StripLoop<Real> (*turning_strip)(Type of_b, int rows);
     // The 64 uniform numbers of each of `count` groups, from `first` on. Null for doubles.
     void (*draw)(std::uint64_t key, std::uint32_t stream, Index first, Index count, float* to);
 };

@@ -29,7 +29,9 @@ public:
                    : plan.reads_b_in_place ? Reading::in_place
                                            : Reading::packed),
           keeps_rows_(plan.slab < plan.a.columns.count()) {
-        Index a_size = plan.reads_a_in_place ? 0 : band_rows * (plan.slab + 2 * widest);
+        if (plan.turns_b) whole_block_loop_ = loops_.turning_strip(plan.b.type, int(plan.c.rows.count()));
+        else if (plan.is_one_long_row) whole_block_loop_ = loops_.long_row;
+        Index a_size = plan.reads_a_in_place ? 0 : (plan.turns_b ? strip_rows : band_rows) * (plan.slab + 2 * widest);
         Index b_size = plan.reads_b_in_place ? 0 : plan.slab * plan.block_columns;
         Index c_size = plan.writes_in_place ? 0 : (keeps_rows_ ? plan.chains() * plan.block_rows : band_rows) * pitch_;
         memory_ = Scratch<Real>(b_size + c_size + strip_rows * pitch_ + a_size);
@@ -58,9 +60,10 @@ public:
             strip_.depth = depth.count;
             strip_.continues = depth.first % chain_length || (plan_.continues && !chain);
             strip_.ends = first == chain_end;
-            if (plan_.reads_b_in_place) find_panels(depth);
+            if (whole_block_loop_) take_whole_block(depth);
+            else if (plan_.reads_b_in_place) find_panels(depth);
             else pack_panels(depth);
-            if (plan_.reads_a_in_place) plan_.a.columns.offsets(depth.first, depth.count, a_offsets_);
+            if (plan_.reads_a_in_place) plan_.a.columns.offsets(depth.first, listed(depth), a_offsets_);
             for (Index row = 0; row < rows_.count; row += band_rows) {
                 Span band{rows_.first + row, smaller(band_rows, rows_.count - row)};
                 Real* sums = plan_.writes_in_place ? nullptr : c_copy_ + (keeps_rows_ ? row * pitch_ : 0);
@@ -72,6 +75,9 @@ public:
     }
 
 private:
+    // How many of `a_offsets_` the loops read.
+    Index listed(Span depth) const { return plan_.turns_b ? 1 : depth.count; }
+
     // Adds panels of about equal width for `count` columns from `first`.
     void add_panels(Index first, Index count) {
         Index width = loops_.width, vectors = ceil_div(count, width), panels = ceil_div(vectors, loops_.strip_vectors);
@@ -84,6 +90,8 @@ private:
 
     void find_panels(Span depth) {
         plan_.b.rows.offsets(depth.first, depth.count, b_offsets_);
+        const bool has_next = depth.first + depth.count < plan_.a.columns.count();
+        strip_.lead = has_next ? plan_.b.rows.offset(depth.first + depth.count) - b_offsets_[0] : 0;
         if (depth.first) return;
         panel_count_ = 0;
         plan_.b.columns.each_run(columns_.first, columns_.count, [&](Index position, Index offset, Index length) {
@@ -92,6 +100,12 @@ private:
             for (int i = before; i < panel_count_; ++i)
                 panels_[i].data = b_ + offset + (panels_[i].columns.first - position) * sizeof(Real);
         });
+    }
+
+    void take_whole_block(Span depth) {
+        const Index down = plan_.b.rows.stride(), across = plan_.b.columns.stride();
+        b_offsets_[0] = plan_.turns_b ? across : down, panel_count_ = 1;
+        panels_[0] = {{0, columns_.count}, 0, b_ + depth.first * down + columns_.first * across};
     }
 
     void pack_panels(Span depth) {
@@ -121,7 +135,7 @@ private:
             return a_;
         }
         Index row_step = sizeof(Real), k_step = sizeof(Real);
-        if (plan_.a.columns.stride() == size_of(plan_.a.type)) {
+        if (plan_.turns_b || plan_.a.columns.stride() == size_of(plan_.a.type)) {
             Index pitch = (ceil_div(depth.count, widest) | 1) * widest;
             plan_.a.load(a_, band, depth, a_copy_, pitch);
             row_step *= pitch;
@@ -133,7 +147,7 @@ private:
         }
         for (Index row = 0; row < band.count; ++row) offsets[row] = row * row_step;
         if (band.first == rows_.first)
-            for (Index k = 0; k < depth.count; ++k) a_offsets_[k] = k * k_step;
+            for (Index k = 0; k < listed(depth); ++k) a_offsets_[k] = k * k_step;
         return reinterpret_cast<char*>(a_copy_);
     }
 
@@ -158,7 +172,7 @@ private:
                 strip_.b = panel.data, strip_.columns = panel.columns.count;
                 strip_.c = sums + row * strip_.pitch + panel.columns.first;
                 strip_.bias = bias ? bias + panel.columns.first : nullptr;
-                loops_.strip(reading_, rows, panel.vectors)(strip_);
+                (whole_block_loop_ ? whole_block_loop_ : loops_.strip(reading_, rows, panel.vectors))(strip_);
             }
         }
     }
@@ -195,6 +209,8 @@ private:
     const Reading reading_;
     // Whether the copy of `c` has room for the whole block, and not only for a band.
     const bool keeps_rows_;
+    // A loop that takes all the columns of a block at once, if the plan has one.
+    StripLoop<Real> whole_block_loop_ = nullptr;
     Scratch<Real> memory_;
     Real *a_copy_, *b_copy_, *c_copy_, *addends_;
 

@@ -5,6 +5,9 @@
 
 namespace samebits::dense {
 
+// With more rows of `a`, a copy of `b` is repaid.
+constexpr Index few_rows = 4 * strip_rows;
+
 bool ProductPlan::has_real_runs(const Matrix& x) const { return x.type == real && x.columns.stride() == size_of(real); }
 
 // About the cycles that an element takes between a matrix and rows of floats.
@@ -27,7 +30,7 @@ ProductPlan::ProductPlan(const Contraction& job, Type real, int threads)
       continues(job.continues) {
     if (try_by_lanes()) {
         choose_copies();
-        reads_a_in_place = reads_b_in_place = true;
+        reads_a_in_place = reads_b_in_place = true, turns_b = is_one_long_row = false;
     } else {
         double as_given = choose_copies();
         transpose();
@@ -58,7 +61,12 @@ double ProductPlan::choose_copies() {
     bool is_near = std::abs(a.columns.stride()) <= 16 * size_of(real) || m * k <= 16384;
     reads_a_in_place = a.type == real && is_near;
     // With one strip of rows, each element of `b` is read once.
-    reads_b_in_place = has_real_runs(b) && m <= strip_rows && b.columns.run() >= smaller(n, width / 2);
+    const bool is_streamed = m <= few_rows && b.columns.run() >= 256 && b.rows.is_one_run() && k * n >= 1 << 16;
+    reads_b_in_place = has_real_runs(b) && (m <= strip_rows || is_streamed) && b.columns.run() >= smaller(n, width / 2);
+    is_one_long_row = reads_b_in_place && m == 1 && n >= 128 && b.rows.is_one_run() && b.columns.is_one_run();
+    turns_b = !reads_b_in_place && real == Type::f32 && (b.type == real || b.type == Type::bf16) && m <= strip_rows &&
+              k >= 16 && b.rows.is_one_run() && b.rows.stride() == size_of(b.type) && b.columns.is_one_run();
+    if (turns_b) reads_b_in_place = true, reads_a_in_place = has_real_runs(a) && a.columns.is_one_run();
     bool is_bias = has_real_runs(addend) && addend.columns.is_one_run() &&
                    (m == 1 || (addend.rows.is_one_run() && !addend.rows.stride()));
     writes_in_place =
@@ -70,6 +78,7 @@ double ProductPlan::choose_copies() {
     double strip_cycles = std::max(4.0, double(smaller<Index>(m, strip_rows)) * std::max(strip_vectors / 2, 0.8) + 0.5);
     double strips = std::max(1.0, double(m) / strip_rows) * double(vectors) / strip_vectors;
     double cycles = strips * (double(k) * strip_cycles + 30);
+    if (turns_b) cycles += double(k * n) / 4;
     if (!reads_b_in_place) cycles += double(k * n) * cycles_to_move(b.type, b.rows, b.columns);
     if (!writes_in_place) cycles += double(m * n) * cycles_to_move(c.type, c.rows, c.columns);
     if (!reads_a_in_place) {
@@ -84,7 +93,10 @@ void ProductPlan::cut(int threads) {
     const Index vectors = ceil_div(n, width), strips = ceil_div(m, strip_rows);
     // What one strip of rows reads once should still be in the first-level cache from its copy.
     const bool is_thin = m <= strip_rows && !reads_b_in_place && b.rows.stride() == size_of(b.type);
-    column_blocks = ceil_div(n, is_thin ? 2 * widest : reads_b_in_place && !is_by_lanes ? widest_block : 256);
+    column_blocks = ceil_div(n, is_thin                                        ? 2 * widest
+                                : reads_b_in_place && !is_by_lanes && !turns_b ? widest_block
+                                                                               : 256);
+    if (is_one_long_row) column_blocks = ceil_div(n, 4 * widest_block);
     // A copy of a block of `c` holds every chain's result.
     Index most_rows = writes_in_place ? 4096 : larger<Index>(1536 / chains(), strip_rows);
     row_blocks = ceil_div(m, most_rows);
@@ -103,9 +115,12 @@ void ProductPlan::cut(int threads) {
     // A slab of `b` stays in the second-level cache. Read in place, it is a few long rows for the prefetcher to follow.
     Index deepest = smaller((512 << 10) / size_of(real) / block_columns, deepest_slab),
           longest = smaller(k, chain_length);
-    if (is_thin) deepest = 256;
+    if (turns_b) deepest = chain_length;
+    else if (is_one_long_row) deepest = deepest_slab;
+    else if (is_thin) deepest = 256;
     else if (is_by_lanes) deepest = 128;
-    else if (reads_b_in_place) deepest = b.columns.run() >= 256 && b.rows.is_one_run() ? 16 : deepest_slab;
+    else if (reads_b_in_place)
+        deepest = b.columns.run() >= 256 && b.rows.is_one_run() ? (m <= strip_rows ? 16 : 32) : deepest_slab;
     slab = ceil_div(longest, ceil_div(longest, deepest));
 }
 

@@ -21,6 +21,10 @@ struct ProductPlan {
     bool has_addend, continues;
     // Whether the loops work on each operand where it lies, and not on a copy.
     bool reads_a_in_place, reads_b_in_place, writes_in_place;
+    // Whether `b`, where it lies, is contiguous along k and not along its rows.
+    bool turns_b;
+    // Whether `a` is one row, and `b` has long ones that are read where they lie.
+    bool is_one_long_row;
     // Whether `b` had one column, and the columns now stand for the batch, as in a depthwise convolution.
     bool is_by_lanes = false;
     // One task is one block of one matrix of `c`. It goes through k a slab at a time.

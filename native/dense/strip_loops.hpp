@@ -14,15 +14,13 @@ constexpr int strip_vectors = 4;
 constexpr int strip_vectors = 2;
 #endif
 
-#define EACH(name, count) _Pragma("GCC unroll 8") for (int name = 0; name < (count); ++name)
-
 template <Reading reading, int rows, int vectors> void multiply_strip(const Strip<Real>& strip) {
     const int last = int(strip.columns) - (vectors - 1) * width;
     auto part = DENSE_STEP(const Real* row, int v) {
         return v < vectors - 1 ? load(row + v * width) : load_some<Real>(row + v * width, last);
     };
     Real* const c = strip.c;
-    const Index pitch = strip.pitch;
+    const Index pitch = strip.pitch, lead = strip.lead;
     const char* a[rows];
     Floats sums[rows][vectors];
     EACH(r, rows) a[r] = strip.a[r];
@@ -47,6 +45,8 @@ template <Reading reading, int rows, int vectors> void multiply_strip(const Stri
             b += sizeof row;
         } else {
             EACH(v, vectors) row[v] = part(reinterpret_cast<const Real*>(b + *b_offset), v);
+            EACH(line, int(ceil_div(vectors * sizeof(Floats), 64)))
+            if (reading == Reading::in_place) fetch_soon(b + *b_offset + lead + 64 * line);
             ++b_offset;
         }
         EACH(r, rows) {
@@ -67,6 +67,35 @@ template <Reading reading, int rows, int vectors> void multiply_strip(const Stri
         if (v < vectors - 1) store(c + r * pitch + v * width, sums[r][v]);
         else store_some<Real>(c + r * pitch + v * width, sums[r][v], last);
     }
+}
+
+// Adds rows `first` to `first + count` of `b`, each read from end to end, which the hardware fetches well.
+template <int count> DENSE_INLINE void add_long_rows(const Strip<Real>& strip, Index first) {
+    const bool continues = first || strip.continues, ends = strip.ends && first + count == strip.depth;
+    const Real *b[count], *const bias = strip.bias;
+    Real* const c = strip.c;
+    Floats a[count];
+    EACH(k, count) {
+        a[k] = splat(read<Real>(strip.a[0] + strip.a_offsets[first + k]));
+        b[k] = reinterpret_cast<const Real*>(strip.b + (first + k) * strip.b_offsets[0]);
+    }
+    const Index lead = count * strip.b_offsets[0];
+    in_vectors(
+        strip.columns, DENSE_STEP(Index at, int some) {
+            Floats sum = continues ? load_some<Real>(c + at, some) : Floats{};
+            EACH(k, count) {
+                if (at % (64 / sizeof(Real)) == 0) fetch_soon(reinterpret_cast<const char*>(b[k] + at) + lead);
+                sum = fused(a[k], load_some<Real>(b[k] + at, some), sum);
+            }
+            if (ends) sum += bias ? load_some<Real>(bias + at, some) + Real(0) : Floats{};
+            store_some<Real>(c + at, sum, some);
+        });
+}
+
+void multiply_long_row(const Strip<Real>& strip) {
+    Index k = 0;
+    for (; k + 4 <= strip.depth; k += 4) add_long_rows<4>(strip, k);
+    for (; k < strip.depth; ++k) add_long_rows<1>(strip, k);
 }
 
 template <std::size_t... number> StripLoop<Real> strip_numbered(int wanted, std::index_sequence<number...>) {

@@ -102,6 +102,7 @@ template <class Step> DENSE_INLINE void in_vectors(Index total, Step step) {
     if (first < total) step(first, int(total - first));
 }
 
+#define EACH(name, count) _Pragma("GCC unroll 8") for (int name = 0; name < (count); ++name)
 #define DENSE_STEP(...) [&](__VA_ARGS__) __attribute__((always_inline))
 
 DENSE_INLINE bool any(Ints mask) {
@@ -190,6 +191,23 @@ template <class T, int count, class Combine> DENSE_INLINE T folded(Vector<T, cou
 constexpr auto lesser = [](auto a, auto b) { return a < b ? a : b; };
 
 DENSE_INLINE void transpose(Floats (&rows)[width]) {
+#if defined(__AVX2__) && !defined(__AVX512F__) && !defined(DENSE_DOUBLES)
+    // AVX2 has no quick shuffle of two whole vectors, so the halves are turned first.
+    Floats pairs[8], fours[8];
+    EACH(i, 4) {
+        pairs[2 * i] = _mm256_shuffle_ps(rows[2 * i], rows[2 * i + 1], 0x44);
+        pairs[2 * i + 1] = _mm256_shuffle_ps(rows[2 * i], rows[2 * i + 1], 0xee);
+    }
+    EACH(i, 4) {
+        const int from = i / 2 * 4 + i % 2;
+        fours[2 * i] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0x88);
+        fours[2 * i + 1] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0xdd);
+    }
+    EACH(i, 4) {
+        rows[i] = _mm256_insertf128_ps(fours[i], _mm256_castps256_ps128(fours[i + 4]), 1);
+        rows[i + 4] = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x31);
+    }
+#else
 #pragma GCC unroll 4
     for (int round = 1; round < width; round *= 2) {
         Floats next[width];
@@ -201,6 +219,7 @@ DENSE_INLINE void transpose(Floats (&rows)[width]) {
 #pragma GCC unroll 16
         for (int i = 0; i < width; ++i) rows[i] = next[i];
     }
+#endif
 }
 
 }  // namespace

@@ -113,6 +113,18 @@ def test_products_whose_vectors_go_across_the_batch(rng, batch, m, k):
         checked("contract", core.contract)(out, a, b, 1, 1, 1, values(rng, (batch, 1, 1)))
 
 
+@pytest.mark.parametrize(
+    ("m", "k", "n"), [(1, 1100, 19), (2, 53, 300), (5, 8250, 9), (1, 23, 4200), (1, 8203, 130), (13, 230, 290)]
+)
+def test_a_few_rows_against_a_large_matrix(rng, m, k, n):
+    a, b, bias = values(rng, (m, k), 0), values(rng, (k, n), 0).bfloat16(), values(rng, n, 0)
+    expected = reference.product(a.numpy(), b.float().numpy()) + bias.numpy()
+    for weight in (b, b.T.contiguous().T, b.float(), b.float().T.contiguous().T):
+        for x in (a, scrambled(rng, a)):
+            shape_of(rng, 0)
+            assert same(core.contract(torch.float32, x, weight, 0, 1, 1, bias), expected)
+
+
 def test_a_long_sum_is_cut_into_chains_that_are_summed_exactly():
     a = torch.zeros(3 * 8192)
     a[[0, 8191, 8192, 16384]] = torch.tensor([2.0**30, 1, 3, -(2.0**30)])

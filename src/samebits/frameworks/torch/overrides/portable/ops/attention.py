@@ -76,9 +76,12 @@ class Scores:
     def weights(self, block: Block) -> Any:
         heads, _, queries, keys = block
         scores = self.product(REAL, self.q[(*heads, queries)], self.k[(*heads, keys)].mT)
-        bias: Tensor | int = 0 if self.mask is None else self.mask[(*heads, queries, keys)]
         places = (0, 0) if self.places is None else (self.places[queries, None], self.places[: scores.shape[-1]])
-        core.map("biased_score", scores, scores, self.scale, bias, *places)
+        return self.normalized(scores, None if self.mask is None else self.mask[(*heads, queries, keys)], places)
+
+    def normalized(self, scores: Tensor, mask: Tensor | None, places: Sequence[Tensor | int] = (0, 0)) -> Any:
+        """Turn products into weights, in place."""
+        core.map("biased_score", scores, scores, self.scale, 0 if mask is None else mask, *places)
         return probabilities(scores, scores, -1, is_safe=True)
 
     def dropper(self, block: Block, shape: Sequence[int]) -> Callable[[Any, Tensor], Any]:
@@ -116,6 +119,10 @@ def _attention(*inputs: Any) -> Tensor:
     q, v = scores.q, scores.v
     # With dropout, PyTorch's result is contiguous.
     out = core.empty((*q.shape[:-1], v.shape[-1]), q.dtype) if scores.dropout else _like(q, v.shape[-1], q.dtype)
+    if not (scores.is_causal or scores.dropout) and math.prod(q.shape[:-1]) * scores.width <= BLOCK_SIZE:
+        # For a token that is decoded, cutting blocks would take as long as computing them.
+        scores.product(out, scores.normalized(scores.product(REAL, q, scores.k.mT), scores.mask), v)
+        return out
     for block in scores.blocks():
         weights = scores.weights(block)
         scores.dropper(block, weights.shape)(weights, weights)
@@ -207,6 +214,15 @@ def _batch_of(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> list[int]
     return batch[::-1]
 
 
+def _heads_as_rows(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None] | None:
+    """For one query, the heads that share keys as rows of one head, so that a cache is read once and never repeated."""
+    if k.shape[-3] != v.shape[-3] or (mask is not None and math.prod(mask.shape[-3:-1]) != 1):
+        return None
+    return q.squeeze(-2).unflatten(-2, (k.shape[-3], -1)), k, v, mask
+
+
 @covers("scaled_dot_product_attention", entry=Entry.COMPOSITE)
 def attention(
     stock: Callable[..., Tensor],
@@ -230,7 +246,10 @@ def attention(
     is_grouped = (
         is_ours and enable_gqa and min(q.dim(), k.dim(), v.dim()) > 2 and not q.shape[-3] == k.shape[-3] == v.shape[-3]
     )
+    is_tracked = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in given)
     if is_grouped and not (q.shape[-3] % k.shape[-3] or q.shape[-3] % v.shape[-3]):
+        if not (is_tracked or is_causal) and q.shape[-2] == 1 and (rows := _heads_as_rows(*given)):
+            return attention(stock, *rows, dropout, scale=scale).flatten(-3, -2).unsqueeze(-2)
         k, v = (x.repeat_interleave(q.shape[-3] // x.shape[-3], -3) for x in (k, v))
     if not is_ours or (batch := _batch_of(q, k, v, mask)) is None:
         return stock(*given, dropout, is_causal, scale=scale, enable_gqa=enable_gqa)
@@ -242,4 +261,4 @@ def attention(
     if derivatives.needs_composed(q, k, v, mask):
         return _composed(q, k, v, mask, scale, is_causal, dropout, None)
     key = int(torch.empty((), dtype=torch.int64, device="cpu").random_()) if dropout else 0
-    return _attend(q, k, v, mask, scale, is_causal, dropout, key)
+    return (_attend if is_tracked else _attention)(q, k, v, mask, scale, is_causal, dropout, key)
