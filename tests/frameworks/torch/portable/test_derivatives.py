@@ -39,7 +39,8 @@ class Recurrent(nn.Module):
 
 def image_layers():
     convolve = nn.Conv1d(3, 3, 3, padding=1, padding_mode="reflect")
-    return nn.Sequential(convolve, nn.GroupNorm(1, 3), nn.SiLU(), nn.Upsample(8, mode="linear"), nn.AvgPool1d(2))
+    resize = nn.Upsample(16, mode="linear"), nn.AvgPool1d(2)
+    return nn.Sequential(convolve, nn.GroupNorm(1, 3), nn.SiLU(), *resize, nn.GLU())
 
 
 def transformer(dropout=0.0):

@@ -1,7 +1,8 @@
 """How a kernel of ours says which op it stands for."""
 
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
 from typing import Any, TypeVar
@@ -30,6 +31,13 @@ class Entry(Enum):
     COMPOSITE = auto()
 
 
+def _module_being_imported() -> str:
+    frame = sys._getframe()
+    while frame.f_code.co_name != "<module>" and frame.f_back:
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__"))
+
+
 @dataclass(frozen=True)
 class Record:
     # An overload of `aten`, such as "sum.dim_IntList".
@@ -38,6 +46,8 @@ class Record:
     entry: Entry
     # Whether the kernel serves this overload alone, with its very arguments, and not the op's other forms too.
     is_alone: bool = False
+    # It gives the op's family in docs/portable-ops.md.
+    module: str = field(default_factory=_module_being_imported)
 
 
 RECORDS: list[Record] = []
