@@ -56,6 +56,10 @@ def _make_portable(is_wanted: bool) -> None:
 
         _portable = Patches()
         gate.install(_portable)
+        if torch.distributed.is_available():
+            from samebits.frameworks.torch.distributed import portable_all_reduce
+
+            portable_all_reduce.install(_portable)
     elif _portable is not None and not is_wanted:
         _portable.undo()
         _portable = None

@@ -486,13 +486,20 @@ def wrap_adam_loops(patches: Patches, wrapper: Callable[..., None]) -> None:
         patches.wrap(sys.modules["torch.optim.adam"], name, wrapper)
 
 
-# --- DistributedDataParallel
+# --- Collectives and DistributedDataParallel
 
-# The names of its methods that run before a forward pass, that join in a backward pass for a rank with no more
+# The names of DDP's methods that run before a forward pass, that join in a backward pass for a rank with no more
 # inputs, and that register one of PyTorch's C++ hooks.
 DDP_BEFORE_FORWARD = "_pre_forward"
 DDP_JOIN_BACKWARD = "_match_all_reduce_for_bwd_pass"
 DDP_REGISTER_BUILTIN_HOOK = "_register_builtin_comm_hook"
+
+
+def finished_work(result: object) -> Any:
+    """What a collective returns, for one that has ended already."""
+    future: torch.futures.Future[object] = torch.futures.Future()
+    future.set_result(result)
+    return torch._C._distributed_c10d._create_work_from_future(future)  # type: ignore[attr-defined]
 
 
 def ddp_has_python_reducer(model: Any) -> bool:

@@ -2,8 +2,10 @@
 
 import pytest
 import torch
+import torch.distributed as dist
 from ranks import on_ranks
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 import samebits
 from samebits.distributed import GradientSum
@@ -52,6 +54,31 @@ def test_one_rank_with_one_thread_and_three_with_two_end_with_the_same_weights()
 
 def test_ddp_ends_with_the_same_weights_on_any_threads():
     assert len({*on_ranks(train, 2, 1, True), *on_ranks(train, 2, 3, True)}) == 1
+
+
+def reduce_as_scripts_do(rank, size):
+    samebits.enable_determinism(portable=True)
+    found, mine = [], torch.tensor([[2.0**60, 3], [1, -5], [-(2.0**60), 8]])[rank]
+    for op in (dist.ReduceOp.SUM, dist.ReduceOp.AVG, dist.ReduceOp.MAX, dist.ReduceOp.MIN):
+        with torch.inference_mode():
+            metric = mine.double()
+        dist.all_reduce(metric, op, async_op=True).wait()
+        found.append(metric.tolist())
+    with pytest.raises(samebits.NondeterministicError, match="allreduce"):
+        dist.all_reduce(mine, dist.ReduceOp.PRODUCT)
+    dist.all_reduce(count := torch.tensor(rank))
+    model = nn.parallel.DistributedDataParallel(nn.Linear(2, 1, bias=False))
+    model.register_comm_hook(None, allreduce_hook)
+    with model.join():
+        for _ in range(1 + (rank == 1)):
+            model(3 * mine).backward()
+            found.append(model.module.weight.grad[0].tolist())
+    return found[:5], count.item()
+
+
+def test_pytorchs_own_all_reduce_is_exact():
+    expected = [[1, 6], [1 / 3, 2], [2**60, 8], [-(2**60), -5], [1, 6]]
+    assert on_ranks(reduce_as_scripts_do, 3) == [(expected, 3)] * 3
 
 
 def test_loader_workers_compute_as_the_main_process_does(project):
