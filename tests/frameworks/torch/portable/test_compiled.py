@@ -140,3 +140,9 @@ def test_a_model_of_aot_inductors_is_refused_before_it_runs():
     # Building one takes a C++ compiler, and the refusal comes before the model is looked at.
     with portable(), pytest.raises(samebits.NondeterministicError, match="inductor"):
         torch._C._aoti.AOTIModelPackageLoader.boxed_run(None, [X])
+
+
+def test_a_script_that_was_rewritten_for_onednn_is_refused():
+    model = torch.jit.optimize_for_inference(torch.jit.script(nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU()).eval()))
+    with portable(), pytest.raises(RuntimeError, match=r"mkldnn.* has no portable implementation"):
+        model(X[None])
