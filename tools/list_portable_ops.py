@@ -13,7 +13,7 @@ PAGE = Path(__file__).parents[1] / "docs/portable-ops.md"
 # The modules and packages of `ops/` in each family. Any other is a family of its own.
 FAMILIES = {
     "Arithmetic and elementary functions": "arithmetic functions",
-    "Activations": "activations rectifiers softmax",
+    "Activations": "activations rectifiers softmax tangents",
     "Special functions": "gamma special",
     "Reductions and scans": "lengths reductions running",
     "Sorting and extremes": "ordering",
