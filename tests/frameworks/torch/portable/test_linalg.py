@@ -345,12 +345,33 @@ def test_a_lazily_negated_triangle_is_negated():
         assert linalg.solve_triangular(torch.eye(2), negated, upper=True).diagonal().tolist() == [-2, -2]
 
 
-def test_the_determinants_gradient_is_right_for_any_layout_below_the_public_op():
-    a = Inputs(0).normal(4, 4)
-    expected = torch.autograd.grad(a.det(), a)
+@pytest.mark.parametrize(
+    "op", [aten._linalg_det, lambda a: aten._linalg_solve_ex(a, a.detach().sin())], ids=["det", "solve"]
+)
+def test_gradients_are_right_for_any_layout_below_the_public_ops(op):
+    a = Inputs(0).normal(4, 4).double()
+    expected = torch.autograd.grad(op(a)[0].sum(), a)
     with portable():
-        found = [torch.autograd.grad(aten._linalg_det(x)[0], a) for x in (a, spread_out(a))]
+        found = [torch.autograd.grad(op(x)[0].sum(), a) for x in (a, spread_out(a))]
     torch.testing.assert_close(found, [expected] * 2)
+
+
+@pytest.mark.slow
+def test_transforms_give_the_same_bits_for_any_layout():
+    def loss(a):
+        return linalg.slogdet(a)[1] + linalg.det(a) + linalg.solve(a, a[0].sin()).sum() + linalg.eigvalsh(a)[0]
+
+    def derivatives(a):
+        a = a.requires_grad_()
+        backward = torch.autograd.grad(torch.vmap(loss)(a).sum(), a)[0]
+        return backward, torch.vmap(torch.func.grad(loss))(a), torch.func.jacfwd(loss)(a[0])
+
+    a = Inputs(0).normal(3, 5, 5).detach().double()
+    expected = derivatives(a.clone())
+    with portable():
+        plain, strided = derivatives(a.clone()), derivatives(spread_out(a))
+    torch.testing.assert_close(plain, expected)
+    assert list(map(bytes_of, plain)) == list(map(bytes_of, strided))
 
 
 @pytest.mark.parametrize("kind", ["matrix_exp", "cayley", "householder"])

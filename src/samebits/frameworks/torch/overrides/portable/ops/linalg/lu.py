@@ -1,6 +1,7 @@
 """LU with partial pivoting, and the solutions, inverses and determinants that come from it."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -11,6 +12,10 @@ from samebits.frameworks.torch.overrides.portable.ops.linalg import matrices
 from samebits.frameworks.torch.overrides.portable.ops.linalg.matrices import by_columns, covers_matrices
 from samebits.frameworks.torch.overrides.portable.ops.linalg.triangles import substitute
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
+from samebits.frameworks.torch.overrides.portable.stock import Stock
+
+# In `solve`, PyTorch 2.9 factors the transpose of a contiguous matrix, and 2.13 does not.
+_MAY_KEEP_TRANSPOSE = torch.__version__ < "2.13"
 
 
 class _Factors(NamedTuple):
@@ -93,7 +98,25 @@ def solve(a: Tensor, b: Tensor, *, left: bool = True, check_errors: bool = False
     found = _factor(a, "torch.linalg.solve_ex" if check_errors else None)
     x = by_columns(b, shape)
     _solve(x, found.lu, found.pivots, is_transposed=not left)
-    return x.squeeze(-1) if has_vectors else x if left else x.mT, *found
+    kept = _factor(a.mT) if _MAY_KEEP_TRANSPOSE and a.is_contiguous() and _solve_keeps_transpose() else found
+    return x.squeeze(-1) if has_vectors else x if left else x.mT, kept.lu, kept.pivots, found.codes
+
+
+@cache
+def _solve_keeps_transpose() -> bool:
+    """Whether this PyTorch's `solve` leaves its derivatives the factors of a contiguous matrix's transpose."""
+    a = torch.ones(2, 2, dtype=torch.float32, device="cpu").triu_()
+    return bool(Stock("aten::_linalg_solve_ex").rehearse((a, a), {})[1][0, 1] == 0)
+
+
+def solve_by_columns(stock: Callable[..., Any], a: Tensor, b: Tensor, **options: bool) -> Any:
+    """Keeps the strides and the release from choosing which factors the derivatives use."""
+    is_by_rows = a.dim() >= 2 and a.layout is torch.strided and a.is_contiguous()
+    return stock(a.mT.contiguous().mT if is_by_rows else a, b, **options)
+
+
+if _MAY_KEEP_TRANSPOSE:
+    covers("linalg_solve_ex", entry=Entry.COMPOSITE)(solve_by_columns)
 
 
 @covers_matrices("linalg_inv_ex")
@@ -133,6 +156,6 @@ def slogdet(a: Tensor) -> Any:
 
 
 @covers("linalg_det", "linalg_slogdet", entry=Entry.COMPOSITE)
-def with_one_layout(stock: Callable[..., Any], a: Tensor) -> Any:
+def det_by_rows(stock: Callable[..., Any], a: Tensor) -> Any:
     """Keeps the strides from choosing which factors the derivatives use."""
     return stock(a.contiguous() if a.layout is torch.strided else a)
