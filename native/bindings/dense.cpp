@@ -3,8 +3,9 @@
 #include "bindings/dense.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 
-#include "bindings/operands.hpp"
+#include "bindings/complex_operands.hpp"
 #include "runtime/parallel.hpp"
 
 namespace samebits::dense {
@@ -95,6 +96,36 @@ template <bool takes_integers> nb::object apply(Arguments arguments) {
         made = nb::borrow(out);
     }
     run_map(formula, result.type, views);
+    return made;
+}
+
+nb::object apply_complex(Arguments arguments) {
+    const Arguments inputs = arguments.after(2);
+    const Named formula = formula_named(arguments[0], 2 * inputs.size());
+    const nb::handle out = arguments[1];
+    const int count = int(inputs.size());
+    ComplexOperands operands;
+    View result, given;
+    for (int i = 0; i < count; ++i)
+        if (!operands.read(i, inputs[i])) return nb::none();
+    if (formula.outputs > 2 || !operands.has_complex || !operands.real || !broadcast(operands.wholes, count, result))
+        return nb::none();
+    const Type real = *operands.real;
+    result.type = formula.outputs == 1 ? real : real == Type::f32 ? Type::c64 : Type::c128;
+    nb::object made = nb::borrow(out);
+    if (out.is_none()) {
+        int order[most_axes];
+        order_axes(operands.wholes, count, result, order);
+        made = framework().make(result, order);
+    } else {
+        if (!framework().is_tensor(out) || !framework().view_of_tensor(out, given, true) || given.type != result.type ||
+            !have_one_shape(given, result) || is_expanded(given))
+            return nb::none();
+        for (int i = 0; i < count; ++i)
+            if (!may_write(given, operands.wholes[i])) return nb::none();
+    }
+    operands.split(out.is_none() ? result : given, formula.inputs);
+    run_map(formula, real, operands.parts.views);
     return made;
 }
 
@@ -226,6 +257,31 @@ nb::object scan_into(nb::handle dtype, nb::handle x, int axis) {
     return made;
 }
 
+void fourier_into(nb::handle out, nb::handle x, nb::handle roots, double scale) {
+    Operands operands;
+    const View &source = operands.must_read(0, x), &table = operands.must_read(1, roots);
+    const View& target = operands.must_read(2, out);
+    const Type real = operands.real_type(3);
+    require(source.type == real && table.type == real && target.type == real, "a transform takes one type of float");
+    require(source.rank >= 2 && source.shape[0] == 2 && !is_expanded(target), "a transform takes lines of pairs");
+    View lines = target;
+    lines.shape[1] = source.shape[1];
+    require(have_one_shape(source, lines) && std::abs(source.shape[1] - target.shape[1]) <= 1,
+            "a destination has the wrong shape");
+    const Index length = smaller(source.shape[1], target.shape[1]);
+    Index rest = length;
+    for (int factor = 2; factor <= largest_radix && rest > 1; ++factor)
+        while (rest % factor == 0) rest /= factor;
+    require(rest == 1, "a transform's length must be a product of small primes");
+    require(is_row_major(table) && table.count() == (source.shape[1] == target.shape[1] ? 2 : 4) * length,
+            "a transform has the wrong roots");
+    if (!source.count()) return;
+    launch(3 * source.count(), [&](int threads) {
+        if (real == Type::f64) fourier(source, target, reinterpret_cast<const double*>(table.data), scale, threads);
+        else fourier(source, target, reinterpret_cast<const float*>(table.data), scale, threads);
+    });
+}
+
 View view_shaped(nb::handle shape, Type type) {
     require(nb::len(shape) <= most_axes, "a portable kernel takes at most 16 axes");
     View view{nullptr, type, 0, {}, {}};
@@ -288,6 +344,7 @@ void bind(nb::module_& m) {
     });
     define<apply<false>>(m, "apply");
     define<apply<true>>(m, "apply_mixed");
+    define<apply_complex>(m, "apply_complex");
     define<map_into>(m, "map");
     define<reduce_into<true>>(m, "sum");
     define<reduce_into<false>>(m, "maximum");
@@ -296,6 +353,7 @@ void bind(nb::module_& m) {
     define<kinds>(m, "kinds");
     m.def("contract", contract_into, "out"_a, "a"_a, "b"_a, "batch"_a, "m"_a, "k"_a, "addend"_a = nb::none(),
           "continues"_a = false);
+    m.def("fourier", fourier_into);
     m.def("scan", scan_into);
     m.def("uniform", uniform, "shape"_a, "key"_a, "stream"_a = 0, "first"_a = 0);
 }

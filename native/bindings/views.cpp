@@ -37,7 +37,7 @@ std::pair<char*, char*> extent_of(const View& view) {
     return {low, high};
 }
 
-bool Framework::view_of_tensor(nb::handle tensor, View& view) const {
+bool Framework::view_of_tensor(nb::handle tensor, View& view, bool takes_complex) const {
     nb::dlpack::dltensor given;
     if (exchange && !exchange->describe(tensor.ptr(), &given)) {
         std::optional<Type> type = DenseTensor::type_of(given.dtype);
@@ -46,14 +46,14 @@ bool Framework::view_of_tensor(nb::handle tensor, View& view) const {
             view.data = static_cast<char*>(given.data) + given.byte_offset, view.type = *type, view.rank = given.ndim;
             for (int axis = 0; axis < view.rank; ++axis)
                 view.shape[axis] = given.shape[axis], view.strides[axis] = given.strides[axis] * size_of(*type);
-            return !is_complex(*type);
+            return takes_complex || !is_complex(*type);
         }
     }
     PyErr_Clear();
     nb::object found = describe(tensor);
     if (found.is_none()) return false;
     view.data = reinterpret_cast<char*>(item(found, 0)), view.type = Type(item(found, 1));
-    return set_axes(view, nb::object(found[2]), nb::object(found[3]));
+    return (takes_complex || !is_complex(view.type)) && set_axes(view, nb::object(found[2]), nb::object(found[3]));
 }
 
 bool Framework::view(nb::handle object, View& view, double& number) const {
@@ -90,7 +90,7 @@ nb::object Framework::make(View& view, const int* order) const {
     nb::object tensor = nb::steal(PyObject_Vectorcall(allocate.ptr(), arguments, 3, nullptr));
     if (!tensor.is_valid()) throw nb::python_error();
     View made;
-    if (!view_of_tensor(tensor, made)) throw std::bad_alloc();
+    if (!view_of_tensor(tensor, made, true)) throw std::bad_alloc();
     view.data = made.data;
     if (stride >= 4 << 20) prefer_huge_pages(view.data, stride);
     return tensor;

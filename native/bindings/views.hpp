@@ -14,6 +14,8 @@ struct Framework {
     // Returns false for anything but a strided CPU tensor of a real type, a window on one, or a real number, which is
     // then kept in `number`.
     bool view(nb::handle object, View& view, double& number) const;
+    // For a tensor alone, which may be complex if `takes_complex` says so.
+    bool view_of_tensor(nb::handle tensor, View& view, bool takes_complex = false) const;
     // A tensor of the view's type and shape. `order` lists its axes from the innermost, or is null for row-major.
     nb::object make(View& view, const int* order) const;
     Type type_of(nb::handle dtype) const;
@@ -21,9 +23,6 @@ struct Framework {
     bool is_tensor(nb::handle object) const {
         return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(tensor_class.ptr()));
     }
-
-private:
-    bool view_of_tensor(nb::handle tensor, View&) const;
 };
 
 // The lowest address of a view that is not empty, and the one after its last byte.

@@ -51,6 +51,9 @@ struct Contraction {
 };
 template <class Real> void contract(const Contraction&, int threads);
 
+// Fourier transforms, times `scale`, as docs/arithmetic-complex.md defines them. The views are [part, place, lines...].
+template <class Real> void fourier(View x, View out, const Real* roots, double scale, int threads);
+
 // The exact running sums of `x` along an axis.
 void scan(const View& x, const View& sums, int axis, int threads);
 

@@ -1,4 +1,5 @@
 // Compiled for each instruction set, once for floats and once for doubles, under the rules of simd/instantiate.cpp.
+#include "dense/fourier_loops.hpp"
 #include "dense/maximum_loops.hpp"
 #include "dense/strip_loops.hpp"
 #include "dense/tile_loops.hpp"
@@ -13,11 +14,12 @@
 namespace samebits::dense {
 
 #ifdef DENSE_DOUBLES
-const Loops<double> DOUBLE_DENSE_TABLE{width,         strip_vectors, load_tile,         store_tile, sum_loops,
-                                       maximum_loops, strip_loop,    multiply_long_row, nullptr,    nullptr};
+const Loops<double> DOUBLE_DENSE_TABLE{width,       strip_vectors,     load_tile, store_tile,
+                                       store_pairs, transform_lanes,   sum_loops, maximum_loops,
+                                       strip_loop,  multiply_long_row, nullptr,   nullptr};
 #else
-const Loops<float> DENSE_TABLE{width,         strip_vectors, load_tile,         store_tile,   sum_loops,
-                               maximum_loops, strip_loop,    multiply_long_row, turning_loop, draw_groups};
+const Loops<float> DENSE_TABLE{width,     strip_vectors, load_tile,  store_tile,        store_pairs,  transform_lanes,
+                               sum_loops, maximum_loops, strip_loop, multiply_long_row, turning_loop, draw_groups};
 #endif
 
 }  // namespace samebits::dense

@@ -83,11 +83,27 @@ enum class Reading {
 
 template <class Real> using StripLoop = void (*)(const Strip<Real>&);
 
+constexpr int largest_radix = 127;
+
+// A Fourier transform of `length` complex numbers, which may stand for twice as many real ones. Their spectrum then has
+// one place more.
+template <class Real> struct Transform {
+    Index length;
+    bool is_from_real, is_to_real;
+    // The two parts of each power of the root of unity, whose order is the count of complex or of real numbers.
+    const Real* roots;
+    Real scale;
+};
+
 template <class Real> struct Loops {
     int width, strip_vectors;
     // Between a tile and rows of floats that are `pitch` apart. Neither touches anything outside the rectangle.
     void (*load)(const Tile&, Real* to, Index pitch);
     void (*store)(const Tile&, const Real* from, Index pitch);
+    // Two sets of rows, as the parts of adjacent complex numbers. The tile is that of the real parts.
+    void (*store_pairs)(const Tile&, const Real* first, const Real* second, Index pitch);
+    // Transforms one line in each lane of the first buffer, [place, part, lane]. Returns the one that holds the result.
+    Real* (*transform)(const Transform<Real>&, Real* given, Real* spare);
     ReductionLoops<Real> sum, maximum;
     StripLoop<Real> (*strip)(Reading, int rows, int vectors);
     // For one row of `a`, and any number of columns of a `b` that is read in place, with b_offsets[0] bytes between

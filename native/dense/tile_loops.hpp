@@ -193,6 +193,20 @@ template <class T> void store_as(const Tile& given, const Real* from, Index pitc
     }
 }
 
+void store_pairs(const Tile& given, const Real* first, const Real* second, Index pitch) {
+    const Tile tile = given;
+    constexpr auto lanes = std::make_index_sequence<width>();
+    for (Index row = 0; row < tile.rows; ++row, first += pitch, second += pitch) {
+        Real* to = reinterpret_cast<Real*>(tile.data + row * tile.row_stride);
+        in_vectors(
+            tile.columns, DENSE_STEP(Index at, int count) {
+                Floats a = load_some<Real>(first + at, count), b = load_some<Real>(second + at, count);
+                store_some<Real>(to + 2 * at, zipped<0>(a, b, lanes), smaller(2 * count, width));
+                if (2 * count > width) store_some<Real>(to + 2 * at + width, zipped<1>(a, b, lanes), 2 * count - width);
+            });
+    }
+}
+
 // The rare types, one element at a time.
 template <class T> void load_slowly(const Tile& tile, Real* to, Index pitch) {
     for (Index row = 0; row < tile.rows; ++row)

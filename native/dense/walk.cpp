@@ -66,6 +66,12 @@ void Cursor::advance() {
     }
 }
 
+// Whether two tiles are the real and the imaginary parts of rows of adjacent complex numbers.
+template <class Real> static bool are_pairs(const Tile& a, const Tile& b) {
+    return a.type == real_type<Real> && b.type == a.type && b.data == a.data + sizeof(Real) &&
+           a.column_stride == 2 * sizeof(Real) && b.column_stride == a.column_stride && b.row_stride == a.row_stride;
+}
+
 template <class Real>
 Stage<Real>::Stage(const Formula<Real>& formula, const View* views)
     : formula_(formula), views_(views), loops_(dense_loops<Real>()) {}
@@ -121,6 +127,10 @@ const Real* const* Stage<Real>::run(const Index* offsets, const Axis& down, Inde
         formula_.run(at, steps, at + inputs, width);
         for (int i = inputs; i < operands; ++i)
             if (is_in_place[i]) loops_.store(tail_of(results_[i - inputs]), tails[i], 0);
+    }
+    if (stores && formula_.outputs == 2 && are_pairs<Real>(tile_of(inputs), tile_of(inputs + 1))) {
+        loops_.store_pairs(tile_of(inputs), buffers_[inputs], buffers_[inputs + 1], columns);
+        return results_;
     }
     for (int i = inputs; stores && i < operands; ++i)
         if (!is_in_place[i]) loops_.store(tile_of(i), buffers_[i], columns);

@@ -35,6 +35,13 @@ def apply(formula: str, out: Any, /, *inputs: Any) -> Any:
 def apply_mixed(formula: str, out: Any, /, *inputs: Any) -> Any:
     """The same, for an op that promotes tensors of integers to the type of its other tensors."""
 
+def apply_complex(formula: str, out: Any, /, *inputs: Any) -> Any:
+    """The same for a formula that takes the two parts of each input, and gives a real result or two parts.
+
+    It also returns None unless some input is complex, and the tensors' parts are all float32 or all float64. It does
+    not see a lazy conjugate.
+    """
+
 def map(formula: str, outs: Any, /, *inputs: Any) -> Any:
     """A formula on broadcast inputs. A new tensor follows their layout. A destination may be one of them, whole."""
 
@@ -55,6 +62,13 @@ def contract(out: Any, a: Any, b: Any, batch: int, m: int, k: int, addend: Any =
 
     Each name stands for as many axes as its argument says, and n for the rest. With `continues`, the chains go on from
     what `out` holds.
+    """
+
+def fourier(out: Any, x: Any, roots: Any, scale: float, /) -> None:
+    """The Fourier transforms, times `scale`, of lines whose length has no prime factor above 127. `out` may be `x`.
+
+    Both have the axes [part, place, lines...]. Where one has a place more, it is half of a spectrum, which comes out
+    doubled, and the other is a real line in pairs. `roots` is [power, part], for the count of complex or real numbers.
     """
 
 def scan(dtype: Any, x: Any, axis: int, /) -> Any:

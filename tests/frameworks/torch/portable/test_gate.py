@@ -54,15 +54,12 @@ def test_a_refusal_names_the_op_and_the_line_and_writes_nothing():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: torch.ones(2, dtype=torch.cfloat) * 2j, "mul .* for torch.complex64"),
-        (lambda: torch.ones(2, dtype=torch.cfloat).abs(), "abs .* for torch.complex64"),
-        (lambda: torch.rand(2, dtype=torch.cfloat), "uniform_ .* for torch.complex64"),
+        (lambda: torch.ones(2, dtype=torch.cfloat).acosh(), "acosh .* for torch.complex64"),
         (
             lambda: torch.sparse_coo_tensor([[0], [0]], [1.0], check_invariants=False) @ torch.ones(1, 1),
             "mm .* for torch.sparse_coo",
         ),
         (lambda: torch.kaiser_window(5), "kaiser_window"),
-        (lambda: torch.fft.rfft(torch.ones(4)), "_fft_r2c"),
         (lambda: torch.fbgemm_pack_gemm_matrix_fp16(torch.ones(2, 2)), "fbgemm"),
     ],
 )

@@ -19,6 +19,7 @@ from samebits.kernels.codes import TYPE_NAMES
 apply, map, sum, maximum = dense.apply, dense.map, dense.sum, dense.maximum
 matmul, contract, scan, uniform = dense.matmul, dense.contract, dense.scan, dense.uniform
 apply_mixed, kinds = dense.apply_mixed, dense.kinds
+apply_complex, fourier = dense.apply_complex, dense.fourier
 # The bits of `kinds`.
 HAS_FLOATS, HAS_INTEGERS, HAS_OTHERS, HAS_DOUBLES = 1, 2, 4, 16
 
@@ -41,7 +42,7 @@ INTEGERS = frozenset({torch.bool, torch.uint8, torch.int8, torch.int16, torch.in
 Window = tuple[Tensor, int, tuple[int, ...], tuple[int, ...]]
 
 _DTYPES = tuple(getattr(torch, name) for name in TYPE_NAMES)
-_CODES = {dtype: _DTYPES.index(dtype) for dtype in FLOATS | INTEGERS}
+_CODES = {dtype: _DTYPES.index(dtype) for dtype in FLOATS | INTEGERS | {torch.complex64, torch.complex128}}
 
 
 def real_type(*tensors: Tensor) -> torch.dtype:

@@ -107,7 +107,7 @@ def _signature(value: Any) -> object:
     return None if kind is torch.Generator else (kind, value)
 
 
-def _layouts(stock: Stock, args: Arguments, kwargs: Keywords) -> list[_Layout | None]:
+def layouts_of(stock: Stock, args: Arguments, kwargs: Keywords) -> list[_Layout | None]:
     """The layouts of the results that PyTorch's kernel gives. It raises that kernel's error for an invalid call."""
     key = stock.op, _signature(args), *kwargs, _signature(tuple(kwargs.values())), torch.get_default_dtype()
     if (layouts := _rehearsals.get(key)) is None:
@@ -122,7 +122,7 @@ def _layouts(stock: Stock, args: Arguments, kwargs: Keywords) -> list[_Layout | 
     return layouts
 
 
-def _conformed(result: Any, layout: _Layout | None) -> Any:
+def conformed(result: Any, layout: _Layout | None) -> Any:
     if layout is None or not isinstance(result, Tensor) or result.shape != layout.shape:
         return result
     if result.dtype == layout.dtype and (result.stride() == layout.strides or 0 in layout.strides):
@@ -135,11 +135,11 @@ def _rehearsed(kernel: Kernel, stock: Stock, conforms: bool) -> Kernel:
         # PyTorch's kernel may call another form of its own op, which must not be rehearsed in turn.
         if is_inside_stock():
             return None
-        layouts = _layouts(stock, args, kwargs)
+        layouts = layouts_of(stock, args, kwargs)
         result = kernel(*args, **kwargs)
         if not conforms:
             return result
-        return tuple(map(_conformed, result, layouts)) if isinstance(result, tuple) else _conformed(result, layouts[0])
+        return tuple(map(conformed, result, layouts)) if isinstance(result, tuple) else conformed(result, layouts[0])
 
     return rehearsed
 
@@ -168,19 +168,21 @@ def _with_casts(kernel: Kernel, form: Form, stock: Stock, args: Arguments, kwarg
     if stock.takes_as_integers(args, kwargs):
         return stock.run_on_cpu(args, kwargs)
     with without_torch_function():
+        if stock.quick_complex_kernel and (result := stock.quick_complex_kernel(args, kwargs)) is not None:
+            return result
         tensors = tensors_in((*args, *kwargs.values()))
         if is_inside_stock() or stock.is_safe(tensors, args, kwargs):
             return stock.run(tensors, args, kwargs)
         others = dict(kwargs)
         out = others.pop(form.destinations[0]) if form.destinations else args[0] if form.kind is Kind.IN_PLACE else None
-        layout = _layouts(stock, args, kwargs)[0] if all(map(core.is_on_cpu, tensors)) else None
+        layout = layouts_of(stock, args, kwargs)[0] if all(map(core.is_on_cpu, tensors)) else None
         if layout is None or layout.dtype not in core.FLOATS or not all(x.dtype in _TYPES for x in tensors):
             return stock.decline(args, kwargs)
         cast = partial(_cast, _promoted_real(tensors_in((*args, *others.values()))))
         if (result := kernel(None, *map(cast, args), **{name: cast(x) for name, x in others.items()})) is None:
             return stock.decline(args, kwargs)
         if out is None:
-            return _conformed(result, layout)
+            return conformed(result, layout)
         inputs = (
             x for x in tensors if (x.data_ptr(), x.shape, x.stride()) != (out.data_ptr(), out.shape, out.stride())
         )

@@ -16,9 +16,9 @@ from samebits.base import settings
 from samebits.base.patches import Patches
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides import forms
-from samebits.frameworks.torch.overrides.portable import entries, safe, self_test, stock, transforms
+from samebits.frameworks.torch.overrides.portable import complex_entries, entries, safe, self_test, stock, transforms
 from samebits.frameworks.torch.overrides.portable.ops import draws, optimizers
-from samebits.frameworks.torch.overrides.portable.records import RECORDS, Entry, Kernel, Record
+from samebits.frameworks.torch.overrides.portable.records import COMPLEX_RECORDS, RECORDS, Entry, Kernel, Record
 from samebits.frameworks.torch.overrides.portable.stock import Stock
 
 _ABOVE_BACKENDS, _COMPOSITE = "BackendSelect", "CompositeImplicitAutograd"
@@ -92,13 +92,15 @@ def _decide(op: str) -> Registration | None:
         return None
     key, own = _COMPOSITE if is_composite else _ABOVE_BACKENDS, Stock(op)
     kernel = entries.entry_for(*_covered()[op], own) if op in _covered() else own.guard
-    return Registration(key, kernel, own, op in _covered(), internals.has_kernel(op, key))
+    if for_complex := _covered(for_complex=True).get(op):
+        complex_entries.attach(*for_complex, own)
+    return Registration(key, kernel, own, op in _covered() or bool(for_complex), internals.has_kernel(op, key))
 
 
 @cache
-def _covered() -> dict[str, tuple[Record, forms.Form]]:
+def _covered(for_complex: bool = False) -> dict[str, tuple[Record, forms.Form]]:
     found: dict[str, tuple[Record, forms.Form]] = {}
-    for record in RECORDS:
+    for record in COMPLEX_RECORDS if for_complex else RECORDS:
         for form in _forms_served_by(record):
             if found.setdefault(f"aten::{form.overload}", (record, form))[0] is not record:
                 raise ValueError(f"two portable kernels cover aten::{form.overload}")

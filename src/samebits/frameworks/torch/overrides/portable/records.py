@@ -51,6 +51,7 @@ class Record:
 
 
 RECORDS: list[Record] = []
+COMPLEX_RECORDS: list[Record] = []
 # What a kernel returns for an op that has no result.
 DONE = object()
 
@@ -60,6 +61,20 @@ def covers(*ops: str, entry: Entry = Entry.REHEARSED, alone: bool = False) -> Ca
 
     def add(kernel: _Kernel) -> _Kernel:
         RECORDS.extend(Record(op, kernel, entry, alone) for op in ops)
+        return kernel
+
+    return add
+
+
+def covers_complex(*ops: str, entry: Entry = Entry.REHEARSED) -> Callable[[_Kernel], _Kernel]:
+    """The same for the calls that read or give complex numbers. The kernel takes a destination first.
+
+    If it is REHEARSED, that is a new tensor like PyTorch's result, or the first argument of an in-place overload, and
+    the kernel may return another tensor instead. If it is ELEMENTWISE, it ends in `core.apply_complex`.
+    """
+
+    def add(kernel: _Kernel) -> _Kernel:
+        COMPLEX_RECORDS.extend(Record(op, kernel, entry) for op in ops)
         return kernel
 
     return add

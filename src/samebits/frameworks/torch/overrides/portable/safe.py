@@ -44,7 +44,7 @@ _COMPARISONS = """
 # Their results are exact, or they take only integers.
 _EXACT = """
     __ilshift__ __irshift__ __lshift__ __rshift__ bitwise_and bitwise_left_shift bitwise_not bitwise_or
-    bitwise_right_shift bitwise_xor ceil copysign floor gcd lcm neg nextafter round round.out trunc
+    bitwise_right_shift bitwise_xor ceil copysign floor gcd lcm nextafter round round.out trunc
 """
 # They compute only through other ops, which the dispatcher sees, and take the same way on every machine.
 _COMPOSED = """
@@ -158,7 +158,8 @@ CONDITIONS = {
     **_each("hardtanh", _has_integer_tensors),
     **_each("div", _is_exact_division),
     **_each("reciprocal", _is_one_double_step),
-    **_each("abs frac frexp nan_to_num", _is_real),
+    # A complex `neg` gives +0 for +0 in a vector, and -0 in the tail.
+    **_each("abs frac frexp nan_to_num neg", _is_real),
     # Every path takes a window's last NaN or else its first maximum, and adds gradients in the order of the results.
     **_each(
         """

@@ -52,6 +52,9 @@ class Stock:
         self._takes_integers = self._is_safe in safe.TRUE_OF_INTEGERS
         # The kernel that ours is registered over, where it is not simply above the back end's.
         self.hidden: Callable[..., Any] | None = None
+        # Our kernels for complex numbers, which return None to decline. The quick one skips the rehearsal.
+        self.complex_kernel: Callable[[Arguments, Keywords], Any] | None = None
+        self.quick_complex_kernel: Callable[[Arguments, Keywords], Any] | None = None
         self._operator: internals.Operator | None = None
 
     @property
@@ -103,8 +106,8 @@ class Stock:
 
     @internals.never_compiled
     def guard(self, /, *args: Any, **kwargs: Any) -> Any:
-        """The kernel of an op that we do not cover."""
-        return self.decline(args, kwargs, is_covered=False)
+        """The kernel of an op that we do not cover, or cover only for complex numbers."""
+        return self.decline(args, kwargs, is_covered=self.complex_kernel is not None)
 
     def decline(self, args: Arguments, kwargs: Keywords, is_covered: bool = True) -> Any:
         if self.takes_as_integers(args, kwargs):
@@ -115,6 +118,8 @@ class Stock:
             if _thread.is_unguarded or self.is_safe(tensors, args, kwargs) or now is None or not now.portable:
                 return self.run(tensors, args, kwargs)
             if is_covered and all(map(core.is_on_cpu, tensors)):
+                if self.complex_kernel and (result := self.complex_kernel(args, kwargs)) is not None:
+                    return result
                 self.rehearse(args, kwargs)
             refuse(self.op, _what_is_missing(tensors) if is_covered else "", now)
             return self._run_unguarded(args, kwargs)

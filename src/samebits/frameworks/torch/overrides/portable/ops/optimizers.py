@@ -102,6 +102,10 @@ def adam_loop(original: Callable[..., None], /, *lists: list[Tensor], **options:
     is_plain &= options.get("grad_scale") is None and options.get("found_inf") is None
     if not is_plain or not all(type(x) in (Tensor, torch.nn.Parameter) for x in tensors):
         return original(*lists, **options)
+    if options.get("has_complex") and not any(x.is_sparse or x.is_conj() for x in tensors):
+        # As in PyTorch, each part is a parameter of its own.
+        lists = tuple([torch.view_as_real(x) if x.is_complex() else x for x in own] for own in lists)
+        tensors = list(itertools.chain(*lists))
     with internals.without_torch_function():
         is_ours = not core.kinds(tensors) & ~(core.HAS_FLOATS | core.HAS_DOUBLES) and all(map(core.is_wide, tensors))
     if not is_ours or internals.is_in_func_transform():
