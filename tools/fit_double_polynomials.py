@@ -1,5 +1,6 @@
 """Fits the polynomials of the float64 formulas, and prints them as `formulas/doubles/coefficients.py` has them."""
 
+import functools
 import sys
 import textwrap
 from collections.abc import Callable
@@ -41,6 +42,40 @@ def atanh_rest(s: Any) -> Any:
     return 2 * (mp.atanh(s**0.5) / s**0.5 - 1) / s
 
 
+def absolute(function: Callable[[Any], Any], low: float, high: float) -> Fit:
+    return Fit(function, lambda x: 0.25, low, high, 0)
+
+
+def waves(name: str, wave: Callable[[Any], Any], start: float) -> dict[str, Fit]:
+    """a and b in wave(x) = (a - b i) exp(x i), from `start` on."""
+    amplitude = functools.cache(lambda x: wave(x) * mp.expj(-x))
+    parts = {f"{name}_COS": lambda x: amplitude(x).real, f"{name}_SIN": lambda x: -amplitude(x).imag}
+    return {key: on_ratio(part, 8, start, mp.inf)._replace(weight=lambda t: 0.25) for key, part in parts.items()}
+
+
+def bessel_fits(n: int) -> dict[str, Fit]:
+    """Those of order n. Near 0 they are polynomials of x**2, without the factor x**n, the logarithm and the pole."""
+
+    def near(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return lambda s: function(s**0.5) / s ** (n / 2)
+
+    return {
+        f"I{n}": relative(near(lambda x: mp.besseli(n, x)), 0, 64, 0),
+        f"I{n}_FAR": on_ratio(lambda x: mp.besseli(n, x) * mp.exp(-x) * x**0.5, 16, 8, mp.inf),
+        f"K{n}": absolute(near(lambda x: mp.besselk(n, x) + (-1) ** n * mp.log(x) * mp.besseli(n, x) - n / x), 0, 1),
+        f"K{n}_FAR": on_ratio(lambda x: mp.besselk(n, x) * mp.exp(x) * x**0.5, 4, 1, mp.inf),
+        f"J{n}": absolute(near(lambda x: mp.besselj(n, x)), 0, 9),
+        f"Y{n}": absolute(near(lambda x: mp.bessely(n, x) - 2 / mp.pi * (mp.log(x) * mp.besselj(n, x) - n / x)), 0, 9),
+        **waves(f"H{n}", lambda x: mp.hankel1(n, x) * x**0.5, 3),
+    }
+
+
+def airy(phase: Any, sign: int) -> Any:
+    """Ai - Bi i at the x of this sign whose phase is 2/3 |x|**1.5, times the fourth root of |x|."""
+    size = mp.cbrt(1.5 * phase) ** 2
+    return mp.mpc(mp.airyai(sign * size), -mp.airybi(sign * size)) * size**0.25
+
+
 FITS = {
     "EXP": Fit(lambda r: (mp.expm1(r) - r) / r**2, lambda r: r**2 / mp.exp(r), -0.3467, 0.3467, 0),
     "EXPM1": Fit(lambda r: (mp.expm1(r) - r) / r**2, lambda r: 2 * r**2 / mp.expm1(r), -0.3467, 0.3467, 0),
@@ -57,6 +92,11 @@ FITS = {
     "ERFINV_FARTHEST": erfinv_tail(5, 40, 745),
     "LGAMMA": on_ratio(lambda x: mp.loggamma(x) / ((x - 1) * (x - 2)), 2, 0.5, 9),
     "DIGAMMA": on_ratio(lambda x: mp.digamma(x) / (x - mp.findroot(mp.digamma, 1.46)), 3, 1, 9),
+    **bessel_fits(0),
+    **bessel_fits(1),
+    "AIRY": Fit(mp.airyai, lambda x: 1, -2.5, 2, 0),
+    "AIRY_FAR": on_ratio(lambda phase: airy(phase, 1).real * mp.exp(phase), 5, 1.88, mp.inf),
+    **waves("AIRY", lambda phase: airy(phase, -1), 2.63),
 }
 
 
@@ -97,4 +137,4 @@ def solve(fit: Fit) -> list[float]:
 if __name__ == "__main__":
     for name in sys.argv[1:] or FITS:
         lines = textwrap.wrap(" ".join(map(repr, solve(FITS[name]))), 116, break_on_hyphens=False)
-        print(f'{name} = _numbers("""', *(f"    {line}" for line in lines), '""")', sep="\n", flush=True)
+        print(f'{name} = numbers("""', *(f"    {line}" for line in lines), '""")', sep="\n", flush=True)

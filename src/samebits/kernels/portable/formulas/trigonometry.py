@@ -58,7 +58,7 @@ def _reduced_from_far(size: Value) -> tuple[Value, Value]:
     return bits(to_float(quarters) + ROUNDER), to_float(rest * (math.pi / 2))
 
 
-def _periodic(x: Value, finish: Callable[[Value, Value], Value]) -> Value:
+def periodic(x: Value, finish: Callable[[Value, Value], Value]) -> Value:
     """`finish` of the quarter turns in the size of x, and of the rest."""
     size = abs(x)
     return rarely(size > by_type(2**18, 2**36), finish(*_reduced_from_far(size)), finish(*_reduced(size)))
@@ -69,7 +69,8 @@ def _sine_and_cosine(rest: Value) -> tuple[Value, Value]:
     return odd_polynomial(rest, *_SIN), polynomial(rest * rest, *_COS, 1)
 
 
-def _sine(quarters: Value, rest: Value) -> Value:
+def sine_after(quarters: Value, rest: Value) -> Value:
+    """The sine of some quarter turns and the rest."""
     sine, cosine = _sine_and_cosine(rest)
     return _flipped(where(quarters << by_type(31, 63) < 0, cosine, sine), quarters << by_type(30, 62))
 
@@ -87,14 +88,14 @@ def _flipped(x: Value, sign: Value) -> Value:
 
 @formula
 def sin(x: Value) -> Value:
-    return _flipped(_periodic(x, _sine), bits(x))
+    return _flipped(periodic(x, sine_after), bits(x))
 
 
 @formula
 def cos(x: Value) -> Value:
-    return _periodic(x, lambda quarters, rest: _sine(quarters + 1, rest))
+    return periodic(x, lambda quarters, rest: sine_after(quarters + 1, rest))
 
 
 @formula
 def tan(x: Value) -> Value:
-    return _flipped(_periodic(x, _tangent), bits(x))
+    return _flipped(periodic(x, _tangent), bits(x))

@@ -113,7 +113,7 @@ def _logarithm(x: Value, of_parts: Callable[[Value, Value], Value]) -> Value:
     return rarely(is_unusual, of_parts(*split_any(x)), of_parts(*_split_at_one(x)))
 
 
-def _log1p_factors(f: Value) -> tuple[Value, Value]:
+def log1p_factors(f: Value) -> tuple[Value, Value]:
     """Two numbers whose product is log(1 + f) - f. That logarithm is twice the atanh of the first."""
     ratio = f / (f + 2)
     square = ratio * ratio
@@ -121,11 +121,11 @@ def _log1p_factors(f: Value) -> tuple[Value, Value]:
 
 
 def log_of_parts(n: Value, f: Value) -> Value:
-    return fma(n, LN2, fma(*_log1p_factors(f), f))
+    return fma(n, LN2, fma(*log1p_factors(f), f))
 
 
 def _log1p_times(f: Value, factor: float, rest_of_factor: float) -> Value:
-    ratio, cofactor = _log1p_factors(f)
+    ratio, cofactor = log1p_factors(f)
     return fma(f, factor, fma(ratio * cofactor, factor, rest_of_factor * f))
 
 

@@ -27,7 +27,6 @@ _SIMPLE_POWERS = {
     -2: "inverse_square",
 }
 _DIVISIONS = {None: "divide", "floor": "floor_divide", "trunc": "trunc_divide"}
-_POLYGAMMAS = {0: "digamma", 1: "trigamma"}
 
 for _name in _NAMESAKES.split():
     by_formula(_name)
@@ -69,16 +68,6 @@ def logit(out: Tensor | None, x: Tensor, eps: float | None = None) -> Any:
 @elementwise("logit_backward")
 def logit_backward(out: Tensor | None, gradient: Tensor, x: Tensor, eps: float | None = None) -> Any:
     return apply("logit_backward", out, gradient, x, -1 if eps is None else eps)
-
-
-@elementwise("polygamma")
-def polygamma(out: Tensor | None, order: int, x: Tensor) -> Any:
-    return apply(_POLYGAMMAS[order], out, x) if order in _POLYGAMMAS else None
-
-
-@elementwise("polygamma_")
-def polygamma_in_place(out: Tensor | None, x: Tensor, order: int) -> Any:
-    return polygamma(out, order, x)
 
 
 @covers("nan_to_num", entry=Entry.CHECKED)

@@ -11,39 +11,35 @@ from samebits.frameworks.torch.overrides.portable.core import REAL
 from samebits.frameworks.torch.overrides.portable.ops.draws import numbers
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 
-_TINY, _BELOW_ONE = torch.finfo(torch.float32).tiny, 1 - 1 / 2**24
+
+def are_sizes(x: Tensor) -> bool:
+    """Whether every element is finite, and none is negative."""
+    return not math.isnan(core.maximum("weight_or_nan", REAL, None, False, x).item())
 
 
-def _can_draw(shapes: Tensor) -> bool:
-    return shapes.dtype is torch.float32 and bool(((shapes >= 0) & (shapes < math.inf)).all())
+def has_open(is_open: Tensor) -> bool:
+    return bool(core.maximum("copy", REAL, None, False, is_open).item() > 0)
 
 
 def _draw(shapes: Tensor, generator: Generator | None) -> tuple[Tensor, Tensor]:
     """Numbers as `size * exp(-decay)`, since those of a small shape underflow."""
-    is_small = shapes < 1
-    decay = core.map("draw_exponential", REAL, *numbers(shapes.shape, generator, 2), shapes).where(is_small, 0)
-    d = shapes + is_small - 1 / 3
-    size, is_trying = d, torch.ones_like(is_small)
-    while is_trying.any():
-        u, turn, height = numbers(shapes.shape, generator, 3)
-        z = core.map("draw_normal", REAL, u, turn, 0, 1)
-        t = z / (d * 9).sqrt()
-        size = (d * core.map("cube", REAL, t + 1)).where(is_trying, size)
-        is_trying &= ~(height.log() < z * z / 2 + d * (t.log1p() * 3 - t * (t * (t + 3) + 3)))
+    decay = core.map("gamma_decay", REAL, *numbers(shapes.shape, generator, 2, shapes.dtype), shapes)
+    state = size, is_open = torch.zeros_like(decay), torch.ones_like(decay)
+    while has_open(is_open):
+        core.map("gamma_round", list(state), *state, *numbers(shapes.shape, generator, 3, shapes.dtype), shapes)
     return size, decay
 
 
 @covers("_standard_gamma", entry=Entry.CHECKED)
 def gamma(shapes: Tensor, generator: Generator | None = None) -> Any:
-    if not _can_draw(shapes):
+    if not core.is_wide(shapes) or not are_sizes(shapes):
         return None
-    size, decay = _draw(shapes, generator)
-    return (size * decay.neg().exp()).clamp_(min=_TINY)
+    return core.map("decayed", REAL, *_draw(shapes, generator), torch.finfo(shapes.dtype).tiny)
 
 
 @covers("_sample_dirichlet", entry=Entry.CHECKED)
 def dirichlet(shapes: Tensor, generator: Generator | None = None) -> Any:
-    if not _can_draw(shapes):
+    if not core.is_wide(shapes) or not are_sizes(shapes):
         return None
-    size, decay = _draw(shapes, generator)
-    return (size.log() - decay).softmax(-1).clamp_(_TINY, _BELOW_ONE)
+    (size, decay), limits = _draw(shapes, generator), torch.finfo(shapes.dtype)
+    return (size.log() - decay).softmax(-1).clamp_(limits.tiny, 1 - limits.eps / 2)
