@@ -20,8 +20,8 @@ from samebits.kernels.portable.formulas.exponentials import exp, log, log1p
 from samebits.kernels.portable.formulas.gamma import lgamma
 from samebits.kernels.portable.formulas.rounding import floor
 
-# Below this mean arrivals are counted, and from it on proposals are tried.
-_LARGE = 10
+# From this mean on, proposals are tried. Below it, fewer than one number in 2**53 reaches `_SEARCHED`.
+_LARGE, _SEARCHED = 10, 48
 
 
 def _outcome(old: Value, is_open: Value, new: Value, goes_on: Value) -> tuple[Value, Value]:
@@ -64,16 +64,6 @@ def _transformed(u: Value, mean: Value, shift: float, a: Value, b: Value) -> tup
     return floor(mean) + floor((a * 2 / edge + b) * centred + (mean - floor(mean) + shift)), a / (edge * edge) + b
 
 
-def _count_or_try(
-    count: Value, time: Value, is_open: Value, mean: Value, has_arrived: Value, proposal: Value
-) -> tuple[Value, Value, Value]:
-    """The new count, time and `is_open`. A rejected proposal is negative."""
-    is_large = (mean >= _LARGE) & (is_open != 0)
-    new = rarely(is_large, proposal, count + where(has_arrived, 1, 0))
-    count, is_open = _outcome(count, is_open, new, (new < 0) | (~is_large & has_arrived))
-    return count, time, is_open
-
-
 @formula
 def poisson_round(
     count: Value, time: Value, is_open: Value, u: Value, v: Value, rate: Value
@@ -82,14 +72,24 @@ def poisson_round(
     k, slope = _transformed(u, rate, 0.43, b * 0.02483 - 0.059, b)
     is_accepted = (k >= 0) & (log(v * (1 / (b - 3.4) * 1.1328 + 1.1239) / slope) <= _log_poisson(k, rate))
     time = time + draw_exponential(u, v, constant(1))
-    return _count_or_try(count, time, is_open, rate, time < rate, where(is_accepted, k, -1))
+    is_large = (rate >= _LARGE) & (is_open != 0)
+    new = rarely(is_large, where(is_accepted, k, -1), count + where(time < rate, 1, 0))
+    count, is_open = _outcome(count, is_open, new, (new < 0) | (~is_large & (time < rate)))
+    return count, time, is_open
 
 
-@double_formula
-def binomial_round(
-    count: Value, time: Value, is_open: Value, u: Value, v: Value, n: Value, p: Value
-) -> tuple[Value, Value, Value]:
-    """For a p above 0 and at most 1/2. The time between two successes is a geometric number of trials."""
+def _binomial_by_search(u: Value, n: Value, p: Value) -> Value:
+    """How many of the running sums of the probabilities are at most u, or -1 if all are."""
+    probability, odds, count = exp(n * log1p(-p)), p / (1 - p), constant(0)
+    for k in range(_SEARCHED):
+        u = u - probability
+        count = count + where(u >= 0, 1, 0)
+        probability = probability * (at_least(n - k, 0) * odds * (1 / (k + 1)))
+    return where((u < 0) & (count <= n), count, -1)
+
+
+def _binomial_proposal(u: Value, v: Value, n: Value, p: Value) -> Value:
+    """A proposal, or -1 if it is rejected."""
     mean, deviation = n * p, sqrt(n * p * (1 - p))
     b = deviation * 2.53 + 1.15
     k, slope = _transformed(u, mean, 0.5, b * 0.0248 + p * 0.01 - 0.0873, b)
@@ -98,9 +98,15 @@ def binomial_round(
         return twins.log_poisson(k, mean) + twins.log_poisson(n - k, n - mean)
 
     height = log(v * (5.1 / b + 2.83) * deviation / slope)
-    is_accepted = (k >= 0) & (k <= n) & (height <= log_weight(k) - log_weight(floor(mean + p)))
-    time = time - floor(draw_exponential(u, v, log1p(-p)))
-    return _count_or_try(count, time, is_open, mean, time <= n, where(is_accepted, k, -1))
+    return where((k >= 0) & (k <= n) & (height <= log_weight(k) - log_weight(floor(mean + p))), k, -1)
+
+
+@double_formula
+def binomial_round(count: Value, is_open: Value, u: Value, v: Value, n: Value, p: Value) -> tuple[Value, Value]:
+    """For a p above 0 and at most 1/2."""
+    searched = rarely((is_open != 0) & (n * p < _LARGE), _binomial_by_search(u, n, p), 0)
+    new = rarely((is_open != 0) & (n * p >= _LARGE), _binomial_proposal(u, v, n, p), searched)
+    return _outcome(count, is_open, new, new < 0)
 
 
 @double_formula

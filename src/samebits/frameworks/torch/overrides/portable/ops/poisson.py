@@ -11,19 +11,15 @@ from samebits.frameworks.torch.overrides.portable.ops.gamma import are_sizes, ha
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 
 
-def _count(formula: str, is_open: Tensor, generator: Generator | None, *parameters: Tensor) -> Tensor:
-    """The numbers of the elements for which `is_open` is 1, in its type."""
-    state = [torch.zeros_like(is_open), torch.zeros_like(is_open), is_open]
-    while has_open(is_open):
-        core.map(formula, state, *state, *numbers(is_open.shape, generator, 2, is_open.dtype), *parameters)
-    return state[0]
-
-
 @covers("poisson", entry=Entry.CHECKED)
 def poisson(rate: Tensor, generator: Generator | None = None) -> Any:
     if not are_sizes(rate):
         return None
-    return _count("poisson_round", core.map("one", core.REAL, rate), generator, rate).to(rate.dtype)
+    is_open = core.map("one", core.REAL, rate)
+    state = [torch.zeros_like(is_open), torch.zeros_like(is_open), is_open]
+    while has_open(is_open):
+        core.map("poisson_round", state, *state, *numbers(rate.shape, generator, 2, is_open.dtype), rate)
+    return state[0].to(rate.dtype)
 
 
 @covers("binomial", entry=Entry.CHECKED)
@@ -32,4 +28,7 @@ def binomial(n: Tensor, p: Tensor, generator: Generator | None = None) -> Any:
         return None
     n, p = torch.broadcast_tensors(n, p)
     is_open, rarer = core.map("binomial_start", [torch.float64] * 2, n, p)
-    return core.map("binomial_end", n.dtype, _count("binomial_round", is_open, generator, n, rarer), n, p)
+    state = [torch.zeros_like(is_open), is_open]
+    while has_open(is_open):
+        core.map("binomial_round", state, *state, *numbers(n.shape, generator, 2, torch.float64), n, rarer)
+    return core.map("binomial_end", n.dtype, state[0], n, p)
