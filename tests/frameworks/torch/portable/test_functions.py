@@ -142,8 +142,3 @@ def test_a_bad_argument_gets_pytorchs_error(call):
         call(torch.ones(3))
     with samebits.deterministic(portable=True), pytest.raises(RuntimeError, match=re.escape(str(stock.value)[:40])):
         call(torch.ones(3))
-
-
-def test_a_higher_polygamma_is_refused():
-    with samebits.deterministic(portable=True), pytest.raises(samebits.NondeterministicError, match="polygamma"):
-        torch.polygamma(2, torch.ones(3))

@@ -42,12 +42,12 @@ def test_the_lists_name_only_ops_that_exist():
 
 
 def test_a_refusal_names_the_op_and_the_line_and_writes_nothing():
-    x = torch.tensor([1.0, 2.0])
+    x = torch.tensor([1.0, 2.0], dtype=torch.cfloat)
     with (
         portable(),
-        pytest.raises(samebits.NondeterministicError, match=r"^i0_ at .*test_gate.py:\d+ .*allow=\['i0'\]"),
+        pytest.raises(samebits.NondeterministicError, match=r"^acosh_ at .*test_gate.py:\d+ .*allow=\['acosh'\]"),
     ):
-        x.i0_()
+        x.acosh_()
     assert x.tolist() == [1, 2]
 
 
@@ -59,7 +59,6 @@ def test_a_refusal_names_the_op_and_the_line_and_writes_nothing():
             lambda: torch.sparse_coo_tensor([[0], [0]], [1.0], check_invariants=False) @ torch.ones(1, 1),
             "mm .* for torch.sparse_coo",
         ),
-        (lambda: torch.kaiser_window(5), "kaiser_window"),
         (lambda: torch.fbgemm_pack_gemm_matrix_fp16(torch.ones(2, 2)), "fbgemm"),
     ],
 )
@@ -72,7 +71,7 @@ def test_every_thread_is_covered():
     with ThreadPoolExecutor(1) as pool:
         pool.submit(threading.get_ident).result()
         with portable(), pytest.raises(samebits.NondeterministicError):
-            pool.submit(torch.i0, torch.ones(2)).result()
+            pool.submit(torch.acosh, torch.ones(2, dtype=torch.cfloat)).result()
 
 
 def test_an_op_that_is_defined_later_is_refused_too():
@@ -94,9 +93,9 @@ def test_an_op_can_be_let_through_and_is_noted(monkeypatch):
     x, expected = torch.eye(3) * 2, torch.linalg.ldl_factor(torch.eye(3) * 2).LD
     with portable(allow=["torch.linalg.ldl_factor"]):
         assert same(torch.linalg.ldl_factor(x).LD, expected)
-    with portable(on_nondeterministic="warn"), pytest.warns(UserWarning, match="i0 at .*test_gate.py"):
-        x.i0()
-    assert [text.split()[0] for text in let_through.ops] == ["linalg_ldl_factor", "i0"]
+    with portable(on_nondeterministic="warn"), pytest.warns(UserWarning, match="acosh at .*test_gate.py"):
+        x.cfloat().acosh()
+    assert [text.split()[0] for text in let_through.ops] == ["linalg_ldl_factor", "acosh"]
 
 
 def test_blocks_nest_either_way():

@@ -59,7 +59,7 @@ def in_steps(function: Callable[[torch.dtype, Tensor, Tensor], Tensor | None]) -
 
 
 def _counting(count: int) -> Tensor:
-    return torch.tensor(range(count), dtype=_DOUBLE, device="cpu")
+    return torch.arange(count, dtype=_DOUBLE, device="cpu")
 
 
 def _zeta(dtype: torch.dtype, s: Tensor, q: Tensor) -> Tensor:
