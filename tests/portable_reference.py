@@ -118,7 +118,9 @@ EXPECTED = {
     "maximum": partial(_reduced, reference.maximum),
     "matmul": lambda rank, a, b, addend=None: _contract(None, a, b, rank - 2, 1, 1, addend),
     "contract": _contract,
-    "scan": lambda dtype, x, axis: [reference.running_sums(floats(x).swapaxes(axis, -1)).swapaxes(axis, -1)],
+    "scan": lambda dtype, x, axis: [
+        reference.running_sums(floats(x, _real_of(dtype, x)).swapaxes(axis, -1)).swapaxes(axis, -1)
+    ],
     "uniform": _uniform,
 }
 

@@ -75,7 +75,7 @@ template <bool takes_integers> nb::object apply(Arguments arguments) {
     const View* typed = nullptr;
     for (int i = 0; i < count; ++i) {
         if (operands.is_number(i) || (!views[i].rank && result.rank)) continue;
-        if (takes_integers && views[i].type > Type::boolean) continue;
+        if (takes_integers && views[i].type >= Type::boolean) continue;
         if (!is_float(views[i].type) || (typed && typed->type != views[i].type)) return nb::none();
         typed = views + i;
     }
@@ -251,9 +251,9 @@ nb::object scan_into(nb::handle dtype, nb::handle x, int axis) {
     const View& terms = operands.must_read(0, x);
     require(axis >= 0 && axis < terms.rank, "a scan needs an axis");
     nb::object made = operands.destination(1, dtype, terms, nullptr);
-    require(operands.real_type(2) == Type::f32, "a scan takes no doubles");
+    const auto run = operands.real_type(2) == Type::f64 ? scan<double> : scan<float>;
     require(have_one_shape(operands.views[1], terms), "a destination has the wrong shape");
-    launch(4 * terms.count(), [&](int threads) { scan(terms, operands.views[1], axis, threads); });
+    launch(4 * terms.count(), [&](int threads) { run(terms, operands.views[1], axis, threads); });
     return made;
 }
 

@@ -55,7 +55,7 @@ template <class Real> void contract(const Contraction&, int threads);
 template <class Real> void fourier(View x, View out, const Real* roots, double scale, int threads);
 
 // The exact running sums of `x` along an axis.
-void scan(const View& x, const View& sums, int axis, int threads);
+template <class Real> void scan(const View& x, const View& sums, int axis, int threads);
 
 // Numbers `first` and on of a stream of uniform ones.
 void draw(std::uint64_t key, std::uint32_t stream, Index first, Index count, float* to, int threads);

@@ -33,7 +33,7 @@ def apply(formula: str, out: Any, /, *inputs: Any) -> Any:
     """
 
 def apply_mixed(formula: str, out: Any, /, *inputs: Any) -> Any:
-    """The same, for an op that promotes tensors of integers to the type of its other tensors."""
+    """The same, for an op that promotes tensors of integers and bools to the type of its other tensors."""
 
 def apply_complex(formula: str, out: Any, /, *inputs: Any) -> Any:
     """The same for a formula that takes the two parts of each input, and gives a real result or two parts.
@@ -72,7 +72,7 @@ def fourier(out: Any, x: Any, roots: Any, scale: float, /) -> None:
     """
 
 def scan(dtype: Any, x: Any, axis: int, /) -> Any:
-    """The exact running sums along an axis, in float32."""
+    """The exact running sums along an axis."""
 
 def uniform(shape: Sequence[int], key: int, stream: int = 0, first: int = 0) -> Any:
     """Multiples of 2**-24 from 0 up to 1, as float32: those of a key's stream, from number `first` on."""

@@ -145,6 +145,8 @@ def test_formulas_and_reductions_of_doubles(rng):
         axes, x = [axis for axis in range(len(shape)) if rng.integers(2)], doubles(rng, shape)
         checked("map", core.map)("divide", rng.choice([core.REAL, torch.float32, torch.bool]), x, tensor(rng, shape))
         checked("map", core.map)("add", doubles(rng, shape), broadcastable(rng, shape), 0.1)
+        if shape:
+            checked("scan", core.scan)(torch.float64, x, int(rng.integers(len(shape))))
         for name in ("sum", "maximum"):
             assert checked(name, getattr(core, name))("copy", None, axes, False, x).dtype is torch.float64
 

@@ -1,4 +1,4 @@
-"""The elementwise steps of attention and of an LSTM."""
+"""The elementwise steps of attention and of recurrent layers."""
 
 import math
 
@@ -47,3 +47,24 @@ def lstm_cell_backward(
         grad * squashed * (o * (1 - o)),
         total * f,
     )
+
+
+@formula
+def gru_cell(
+    r: Value, z: Value, n: Value, r_share: Value, z_share: Value, n_share: Value, old: Value
+) -> tuple[Value, Value, Value, Value]:
+    """The two gates, the candidate and the new state, from the input's and the old state's shares of each."""
+    r, z = sigmoid(r_share + r), sigmoid(z_share + z)
+    n = tanh(n + n_share * r)
+    return r, z, n, (old - n) * z + n
+
+
+@formula
+def gru_cell_backward(
+    above: Value, later: Value, r: Value, z: Value, n_share: Value, n: Value, old: Value
+) -> tuple[Value, ...]:
+    """The gradients of the input's three shares, of the old state's three, and of the old state itself."""
+    grad = above + later
+    of_n = grad * (1 - z) * fma(-n, n, 1)
+    of_r, of_z = of_n * n_share * (r * (1 - r)), grad * (old - n) * (z * (1 - z))
+    return of_r, of_z, of_n, of_r, of_z, of_n * r, grad * z

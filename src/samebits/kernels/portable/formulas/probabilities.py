@@ -44,6 +44,21 @@ def logaddexp(a: Value, b: Value) -> Value:
 
 
 @formula
+def ctc_step(stay: Value, step: Value, skip: Value, may_skip: Value, score: Value) -> Value:
+    """`may_skip` is the logarithm of 1 or 0."""
+    return logaddexp(logaddexp(stay, step), skip + may_skip) + score
+
+
+@formula
+def ctc_step_back(
+    stay: Value, step: Value, skip: Value, may_skip: Value, score: Value, is_last: Value, may_end: Value
+) -> tuple[Value, Value]:
+    """The logarithm of the probability of the rest of a path, without and with this frame's score."""
+    rest = where(is_last != 0, may_end, logaddexp(logaddexp(stay, step), skip + may_skip))
+    return rest, rest + score
+
+
+@formula
 def logaddexp2(a: Value, b: Value) -> Value:
     return fma(log1p_of_fraction(exp2(_negative_gap(a, b))), LOG2_E, at_least(a, b))
 

@@ -32,9 +32,10 @@ def add(out: Tensor | None, a: Operand, b: Operand, *, alpha: float = 1) -> Any:
 
 @elementwise("sub.Tensor")
 def sub(out: Tensor | None, a: Operand, b: Operand, *, alpha: float = 1) -> Any:
+    # PyTorch refuses to subtract bools, which `apply_mixed` would take.
     if bool in (alpha.__class__, a.__class__, b.__class__):
         return None
-    return apply_mixed("subtract", out, a, b) if alpha == 1 else apply("add_scaled", out, a, b, -alpha)
+    return apply("subtract", out, a, b) if alpha == 1 else apply("add_scaled", out, a, b, -alpha)
 
 
 @elementwise("rsub.Tensor", "rsub.Scalar")

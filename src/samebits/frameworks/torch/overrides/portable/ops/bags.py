@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from samebits.frameworks.torch.backends.memory import values
 from samebits.frameworks.torch.overrides.fallbacks.arithmetic import reduce_rows, widened
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import REAL
@@ -31,13 +33,19 @@ def embedding_bag(
     has_last_offset: bool = False,
     padding: int = -1,
 ) -> Any:
-    if indices.dim() != 1 or ((indices < 0) | (indices >= len(table))).any():
+    if indices.dim() != 1:
         return None
-    if len(offsets) and (offsets[0] != 0 or offsets[-1] > len(indices) or (offsets[1:] < offsets[:-1]).any()):
+    # NumPy takes a tenth of the time for these few integers.
+    chosen, lengths = values(indices), np.diff(values(offsets), append=len(indices))
+    if chosen.min(initial=0) < 0 or chosen.max(initial=-1) >= len(table) or lengths.min(initial=0) < 0:
         return None
-    bags, owners = len(offsets) - has_last_offset, _owners(indices, offsets)
-    ids = owners.masked_fill((indices == padding) | (owners >= bags), -1)
-    sizes = reduce_rows(ids, ids.new_ones(len(ids), 1), bags)
+    if len(offsets) and lengths.sum() != len(indices):
+        return None
+    bags = len(offsets) - has_last_offset
+    numbers = np.arange(len(offsets)).repeat(lengths) if len(offsets) else np.full(len(indices), -1)
+    counted = np.where((chosen == padding) | (numbers >= bags), -1, numbers)
+    owners, ids = torch.from_numpy(numbers), torch.from_numpy(counted)
+    sizes = torch.from_numpy(np.bincount(counted + 1, minlength=bags + 1)[1:, None])
     rows = table.index_select(0, indices)
     if mode == _MAX:
         result, winners = _maxima(ids, rows, indices, sizes)
@@ -45,7 +53,7 @@ def embedding_bag(
         terms = widened(rows) if weights is None else core.map("multiply", REAL, rows, weights[:, None])
         result, winners = reduce_rows(ids, terms, bags), torch.zeros_like(sizes[:, 0])
     if mode == _MEAN:
-        core.map("divide", result, result, sizes.clamp(min=1))
+        core.map("divide", result, result, core.map("maximum", result.dtype, sizes, 1))
     index_type = torch.promote_types(indices.dtype, offsets.dtype)
     return result.to(table.dtype), *(each.to(index_type) for each in (owners, sizes[:, 0].clone(), winners))
 

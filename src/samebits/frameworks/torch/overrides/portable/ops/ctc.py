@@ -1,7 +1,7 @@
 """Connectionist temporal classification, a frame at a time. A state is a label, or a blank before or after one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from samebits.frameworks.torch.overrides.portable import core
-from samebits.frameworks.torch.overrides.portable.core import REAL
+from samebits.frameworks.torch.overrides.portable.core import REAL, Window
 from samebits.frameworks.torch.overrides.portable.records import covers
+from samebits.frameworks.torch.overrides.portable.recurrence import steps_of
 
 
 class _States(NamedTuple):
@@ -39,8 +40,10 @@ def _states(x: Tensor, targets: Tensor, lengths: Sequence[int], blank: int) -> _
     return _States(classes, x.gather(2, classes).masked_fill_(past_end > 0, -math.inf), skips, ends)
 
 
-def _either(stay: Tensor, step: Tensor, skip: Tensor) -> Any:
-    return core.map("logaddexp", REAL, core.map("logaddexp", REAL, stay, step), skip)
+def _shifted(series: Tensor, count: int) -> Callable[[int], list[Window]]:
+    """For a frame of a contiguous series, the states from the first on, from the second, and from the third."""
+    _, samples, width = series.shape
+    return lambda time: [(series, time * samples * width + at, (samples, count), (width, 1)) for at in range(3)]
 
 
 @covers("_ctc_loss")
@@ -56,8 +59,9 @@ def ctc(
     # One more frame and two more states come first, so that the first of each needs no rule of its own.
     alpha = x.new_full((len(x) + 1, len(lengths), states.ends.shape[1] + 2), -math.inf)
     alpha[0, :, 2] = 0
-    for before, now, scores in zip(alpha[:-1], alpha[1:, :, 2:], states.scores, strict=True):
-        core.map("add", now, _either(before[:, 2:], before[:, 1:-1], before[:, :-2] + states.skips), scores)
+    alpha_at, score_at = _shifted(alpha, states.ends.shape[1]), steps_of(states.scores)
+    for time in range(len(x)):
+        core.map("ctc_step", alpha_at(time + 1)[2], *alpha_at(time)[::-1], states.skips, score_at(time))
     last = alpha[torch.tensor(frames), torch.arange(len(lengths))]
     closing = last.gather(1, 2 * torch.tensor(lengths)[:, None] + torch.tensor([1, 2]))
     return core.map("logaddexp", REAL, *closing.T).neg_(), alpha[1:, :, 2:].transpose(0, 1)
@@ -78,10 +82,12 @@ def ctc_backward(
     states = _states(x, targets, lengths, blank)
     past_end = (torch.arange(1, len(x) + 1)[:, None] - torch.tensor(frames))[..., None]
     is_last, skips, beta = past_end == 0, pad(states.skips, (0, 2))[:, 2:], core.empty(states.scores.shape, x.dtype)
-    after = x.new_full((len(lengths), states.ends.shape[1] + 2), -math.inf)
-    for t in reversed(range(len(x))):
-        beta[t] = states.ends.where(is_last[t], _either(after[:, :-2], after[:, 1:-1], after[:, 2:] + skips))
-        core.map("add", after[:, :-2], beta[t], states.scores[t])
+    after = x.new_full((2, len(lengths), states.ends.shape[1] + 2), -math.inf)
+    after_at = _shifted(after, states.ends.shape[1])
+    beta_at, score_at, is_last_at = map(steps_of, (beta, states.scores, is_last))
+    for time in reversed(range(len(x))):
+        known = *after_at(1 - time % 2), skips, score_at(time), is_last_at(time), states.ends
+        core.map("ctc_step_back", [beta_at(time), after_at(time % 2)[0]], *known)
     shares = (alpha.transpose(0, 1) + beta + losses[:, None]).exp_()
     result = (x.exp() - torch.zeros_like(x).scatter_add_(2, states.classes, shares)) * grad[:, None]
     return result.masked_fill_((past_end > 0) | (losses.isposinf()[:, None] & zeroes_infinity), 0)

@@ -9,7 +9,6 @@ import torch
 from torch import Generator, Tensor
 
 from samebits.frameworks.torch import internals
-from samebits.frameworks.torch.overrides.fallbacks import scans
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import FLOATS, INTEGERS, REAL
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
@@ -162,8 +161,8 @@ def multinomial(weights: Tensor, count: int, replaces: bool = False, *, generato
         if not core.maximum("negate", REAL, None, False, top).item() < 0:
             return None
         if replaces and count > 1:
-            # The sum of doubles could overflow.
-            sums = scans.cumsum(weights / top if weights.dtype is torch.float64 else weights, -1, dtype=torch.float64)
+            # Scaled, doubles cannot overflow their sum.
+            sums = core.scan(torch.float64, core.map("divide", torch.float64, weights, top), weights.dim() - 1)
             coarse, fine = numbers((*weights.shape[:-1], count), generator, 2)
             return torch.searchsorted(sums, (coarse.double() + fine.double() * 2**-24) * sums[..., -1:], right=True)
         # The first arrivals of a race in which each runner's time is exponential, with its weight as the rate.

@@ -1,4 +1,4 @@
-"""`nn.LSTM`, which PyTorch would hand to oneDNN. It composes its other recurrent layers from ops that are ours."""
+"""`nn.LSTM`, which PyTorch would hand to oneDNN."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,20 +12,7 @@ from samebits.frameworks.torch.overrides.portable import core, derivatives
 from samebits.frameworks.torch.overrides.portable.core import FLOATS, REAL, Window
 from samebits.frameworks.torch.overrides.portable.own_ops import operator
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
-
-
-def _at(series: Tensor) -> Callable[[int], Window]:
-    """Each step of a series."""
-    shape, (step, *strides) = series.shape[1:], series.stride()
-    return lambda time: (series, time * step, shape, tuple(strides))
-
-
-def _gates_at(series: Tensor) -> Callable[[int], list[Window]]:
-    """The four gates at each step of a contiguous series."""
-    _, batch, width = series.shape
-    return lambda time: [
-        (series, time * batch * width + at, (batch, width // 4), (width, 1)) for at in range(0, width, width // 4)
-    ]
+from samebits.frameworks.torch.overrides.portable.recurrence import gates_of, steps_of, through_layers
 
 
 @operator("(Tensor inputs, Tensor hidden, Tensor cell, Tensor weight) -> (Tensor, Tensor, Tensor)")
@@ -34,11 +21,11 @@ def _lstm(inputs: Tensor, hidden: Tensor, cell: Tensor, weight: Tensor) -> tuple
     shape, real = (len(inputs), *cell.shape), core.real_type(inputs)
     outputs, cells, gates = core.empty(shape, inputs.dtype), core.empty(shape, real), core.empty(inputs.shape, real)
     input_at, output_at, cell_at, all_gates_at, gates_at = (
-        _at(inputs),
-        _at(outputs),
-        _at(cells),
-        _at(gates),
-        _gates_at(gates),
+        steps_of(inputs),
+        steps_of(outputs),
+        steps_of(cells),
+        steps_of(gates),
+        gates_of(gates, 4),
     )
     turned, state = weight.to(real).t(), list[Tensor | Window]((hidden, cell))
     for time in range(len(inputs)):
@@ -66,11 +53,11 @@ def _lstm_backward(
     of_gates, of_hidden = core.empty(gates.shape, gates.dtype), core.empty(cell.shape, gates.dtype).zero_()
     of_cell = core.map("copy", REAL, of_last_cell)
     grad_at, cell_at, gates_at, all_results_at, results_at = (
-        _at(grad),
-        _at(cells),
-        _gates_at(gates),
-        _at(of_gates),
-        _gates_at(of_gates),
+        steps_of(grad),
+        steps_of(cells),
+        gates_of(gates, 4),
+        steps_of(of_gates),
+        gates_of(of_gates, 4),
     )
     # In this layout the product reads the weight where it lies, at every step.
     turned = core.map("copy", core.empty(weight.shape, gates.dtype, (1, 0)), weight)
@@ -126,39 +113,22 @@ class _Recurrence(torch.autograd.Function):
 _recur: Callable[..., tuple[Tensor, Tensor]] = _Recurrence.apply
 
 
-def _one_direction(
-    x: Tensor, hidden: Tensor, cell: Tensor, parameters: Sequence[Tensor], is_reversed: bool
-) -> tuple[Tensor, ...]:
-    sources = x.flip(0) if is_reversed else x, parameters[0], parameters[2] + parameters[3] if parameters[2:] else None
+def _one_direction(x: Tensor, states: Sequence[Tensor], parameters: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    (hidden, cell), sources = states, (x, parameters[0], parameters[2] + parameters[3] if parameters[2:] else None)
     if derivatives.needs_composed(x, hidden, cell, *parameters):
         outputs, cell = _composed(hidden, cell, parameters[1], *sources)
     else:
         outputs, cell = _recur(linear(*sources), hidden, cell, parameters[1], *sources)
-    return outputs.flip(0) if is_reversed else outputs, outputs[-1], cell
+    return outputs, outputs[-1], cell
+
+
+def _autocast(x: Tensor) -> Tensor:
+    is_cast = torch.is_autocast_enabled("cpu") and x.is_cpu and x.dtype in FLOATS and x.dtype is not torch.float64
+    return x.to(torch.get_autocast_dtype("cpu")) if is_cast else x
 
 
 @covers("lstm.input", entry=Entry.COMPOSITE)
 def lstm(stock: Callable[..., Any], x: Tensor, state: list[Tensor], parameters: list[Tensor], *options: Any) -> Any:
-    has_biases, layers, dropout, is_training, is_bidirectional, is_batch_first = options
-    directions, each = 1 + is_bidirectional, 4 if has_biases else 2
-    tensors = [x, *state, *parameters]
-    # A layer with projections has more parameters, and never goes to oneDNN.
-    is_plain = len(state) == 2 and len(parameters) == layers * directions * each and x.dim() == 3 and x.numel()
-    if not is_plain or not all(core.is_on_cpu(tensor) and tensor.dtype in FLOATS for tensor in tensors):
-        return stock(x, state, parameters, *options)
-    if torch.is_autocast_enabled("cpu"):
-        tensors = [x if x.dtype is torch.float64 else x.to(torch.get_autocast_dtype("cpu")) for x in tensors]
-    x, hidden, cell, *parameters = tensors
-    x, states = x.transpose(0, 1) if is_batch_first else x, list[tuple[Tensor, ...]]()
-    if not hidden.shape == cell.shape == (layers * directions, x.shape[1], parameters[1].shape[-1]):
-        return stock(tensors[0], state, parameters, *options)
-    for layer in range(layers):
-        if layer and dropout:
-            x = torch.dropout(x, dropout, is_training)
-        for at in range(layer * directions, (layer + 1) * directions):
-            states.append(
-                _one_direction(x, hidden[at], cell[at], parameters[at * each : (at + 1) * each], bool(at % directions))
-            )
-        x = torch.cat([states[-2][0], states[-1][0]], -1) if is_bidirectional else states[-1][0]
-    _, hiddens, cells = zip(*states, strict=True)
-    return x.transpose(0, 1) if is_batch_first else x, torch.stack(hiddens), torch.stack(cells)
+    cast = _autocast(x), list(map(_autocast, state)), list(map(_autocast, parameters))
+    results = through_layers(_one_direction, *cast, *options) if len(state) == 2 else None
+    return results or stock(x, state, parameters, *options)

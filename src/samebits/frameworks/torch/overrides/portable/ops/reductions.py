@@ -9,7 +9,6 @@ from torch import Tensor
 
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides.arguments import axis_of
-from samebits.frameworks.torch.overrides.fallbacks import scans
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import FLOATS, REAL
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
@@ -63,8 +62,6 @@ def cumsum(x: Tensor, axis: int, *, dtype: torch.dtype | None = None) -> Any:
         wanted, along = dtype or x.dtype, axis_of(axis, x.dim())
         if along is None or not core.is_on_cpu(x) or x.is_complex():
             return None
-        if wanted is torch.float64:
-            return scans.cumsum(x, axis, dtype=dtype)
         if wanted not in FLOATS:
             return None
         return core.scan(wanted, x.to(wanted), along) if x.dim() else core.map("add", wanted, x.to(wanted), 0)
