@@ -34,6 +34,8 @@ _MOVES = """
     split_copy split_with_sizes split_with_sizes_copy squeeze stack sym_constrain_range sym_constrain_range_for_size t
     take transpose tril tril_indices triu triu_indices unbind unbind_copy unfold unsafe_split unsafe_split_with_sizes
     unsqueeze values view view_as_complex view_as_real where zero zeros zeros_like
+    _convert_indices_from_coo_to_csr _convert_indices_from_csr_to_coo _to_sparse _to_sparse_bsc _to_sparse_bsr
+    _to_sparse_csc _to_sparse_csr _validate_compressed_sparse_indices
 """
 # They compare, and where values tie they take the lowest index.
 _COMPARISONS = """
@@ -44,7 +46,7 @@ _COMPARISONS = """
 # Their results are exact, or they take only integers.
 _EXACT = """
     __ilshift__ __irshift__ __lshift__ __rshift__ bitwise_and bitwise_left_shift bitwise_not bitwise_or
-    bitwise_right_shift bitwise_xor ceil copysign floor gcd lcm nextafter round round.out trunc
+    bitwise_right_shift bitwise_xor ceil copysign floor gcd hash_tensor lcm nextafter round round.out trunc
 """
 # They compute only through other ops, which the dispatcher sees, and take the same way on every machine.
 _COMPOSED = """
@@ -58,7 +60,7 @@ _COMPOSED = """
     logspace.Tensor_Tensor_out logsumexp mul.Scalar mul_.Scalar normal.float_float normal.float_float_out rad2deg rand
     rand_like randint randint_like randn randn_like randperm softmax sub.Scalar sub_.Scalar
     _ctc_loss.Tensor _ctc_loss_backward.Tensor _embedding_bag_backward arange.out range range.out_ range.step
-    rrelu_with_noise_backward cholesky_solve linalg_pinv
+    rrelu_with_noise_backward cholesky_solve linalg_pinv _sparse_addmm
 """
 # Of these names, only the overload with no suffix is meant.
 _BARE = {"arange", "linspace", "logspace", "range", "round"}
@@ -78,6 +80,8 @@ _IMPURE_COMPOSITES = (
 )
 # Outside `aten`: ops that compute nothing, or only through `aten`, or are our own.
 _NAMESPACES = {"profiler", "prims", "samebits", "export", "debug_mode_ops"}
+# PyTorch's operators that are written in Python, from ops of `aten`.
+_IN_PYTHON = "torch_nn::_linear_cross_entropy_batch_chunked"
 _COLLECTIVES = {"c10d", "_c10d_functional", "_c10d_functional_autograd"}
 
 Condition = Callable[[list[Tensor], tuple[Any, ...], dict[str, Any]], bool]
@@ -100,26 +104,17 @@ def _casts_to_integers(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dic
     return _has_only_integers(tensors, args, kwargs)
 
 
-def _is_one_double_step(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """Whether it is one IEEE operation in float64, which has no portable kernels of ours yet."""
-    operands = args[:2]
-    if any(x.layout is not torch.strided for x in tensors) or torch.result_type(*(*operands, 1)[:2]) != torch.float64:
-        return False
-    return (args[2] if len(args) > 2 else kwargs.get("alpha", 1)) in (1, -1) and not kwargs.get("rounding_mode")
-
-
-def _is_exact_arithmetic(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    return _has_only_integers(tensors, args, kwargs) or _is_one_double_step(tensors, args, kwargs)
-
-
 def _scales_sparse_values(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether just one factor is sparse. PyTorch then calls `mul` on its values, as `sparse_mask` does."""
     return sum(isinstance(x, Tensor) and x.is_sparse for x in args[:2]) == 1
 
 
+def _is_exact_product(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return _has_only_integers(tensors, args, kwargs) or _scales_sparse_values(tensors, args, kwargs)
+
+
 def _is_exact_division(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    is_of_integers = bool(kwargs.get("rounding_mode")) and _has_only_integers(tensors, args, kwargs)
-    return is_of_integers or _is_one_double_step(tensors, args, kwargs)
+    return bool(kwargs.get("rounding_mode")) and _has_only_integers(tensors, args, kwargs)
 
 
 def _is_real(tensors: list[Tensor], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -134,7 +129,7 @@ def _has_integer_tensors(tensors: list[Tensor], args: tuple[Any, ...], kwargs: d
     return _has_only_integers(tensors, (), {})
 
 
-TRUE_OF_INTEGERS = (_has_only_integers, _casts_to_integers, _is_exact_arithmetic, _is_real, _is_strided)
+TRUE_OF_INTEGERS = (_is_exact_product, _has_only_integers, _casts_to_integers, _is_real, _is_strided)
 
 
 def _each(names: str, condition: Condition) -> dict[str, Condition]:
@@ -153,11 +148,10 @@ CONDITIONS = {
         _has_only_integers,
     ),
     **_each("cumprod cumsum prod sum", _casts_to_integers),
-    **_each("add sub rsub", _is_exact_arithmetic),
-    **_each("mul", lambda *call: _is_exact_arithmetic(*call) or _scales_sparse_values(*call)),
+    **_each("add rsub sub", _has_only_integers),
+    **_each("mul", _is_exact_product),
     **_each("hardtanh", _has_integer_tensors),
     **_each("div", _is_exact_division),
-    **_each("reciprocal", _is_one_double_step),
     # A complex `neg` gives +0 for +0 in a vector, and -0 in the tail.
     **_each("abs frac frexp nan_to_num neg", _is_real),
     # Every path takes a window's last NaN or else its first maximum, and adds gradients in the order of the results.
@@ -169,6 +163,8 @@ CONDITIONS = {
         """,
         _is_strided,
     ),
+    # One plain loop that multiplies and divides, and adds nothing.
+    **_each("_segment_reduce_backward", _is_strided),
     # The exact kernels of `overrides/exact`, which are on whenever portable mode is.
     **_each(
         """
@@ -208,7 +204,7 @@ def is_always_safe(op: str, is_composite: bool) -> bool:
     if namespace != "aten":
         # A composite that is written in Python can compute only through other ops, or outside PyTorch.
         is_python = is_composite and ".py:" in internals.registrations(op, "CompositeImplicitAutograd[alias]")[0]
-        return namespace in _NAMESPACES or is_python
+        return namespace in _NAMESPACES or is_python or op.startswith(_IN_PYTHON)
     if is_composite:
         return not name.startswith(_IMPURE_COMPOSITES)
     if name in _BARE:

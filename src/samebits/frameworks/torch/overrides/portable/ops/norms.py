@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from samebits.frameworks.torch.overrides.portable import core
@@ -186,3 +187,13 @@ def batch_norm_backward(
         core.map("multiply_both", result, grad, factor, inputs[3])
     dtype = core.real_type(x) if weight is None else weight.dtype
     return _only([result, *(total.view(-1).to(dtype) for total in sums)], wanted)
+
+
+@covers("_batch_norm_with_update", entry=Entry.CHECKED, alone=True)
+def batch_norm_with_update(x: Tensor, *others: Any) -> Any:
+    results = batch_norm(x, *others[:4], True, *others[4:])
+    # The last result is cuDNN's workspace.
+    return results and (*results, core.empty((0,), torch.uint8))
+
+
+covers("batch_norm_backward", entry=Entry.CHECKED)(lambda *arguments: batch_norm_backward(*arguments[:-1]))

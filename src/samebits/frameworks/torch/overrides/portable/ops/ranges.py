@@ -1,4 +1,4 @@
-"""Evenly spaced numbers, and counts in evenly spaced bins. The numbers are computed in float64, with nothing fused."""
+"""Evenly spaced numbers, which are computed in float64, with nothing fused."""
 
 import decimal
 import math
@@ -10,7 +10,6 @@ from torch import Tensor
 
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides.destinations import can_receive, deliver
-from samebits.frameworks.torch.overrides.fallbacks import histograms
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import FLOATS, INTEGERS
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
@@ -18,8 +17,6 @@ from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 _TYPES = (FLOATS | INTEGERS) - {torch.bool}
 _POWERS = decimal.Context(prec=25, rounding=decimal.ROUND_HALF_EVEN, Emin=-999, Emax=999, traps=[])
 Doubles = np.ndarray[Any, np.dtype[np.float64]]
-
-covers("histc")(histograms.histc)
 
 
 def _fits(out: Tensor, *numbers: float) -> bool:
