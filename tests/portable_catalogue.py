@@ -43,7 +43,8 @@ def outcome(op, sample, change):
     """The tensors that a sample gives, and then their gradients, with `change` made to each floating input."""
 
     def changed(x):
-        is_floating = isinstance(x, torch.Tensor) and x.is_floating_point() and x.layout is torch.strided
+        is_floating = isinstance(x, torch.Tensor) and x.is_floating_point()
+        is_floating = is_floating and (x.layout is torch.strided or change is torch.Tensor.double)
         return change(x.detach()).requires_grad_(x.requires_grad) if is_floating else x
 
     inputs = _pytree.tree_map(changed, (sample.input, sample.args, sample.kwargs))

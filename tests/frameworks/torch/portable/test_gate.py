@@ -56,7 +56,7 @@ def test_a_refusal_names_the_op_and_the_line_and_writes_nothing():
     [
         (lambda: torch.ones(2, dtype=torch.cfloat).acosh(), "acosh .* for torch.complex64"),
         (
-            lambda: torch.sparse_coo_tensor([[0], [0]], [1.0], check_invariants=False) @ torch.ones(1, 1),
+            lambda: torch.eye(2).to_sparse() @ torch.eye(2).to_sparse(),
             "mm .* for torch.sparse_coo",
         ),
         (lambda: torch.fbgemm_pack_gemm_matrix_fp16(torch.ones(2, 2)), "fbgemm"),

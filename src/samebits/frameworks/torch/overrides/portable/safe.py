@@ -60,7 +60,7 @@ _COMPOSED = """
     logspace.Tensor_Tensor_out logsumexp mul.Scalar mul_.Scalar normal.float_float normal.float_float_out rad2deg rand
     rand_like randint randint_like randn randn_like randperm softmax sub.Scalar sub_.Scalar
     _ctc_loss.Tensor _ctc_loss_backward.Tensor _embedding_bag_backward arange.out range range.out_ range.step
-    rrelu_with_noise_backward cholesky_solve linalg_pinv _sparse_addmm
+    rrelu_with_noise_backward cholesky_solve linalg_pinv _sparse_addmm _to_dense
 """
 # Of these names, only the overload with no suffix is meant.
 _BARE = {"arange", "linspace", "logspace", "range", "round"}

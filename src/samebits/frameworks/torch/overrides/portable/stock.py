@@ -117,9 +117,10 @@ class Stock:
             # Another thread may have turned the mode off.
             if _thread.is_unguarded or self.is_safe(tensors, args, kwargs) or now is None or not now.portable:
                 return self.run(tensors, args, kwargs)
-            if is_covered and all(map(core.is_on_cpu, tensors)):
-                if self.complex_kernel and (result := self.complex_kernel(args, kwargs)) is not None:
-                    return result
+            complex_kernel = self.complex_kernel if all(map(core.is_on_cpu, tensors)) else None
+            if complex_kernel and (result := complex_kernel(args, kwargs)) is not None:
+                return result
+            if is_covered and all(tensor.is_cpu for tensor in tensors):
                 self.rehearse(args, kwargs)
             refuse(self.op, _what_is_missing(tensors) if is_covered else "", now)
             return self._run_unguarded(args, kwargs)
@@ -157,6 +158,8 @@ def _copied(value: Any) -> Any:
         return [_copied(item) for item in value]
     if not isinstance(value, Tensor):
         return value
+    if not core.is_on_cpu(value):
+        return value.clone()
     # An expanded destination stays one, so that it gets its error.
     return value[tuple(slice(None) if stride else slice(1) for stride in value.stride())].clone().expand(value.shape)
 

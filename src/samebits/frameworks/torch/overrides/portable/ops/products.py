@@ -12,10 +12,17 @@ from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides.fallbacks.arithmetic import widened
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import REAL
+from samebits.frameworks.torch.overrides.portable.ops import sparse
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 
-covers("mm", entry=Entry.DIRECT)(partial(core.matmul, 2))
 covers("bmm", entry=Entry.DIRECT)(partial(core.matmul, 3))
+
+
+@covers("mm", entry=Entry.DIRECT)
+def mm(a: Tensor, b: Tensor) -> Any:
+    if (product := core.matmul(2, a, b)) is not None or (product := sparse.product(a, b)) is None:
+        return product
+    return product if core.is_wide(a) else core.map("copy", a.dtype, product)
 
 
 def _scaled_sum(dtype: torch.dtype, x: Tensor, product: Tensor, beta: float, alpha: float) -> Any:
@@ -25,15 +32,14 @@ def _scaled_sum(dtype: torch.dtype, x: Tensor, product: Tensor, beta: float, alp
 
 
 def _add_product(rank: int, x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Any:
-    if beta == 1 and alpha == 1:
-        return core.matmul(rank, a, b, x)
+    if beta == 1 and alpha == 1 and (result := core.matmul(rank, a, b, x)) is not None:
+        return result
     with internals.without_torch_function():
-        is_ours = all(core.is_on_cpu(t) and t.dtype is x.dtype for t in (x, a, b)) and x.dtype in core.FLOATS
-        if (
-            not is_ours
-            or isinstance(beta + alpha, complex)
-            or (product := core.matmul(rank, widened(a), widened(b))) is None
-        ):
+        is_ours = core.is_on_cpu(x) and x.dtype is a.dtype is b.dtype and x.dtype in core.FLOATS
+        if not is_ours or isinstance(beta + alpha, complex):
+            return None
+        product = core.matmul(rank, widened(a), widened(b))
+        if product is None and (rank != 2 or (product := sparse.product(a, b)) is None):
             return None
         fits = x.dim() <= rank and all(
             own in (1, size) for own, size in zip(x.shape[::-1], product.shape[::-1], strict=False)

@@ -1,4 +1,4 @@
-"""Sums of sparse COO tensors, such as an embedding's sparse gradients. Entries at one place are summed exactly."""
+"""Sums of sparse tensors, such as an embedding's gradients, and products with a sparse matrix. All sums are exact."""
 
 from typing import Any
 
@@ -11,6 +11,8 @@ from samebits.frameworks.torch.overrides.fallbacks.arithmetic import reduce_rows
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import FLOATS, REAL
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
+
+_MATRIX_LAYOUTS = torch.sparse_coo, torch.sparse_csr, torch.sparse_csc
 
 
 def _is_ours(x: object) -> bool:
@@ -36,6 +38,10 @@ def coalesce(x: Tensor) -> Any:
 def add(out: Tensor | None, a: Any, b: Any, alpha: float) -> Any:
     """a + alpha b for a sparse `b`, into `out` or a new tensor. It returns None for any other call."""
     with internals.without_torch_function():
+        if not isinstance(b, Tensor) or b.layout is torch.strided:
+            return None
+        if b.layout in _MATRIX_LAYOUTS and isinstance(a, Tensor) and core.is_on_cpu(a):
+            b = b.to_sparse_coo()
         if not _is_ours(b) or not isinstance(a, Tensor) or (a.shape, a.dtype, a.device) != (b.shape, b.dtype, b.device):
             return None
         if isinstance(alpha, complex) or (out is not None and (out.layout, out.device) != (a.layout, a.device)):
@@ -49,3 +55,46 @@ def add(out: Tensor | None, a: Any, b: Any, alpha: float) -> Any:
             return None
         result = (a if out is a else a.clone()).index_put_(tuple(indices), values.to(a.dtype), accumulate=True)
         return result if out is None or out is a else deliver(result, out)
+
+
+def _entries(x: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
+    """A sparse matrix's rows, columns and values."""
+    if x.layout not in _MATRIX_LAYOUTS or not x.is_cpu or x.dtype not in FLOATS or x.dim() != 2 or x.dense_dim():
+        return None
+    listed = x if x.is_sparse else x.to_sparse_coo()
+    rows, columns = internals.sparse_indices(listed)
+    return rows, columns, internals.sparse_values(listed)
+
+
+def product(a: Tensor, b: Tensor) -> Tensor | None:
+    """a @ b, not yet rounded to 16 bits, if one is sparse and the other dense. It returns None for any other call."""
+    with internals.without_torch_function():
+        is_turned = core.is_on_cpu(a)
+        sparse, dense = (b, a) if is_turned else (a, b)
+        if not core.is_on_cpu(dense) or dense.dim() != 2 or (entries := _entries(sparse)) is None:
+            return None
+        if a.shape[1] != b.shape[0] or a.dtype is not b.dtype:
+            return None
+        rows, columns, values = entries
+        if is_turned:
+            rows, columns, dense = columns, rows, dense.T
+        terms = widened(dense.contiguous().index_select(0, columns))
+        sums = reduce_rows(rows, core.map("multiply", terms, terms, values[:, None]), sparse.shape[is_turned])
+        return sums.T.contiguous() if is_turned else sums
+
+
+@covers("sparse_sampled_addmm", entry=Entry.DIRECT, alone=True)
+def sampled_product(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Any:
+    """The gradient of a product's sparse factor."""
+    with internals.without_torch_function():
+        if x.layout is not torch.sparse_csr or x.dim() != 2 or x.dense_dim() or isinstance(alpha + beta, complex):
+            return None
+        if not all(core.is_on_cpu(t) and t.dim() == 2 and t.dtype is x.dtype for t in (a, b)) or x.dtype not in FLOATS:
+            return None
+        if not x.is_cpu or (len(a), b.shape[1]) != x.shape or a.shape[1] != len(b):
+            return None
+        rows = torch.repeat_interleave(x.crow_indices().diff())
+        dots = core.sum("multiply", REAL, (1,), False, a[rows], b.T[x.col_indices()])
+        result = x.clone()
+        core.map("weighted_sum", result.values(), dots, alpha, x.values(), beta)
+        return result
