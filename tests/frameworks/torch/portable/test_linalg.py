@@ -164,7 +164,7 @@ def cases(seed):
         "hermitian pinv": (partial(linalg.pinv, hermitian=True), positive),
         "matrix_rank": (linalg.matrix_rank, torch.cat([a, a], -1).detach().repeat_interleave(2, -2)),
         "norms": (lambda a: (linalg.matrix_norm(a, 2), linalg.matrix_norm(a, "nuc"), linalg.cond(a)), tall),
-        "lstsq": (lambda a, b: linalg.lstsq(a, b).solution, tall.mT, new.normal(*batch, n, 2)),
+        "lstsq": (lambda a, b: linalg.lstsq(a, b, driver="gelsd").solution, tall.mT, new.normal(*batch, n, 2)),
         "lstsq in full": (partial(linalg.lstsq, driver="gelsd"), tall.detach(), sides.detach()),
         "lstsq of low rank": (partial(linalg.lstsq, driver="gelss"), torch.ones(4, 3), new.normal(4).detach()),
     }
@@ -208,7 +208,8 @@ def every_op(batch, n, extra):
         yield aten._linalg_eigh, (a, "L", flag), {}
         yield from ((aten.linalg_qr, (matrix, mode), {}) for mode in ("reduced", "complete", "r"))
         yield from ((aten._linalg_svd, (matrix, *each), {}) for each in ((True, True), (False, True), (True, False)))
-        for driver in ("gels", "gelsy", "gelsd"):
+        # PyTorch's `gelsy` varies from call to call, and may then miss the rank of a matrix with columns of zeros.
+        for driver in ("gels", "gelsd", "gelsy" if flag else "gelss"):
             yield aten.linalg_lstsq, (matrix, matrix), {"driver": driver}
     yield aten.linalg_householder_product, (tall, taus), {}
     yield aten.linalg_solve_triangular, (a, a.double()), {"upper": True}
