@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from samebits.frameworks.torch.overrides.portable import ops, safe
-from samebits.frameworks.torch.overrides.portable.records import RECORDS
+from samebits.frameworks.torch.overrides.portable.records import COMPLEX_RECORDS, RECORDS
 
 PAGE = Path(__file__).parents[1] / "docs/portable-ops.md"
 
@@ -46,7 +46,7 @@ warn](determinism.md#portable-mode).
 def our_families() -> dict[str, set[str]]:
     family_of = {module: title for title, modules in FAMILIES.items() for module in modules.split()}
     found = defaultdict(set, {title: set() for title in FAMILIES})
-    for record in RECORDS:
+    for record in RECORDS + COMPLEX_RECORDS:
         module = record.module.removeprefix(f"{ops.__name__}.").partition(".")[0]
         found[family_of.get(module, module.replace("_", " ").capitalize())].add(safe.name_of(f"aten::{record.op}"))
     return found

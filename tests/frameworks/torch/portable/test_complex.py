@@ -32,7 +32,7 @@ CALLS = {
     "in place": lambda a, b: (a.clone().mul_(b).add_(1j).div_(b.real), a.clone().conj().mul_(b)),
     "three operands": lambda a, b: (a.addcmul(a, b, value=2j), a.addcdiv(a, b, value=3), a.lerp(b, 0.9), a.lerp(b, a)),
     "polar forms": lambda a, b: (a.abs(), a.angle(), a.real.angle(), a.sgn(), torch.polar(a.abs(), b.real)),
-    "functions": lambda a, b: (a.exp(), a.log(), a.sqrt(), a.rsqrt(), (b.sgn() * 0.999).log()),
+    "functions": lambda a, b: (a.exp(), (a / 1e4).expm1(), a.log(), a.sqrt(), a.rsqrt(), (b.sgn() * 0.999).log()),
     "powers": lambda a, b: (a**2, a**3, a**-2, a**1, a**0.5, a**1.7, a ** (b / 4), 2**a, a ** b.real.sin()),
     "sums": lambda a, b: (a.sum(), a.sum(0), a.mean(-1, True), a.cumsum(1), b.trace(), a.var(), a.std(0)),
     "running products": lambda a, b: (a.sgn().cumprod(1), a.sgn().prod(0), b[0].sgn().prod()),
@@ -99,7 +99,7 @@ def test_calls_keep_their_digest():
     with portable():
         torch.manual_seed(0)
         a, b = torch.randn(3, 5, dtype=torch.cfloat), torch.rand(3, 5, dtype=torch.cfloat)
-        assert digest(results_of(a, b)) == "18e925d35e660828"
+        assert digest(results_of(a, b)) == "61f9ea18a2b9f6b5"
 
 
 @TYPES

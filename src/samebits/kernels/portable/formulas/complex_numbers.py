@@ -5,7 +5,7 @@ import math
 from samebits.kernels.portable.expressions import Value, fma, formula, sqrt, where
 from samebits.kernels.portable.formulas.angles import atan2, hypot
 from samebits.kernels.portable.formulas.arithmetic import is_finite, maximum, minimum, with_sign_of
-from samebits.kernels.portable.formulas.exponentials import exp, log, log1p
+from samebits.kernels.portable.formulas.exponentials import exp, expm1, log, log1p
 from samebits.kernels.portable.formulas.trigonometry import cos, sin
 
 Parts = tuple[Value, Value]
@@ -82,6 +82,13 @@ def polar(size: Value, angle: Value) -> Parts:
 def complex_exp(a: Value, b: Value) -> Parts:
     real, imaginary = polar(exp(a), where((a == -math.inf) & ~is_finite(b), 0, b))
     return real, where(b == 0, b, imaginary)
+
+
+@formula
+def complex_expm1(a: Value, b: Value) -> Parts:
+    """The real part's cos(b) - 1 comes from a sine, which does not cancel near 0."""
+    half = sin(0.5 * b)
+    return fma(expm1(a), cos(b), -2 * half * half), where(b == 0, b, exp(a) * sin(b))
 
 
 @formula

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.backends.memory import view
-from samebits.frameworks.torch.overrides.portable import core
+from samebits.frameworks.torch.overrides.portable import core, roots
 from samebits.frameworks.torch.overrides.portable.core import REAL
 
 DIGESTS = {
@@ -18,6 +18,7 @@ DIGESTS = {
     "elementary functions": "5269979099a437ca",
     "16-bit types": "d0a487c1051f531c",
     "float64": "04cef8c79b62e486",
+    "Fourier transforms": "a75c8d96f9b1492e",
     "PyTorch's generator": "c766c51d9e1a07ad",
 }
 _passed = False
@@ -47,6 +48,10 @@ def _results() -> Iterator[tuple[str, list[Tensor]]]:
         "float64",
         [core.matmul(2, doubles, doubles.T), *(core.sum("square", REAL, (axis,), False, doubles) for axis in (0, 1))],
     )
+    spectra = core.empty((2, 841, 9), torch.float32)
+    circle = roots.of_unity(1680, roots.FORWARD, torch.float32)
+    core.fourier(spectra, core.uniform((2, 840, 9), key=1), circle, 0.1)
+    yield "Fourier transforms", [spectra]
     generator = torch.Generator().manual_seed(1)
     yield (
         "PyTorch's generator",
