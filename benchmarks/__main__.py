@@ -8,7 +8,18 @@ import torch
 
 from samebits.kernels import _native
 
-BENCHMARKS = ["portable", "inference", "sums", "indexing", "training", "tracing", "checking", "frameworks", "tfops", "distributed"]
+BENCHMARKS = [
+    "portable",
+    "inference",
+    "sums",
+    "indexing",
+    "training",
+    "tracing",
+    "checking",
+    "frameworks",
+    "tfops",
+    "distributed",
+]
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 names = sys.argv[1:] or BENCHMARKS

@@ -37,6 +37,12 @@ SAMPLES, LAYOUTS = 12, 4
 OF_MEMORY = ("empty", "new_empty", "as_strided", "resize", "view", "_unsafe_view", "jiterator")
 # PyTorch's own code for these raises an error for transposed inputs.
 CONTIGUOUS_ONLY = "kron", "take_along_dim"
+# PyTorch's own float64 results or gradients have only 6 to 12 digits. The tests of the functions use mpmath.
+ROUGH_IN_FLOAT64 = (
+    *("digamma", "polygamma", "special.polygamma", "special.airy_ai", "special.bessel_"),
+    *("logcumsumexp", "nn.functional.hardsigmoid"),
+)
+OTHER_OUT_FORM = ()
 
 
 def outcome(op, sample, change):
@@ -61,6 +67,31 @@ def outcome(op, sample, change):
     return [torch.view_as_real(x.resolve_conj()) if x.is_complex() else x.to_dense().clone() for x in results]
 
 
+def other_forms_agree(op, sample, restride):
+    """Whether the `out=` and in-place forms give the bytes of the plain one."""
+
+    def call(function, first=sample.input, **more):
+        torch.manual_seed(0)
+        return function(first, *sample.args, **sample.kwargs, **more)
+
+    def is_dense(x):
+        return torch.is_tensor(x) and x.layout is torch.strided
+
+    def parts(results):
+        return [torch.view_as_real(x.resolve_conj()) if x.is_complex() else x for x in _pytree.tree_leaves(results)]
+
+    expected, found = call(op), []
+    if not all(map(is_dense, _pytree.tree_leaves(expected))):
+        return True
+    if op.supports_out and op.name not in OTHER_OUT_FORM:
+        out = _pytree.tree_map(lambda x: restride(torch.zeros_like(x)), expected)
+        found.append(call(op, out=out if torch.is_tensor(out) else tuple(out)))
+    if op.inplace_variant and is_dense(sample.input) and is_dense(expected):
+        fits = (expected.shape, expected.dtype) == (sample.input.shape, sample.input.dtype)
+        found += [call(op.inplace_variant, restride(sample.input))] if fits else []
+    return all(all(map(same, parts(results), parts(expected))) for results in found)
+
+
 def error_of(found, exact):
     found, exact = (x.detach().double().numpy() for x in (found, exact))
     with np.errstate(all="ignore"):
@@ -75,14 +106,17 @@ def faults_in(op, samples, rng):
     with samebits.deterministic(portable=True):
         ours = [outcome(op, sample, torch.clone) for sample in samples]
         strided = [outcome(op, sample, restride) for sample in samples * LAYOUTS]
+        with torch.no_grad():
+            faults = [] if all(other_forms_agree(op, sample, restride) for sample in samples) else ["forms"]
         for sample in samples * CHECKS:
             try:
                 outcome(op, sample, lambda x: restride(values(rng, x.shape).to(x.dtype)))
             except (RuntimeError, ValueError):
                 continue
     ours, strided = (list(itertools.chain(*results)) for results in (ours, strided))
-    faults = [] if all(map(same, ours * LAYOUTS, strided)) else ["strides"]
-    if not is_random and DTYPE is not torch.bfloat16:
+    faults += [] if all(map(same, ours * LAYOUTS, strided)) else ["strides"]
+    has_truth = DTYPE is torch.float32 or (DTYPE is torch.float64 and not op.name.startswith(ROUGH_IN_FLOAT64))
+    if has_truth and not is_random:
         stock, exact = ([x for s in samples for x in outcome(op, s, how)] for how in (torch.clone, torch.Tensor.double))
         for mine, theirs, true in zip(ours, stock, exact, strict=True):
             if (mine.shape, mine.dtype) != (theirs.shape, theirs.dtype):
@@ -97,9 +131,6 @@ def samples_of(op):
     with samebits.deterministic(portable=True, on_nondeterministic="warn"):
         needs_grad = op.supports_autograd and DTYPE in op.supported_backward_dtypes("cpu")
         samples = list(op.sample_inputs("cpu", DTYPE, requires_grad=needs_grad))
-        # Their matrices come from an SVD, which stays PyTorch's.
-        for sample in samples if op.name in ("qr", "linalg.qr") else ():
-            sample.input.detach().normal_(std=0.25).add_(torch.eye(*sample.input.shape[-2:]))
     sizes = ([x.numel() for x in _pytree.tree_leaves((s.input, s.args)) if torch.is_tensor(x)] for s in samples)
     small = [sample for sample, counts in zip(samples, sizes, strict=True) if sum(counts) < 20_000]
     return small[:: -(-len(small) // SAMPLES) or 1]
@@ -107,7 +138,7 @@ def samples_of(op):
 
 def main():
     warnings.simplefilter("ignore")
-    found, rng = {}, np.random.default_rng(0)
+    found = {}
     wanted = [word for word in sys.argv[1:] if not word.startswith("--")]
     for op in op_db:
         if DTYPE not in op.supported_dtypes("cpu") or op.name.startswith(OF_MEMORY):
@@ -115,7 +146,7 @@ def main():
         if wanted and op.name not in wanted:
             continue
         try:
-            found[op.full_name] = faults_in(op, samples_of(op), rng)
+            found[op.full_name] = faults_in(op, samples_of(op), np.random.default_rng(0))
         except samebits.NondeterministicError as error:
             found[op.full_name] = ["refused"], str(error).split()[0]
         except Exception as error:
