@@ -16,7 +16,7 @@ import torch.nn.functional as F
 import samebits
 from benchmarks.timing import heading, race, row
 
-_ZOO = Path(__file__).parents[1] / "tests/data/models/zoo.py"
+_ZOO, _FIELDS = (Path(__file__).parents[1] / f"tests/data/models/{name}.py" for name in ("zoo", "fields"))
 _SIZE = 4
 _PORTABLE = partial(samebits.deterministic, portable=True)
 
@@ -81,6 +81,16 @@ def steps(title: str, times: int, rounds: int) -> None:
     row("Geometric mean of the float32 models", "", "", statistics.geometric_mean(ratios), *[""] * len(memory))
 
 
+def other_fields() -> None:
+    heading("A step of models from other fields", ["Model", "Stock, ms", "Portable, ms", "Ratio"])
+    ratios = []
+    for name, model in runpy.run_path(str(_FIELDS))["MODELS"].items():
+        stock, ours = side_by_side(*(partial(next, model(_SIZE, "cpu")) for _ in range(2)), 9, 0.3)
+        row(name, stock, ours, ours / stock)
+        ratios.append(ours / stock)
+    row("Geometric mean", "", "", statistics.geometric_mean(ratios))
+
+
 def _with_gradients(function: Callable[..., torch.Tensor], *shapes: tuple[int, ...]) -> Callable[[], object]:
     inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
     grad = torch.randn_like(function(*inputs))
@@ -121,6 +131,7 @@ def _enter_and_leave() -> None:
 def main() -> None:
     steps("A step of each model of the zoo", times=1, rounds=9)
     steps("The same with ten times the batch", times=10, rounds=3)
+    other_fields()
     single_ops()
     print(
         f"\nEntering a portable block again and leaving it: {race({'': _enter_and_leave}, turn=0.2)[''] * 1e3:.0f} ms"

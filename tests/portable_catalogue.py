@@ -42,7 +42,11 @@ ROUGH_IN_FLOAT64 = (
     *("digamma", "polygamma", "special.polygamma", "special.airy_ai", "special.bessel_"),
     *("logcumsumexp", "nn.functional.hardsigmoid"),
 )
-OTHER_OUT_FORM = ()
+# Their `out=` forms return nothing or take other arguments; or PyTorch's own fail for some strides or options.
+OTHER_OUT_FORM = (
+    *("split_with_sizes_copy", "unbind_copy", "histogramdd", "_batch_norm_with_update"),
+    *("matmul", "nn.functional.linear", "fft.ihfft2", "fft.ihfftn"),
+)
 
 
 def outcome(op, sample, change):
@@ -107,7 +111,7 @@ def faults_in(op, samples, rng):
         ours = [outcome(op, sample, torch.clone) for sample in samples]
         strided = [outcome(op, sample, restride) for sample in samples * LAYOUTS]
         with torch.no_grad():
-            faults = [] if all(other_forms_agree(op, sample, restride) for sample in samples) else ["forms"]
+            faults = [] if is_random or all(other_forms_agree(op, x, restride) for x in samples) else ["forms"]
         for sample in samples * CHECKS:
             try:
                 outcome(op, sample, lambda x: restride(values(rng, x.shape).to(x.dtype)))

@@ -1,6 +1,6 @@
 """Compares this machine's portable results with the stored ones. It needs no pytest, so that it runs under emulation.
 
-Its arguments are the parts to compare: `formulas`, `ops`, or a number of steps for the zoo. `--write` stores them,
+Its arguments are the parts to compare: `formulas`, `ops`, or a number of steps for the models. `--write` stores them,
 which is right only for a new entry: the bits of a released one are promised for good.
 """
 
@@ -15,12 +15,12 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 import xxhash
-from torch import nn
+from torch import distributions, nn
 
 import samebits
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.kernels.portable import VERSION
-from samebits.kernels.portable.formulas import FORMULAS
+from samebits.kernels.portable.formulas import DOUBLE_FORMULAS, FORMULAS
 
 DATA = Path(__file__).parent / "data"
 STORED = DATA / f"portable-{VERSION}/digests.json"
@@ -30,7 +30,7 @@ SPECIAL = [0.0, -0.0, math.inf, -math.inf, math.nan, 1e-45, -1e-40, 3e38, 1.0, -
 def digest(tensors):
     hasher = xxhash.xxh3_64()
     for x in tensors:
-        values = x.detach().double().numpy()
+        values = (torch.view_as_real(x.resolve_conj()) if x.is_complex() else x).detach().double().numpy()
         hasher.update(np.where(np.isnan(values), np.nan, values).tobytes())
     return hasher.hexdigest()
 
@@ -44,11 +44,17 @@ def of_formulas():
         wild = bits.int().view(torch.float32)
         return torch.cat([special, ordinary, core.uniform((100,), 2, number), wild])
 
-    columns = [column(number) for number in range(16)]
-    for name, formula in sorted(FORMULAS.items()):
-        outs = [torch.empty(columns[0].shape) for _ in formula.outputs]
-        core.map(name, outs if len(outs) > 1 else outs[0], *columns[: formula.inputs])
-        yield name, digest(outs)
+    columns = [column(number) for number in range(19)]
+    # The thirds use every digit, and the cubes reach far beyond float32's range.
+    doubles = [
+        torch.cat([x[:144], x[144:544:4] / 3, x[544:644] / 3, x[644::4] ** 3])
+        for x in map(torch.Tensor.double, columns)
+    ]
+    for formulas, inputs, suffix in ((FORMULAS, columns, ""), (DOUBLE_FORMULAS, doubles, " in float64")):
+        for name, formula in sorted(formulas.items()):
+            outs = [torch.empty_like(inputs[0]) for _ in formula.outputs]
+            core.map(name, outs if len(outs) > 1 else outs[0], *inputs[: formula.inputs])
+            yield name + suffix, digest(outs)
 
 
 def _layer(kind, *arguments, **options):
@@ -97,28 +103,73 @@ OPS = {
 }
 
 
+def _square(x):
+    return x[0, :, :, :9] + 3 * torch.eye(9, dtype=x.dtype)
+
+
+def _positive(x):
+    return _square(x) @ _square(x).mT + torch.eye(9, dtype=x.dtype)
+
+
+def _draw(kind, *parameters):
+    each = kind(*parameters)
+    sample = each.rsample() if each.has_rsample else each.sample()
+    return sample.sum() + each.log_prob(sample).sum()
+
+
+# These have no 16-bit forms.
+WIDE_OPS = {
+    "solves": lambda x: torch.linalg.solve(_square(x), x[1]) @ x[2].mT + _square(x).inverse(),
+    "determinants": lambda x: _square(x).det() + _square(x).slogdet()[1],
+    "cholesky": lambda x: torch.cholesky_solve(x[1], torch.linalg.cholesky(_positive(x))),
+    "qr": lambda x: torch.cat(torch.linalg.qr(x), -1),
+    "spectra": lambda x: torch.linalg.svd(x[0], full_matrices=False).U + torch.linalg.eigh(_positive(x))[1],
+    "matrix functions": lambda x: torch.matrix_exp(_square(x) / 4) + torch.linalg.pinv(_square(x)),
+    "fourier": lambda x: torch.fft.irfft2(torch.fft.rfft2(x) ** 2) + torch.fft.fft(x.flatten(), 2377).abs().mean(),
+    "stft": lambda x: torch.stft(x.flatten(1), 64, window=torch.kaiser_window(64).to(x), return_complex=True).angle(),
+    "complex numbers": lambda x: (z := torch.polar(x[0].abs(), x[1])).exp() @ (z.sqrt() / (z + 2j)).mH,
+    "special functions": lambda x: torch.special.i1e(x) + torch.special.log_ndtr(x) + x.abs().polygamma(2),
+    "incomplete gamma": lambda x: torch.igamma(x[0].detach().abs(), x[1].abs()),
+    "gamma draws": lambda x: _draw(distributions.Gamma, x[0].exp(), 2) + _draw(distributions.Dirichlet, x[1].exp()),
+    "counts": lambda x: _draw(distributions.Binomial, 40, x[0].sigmoid()) + _draw(distributions.Poisson, x[1].exp()),
+    "von mises": lambda x: _draw(distributions.VonMises, x[0], x[1].exp()),
+    "ctc": lambda x: F.ctc_loss(x[0].log_softmax(2), torch.randint(1, 11, (9, 3)), [8] * 9, [3] * 9),
+    "bags": lambda x: F.embedding_bag(_target(x[0], 9), x[0, 0]),
+    "sparse product": lambda x: torch.sparse.mm(x[0, 0].relu().to_sparse(), x[0, 1].T),
+    "histogram": lambda x: torch.histogram(x[0].detach(), 7, weight=x[1].detach(), density=True)[0],
+    "quantile": lambda x: x.quantile(0.3, 3) + torch.cdist(x, x, 1.5).sum(3),
+}
+
+
+def _digest_of_op(op, *dtypes):
+    results = []
+    for dtype in dtypes:
+        torch.manual_seed(0)
+        x = torch.randn(3, 8, 9, 11, dtype=dtype, requires_grad=True)
+        results.append(y := op(x))
+        if y.requires_grad:
+            results += torch.autograd.grad(y, x, torch.randn(y.shape, dtype=y.dtype))
+    return digest(results)
+
+
 def of_ops():
     for name, op in OPS.items():
-        results = []
-        for dtype in (torch.float32, torch.bfloat16, torch.float16):
-            torch.manual_seed(0)
-            x = torch.randn(3, 8, 9, 11, dtype=dtype, requires_grad=True)
-            results.append(y := op(x))
-            if y.requires_grad:
-                results += torch.autograd.grad(y, x, torch.randn(y.shape, dtype=y.dtype))
-        yield name, digest(results)
+        yield name, _digest_of_op(op, torch.float32, torch.bfloat16, torch.float16)
+        yield f"{name} in float64", _digest_of_op(op, torch.float64)
+    for name, op in WIDE_OPS.items():
+        yield name, _digest_of_op(op, torch.float32, torch.float64)
 
 
-def of_zoo(steps):
-    zoo = runpy.run_path(str(DATA / "models/zoo.py"))
-    for name, model in zoo["MODELS"].items():
+def of_models(steps):
+    zoo, fields = (runpy.run_path(str(DATA / f"models/{name}.py")) for name in ("zoo", "fields"))
+    for name, model in (zoo["MODELS"] | fields["MODELS"]).items():
         torch.manual_seed(0)
         yield name, digest(zoo["after"](steps, model(1, "cpu")).state_dict().values())
 
 
 def digests_of(part):
     with samebits.deterministic(portable=True):
-        return dict(of_formulas() if part == "formulas" else of_ops() if part == "ops" else of_zoo(int(part)))
+        return dict(of_formulas() if part == "formulas" else of_ops() if part == "ops" else of_models(int(part)))
 
 
 def differences(part):

@@ -21,7 +21,7 @@ FAMILIES = {
     "Attention and recurrent layers": "attention gru lstm",
     "Normalization": "norms",
     "Pooling, padding and resizing": "average_pooling folding grid_sampling interpolation max_pooling padding",
-    "Embeddings, scatters and sparse tensors": "bags scatters sparse",
+    "Embeddings, scatters and sparse tensors": "bags scatters slices sparse",
     "Losses and distances": "ctc distances likelihoods losses margins",
     "Linear algebra": "linalg",
     "Complex numbers and Fourier transforms": "complex_arithmetic complex_sums fourier",

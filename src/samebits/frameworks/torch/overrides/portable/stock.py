@@ -90,7 +90,8 @@ class Stock:
         # These are written although the schema of `native_batch_norm` does not say so.
         written |= {"running_mean", "running_var"}
         args = tuple(_copied(x) if own.name in written else x for own, x in zip(schema.arguments, args, strict=False))
-        kwargs = {name: _copied(x) if name in written else x for name, x in kwargs.items()}
+        # Some kernels write out of bounds if an `out=` tensor has gaps or is transposed.
+        kwargs = {name: _copied(x, torch.contiguous_format) if name in written else x for name, x in kwargs.items()}
         if "grid_sampler" in self.name:
             # Its gradient writes out of bounds for a grid that holds a NaN, and none of its checks reads a value.
             args = tuple(torch.zeros_like(x) if isinstance(x, Tensor) else x for x in args)
@@ -153,15 +154,16 @@ def forget_warnings() -> None:
     _warned.clear()
 
 
-def _copied(value: Any) -> Any:
+def _copied(value: Any, layout: torch.memory_format = torch.preserve_format) -> Any:
     if isinstance(value, list):
-        return [_copied(item) for item in value]
+        return [_copied(item, layout) for item in value]
     if not isinstance(value, Tensor):
         return value
     if not core.is_on_cpu(value):
         return value.clone()
     # An expanded destination stays one, so that it gets its error.
-    return value[tuple(slice(None) if stride else slice(1) for stride in value.stride())].clone().expand(value.shape)
+    once = value[tuple(slice(None) if stride else slice(1) for stride in value.stride())]
+    return once.clone(memory_format=layout).expand(value.shape)
 
 
 def _what_is_missing(tensors: list[Tensor]) -> str:
