@@ -47,6 +47,9 @@ def our_families() -> dict[str, set[str]]:
     family_of = {module: title for title, modules in FAMILIES.items() for module in modules.split()}
     found = defaultdict(set, {title: set() for title in FAMILIES})
     for record in RECORDS + COMPLEX_RECORDS:
+        # It is covered on some CPUs alone, and listed among PyTorch's own.
+        if record.op == "copy_":
+            continue
         module = record.module.removeprefix(f"{ops.__name__}.").partition(".")[0]
         found[family_of.get(module, module.replace("_", " ").capitalize())].add(safe.name_of(f"aten::{record.op}"))
     return found

@@ -45,7 +45,8 @@ template <Reading reading, int rows, int vectors> void multiply_strip(const Stri
             b += sizeof row;
         } else {
             EACH(v, vectors) row[v] = part(reinterpret_cast<const Real*>(b + *b_offset), v);
-            EACH(line, int(ceil_div(vectors * sizeof(Floats), 64)))
+            constexpr int lines = ceil_div(vectors * sizeof(Floats), 64);
+            EACH(line, lines)
             if (reading == Reading::in_place) fetch_soon(b + *b_offset + lead + 64 * line);
             ++b_offset;
         }
