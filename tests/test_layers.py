@@ -30,6 +30,7 @@ LAYERS = [
     "launch",
     "audit",
     "check",
+    "compare",
     "report",
     "cli testing",
 ]

@@ -50,6 +50,21 @@ def user_line(frame: FrameType | None = None) -> Line | None:
     return fallback
 
 
+def user_calls(frame: FrameType | None) -> tuple[Line, ...]:
+    """The user's lines on the stack from the outermost, and last any line of a library that is further in."""
+    lines: list[Line] = []
+    while frame is not None:
+        file = frame.f_code.co_filename
+        kind = _kinds.get(file)
+        if kind is None:
+            file = file_of(frame)
+            kind = _kinds.get(file) or _kind_of(file, frame.f_globals.get("__name__") or "")
+        if kind is _USER or (kind is _LIBRARY and not lines):
+            lines.append((file, frame.f_lineno))
+        frame = frame.f_back
+    return tuple(reversed(lines))
+
+
 def file_of(frame: FrameType) -> str:
     return file_of_code(frame.f_code, frame.f_globals)
 

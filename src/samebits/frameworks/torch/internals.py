@@ -42,6 +42,9 @@ without_autocast = torch._C._DisableAutocast
 is_autocast_on = torch._C._is_any_autocast_enabled
 below_autograd = torch._C._AutoDispatchBelowADInplaceOrView
 
+# The code that runs around each module's `forward`.
+MODULE_CALL_CODE = torch.nn.Module._call_impl.__code__
+
 
 with_key_excluded = torch._C._SetExcludeDispatchKeyGuard
 without_torch_dispatch = torch._C._DisableTorchDispatch

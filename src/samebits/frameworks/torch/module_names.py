@@ -1,0 +1,75 @@
+"""The names of modules and parameters, as the outermost model's `named_modules()` and `named_parameters()` give them.
+
+Nothing is hooked, since a hook would change what `torch.compile` sees: the running modules are read from the stack.
+"""
+
+import gc
+import weakref
+from collections.abc import Iterable, Iterator
+from types import FrameType
+
+from torch import Tensor, nn
+
+from samebits.frameworks.torch import internals
+
+# A search goes through every object of the process. A script that makes a model at each step gets names from the stack.
+_MOST_SEARCHES = 20
+
+
+class ModuleNames:
+    def __init__(self) -> None:
+        # By the identity of a module or a parameter. The reference tells when that has been reused.
+        self._names: dict[int, tuple[weakref.ref[object], str | None]] = {}
+        self._searches = 0
+
+    def running(self, frame: FrameType | None) -> str | None:
+        """The innermost module that is running: "" for the outermost model itself, and None outside any."""
+        for module in _modules_on(frame):
+            if not self._knows(module):
+                outer = list(_modules_on(frame))[-1]
+                # A loss that stands alone is no model.
+                if next(outer.parameters(), None) is not None and not self._knows(outer):
+                    self._search(outer)
+                if not self._knows(module):
+                    self._note(module, None)
+            if (name := self._names[id(module)][1]) is not None:
+                return name
+        return None
+
+    def of_parameters(self, parameters: Iterable[Tensor]) -> list[str]:
+        """A name for each. One that no module holds is named by its position."""
+        parameters = list(parameters)
+        if not all(map(self._knows, parameters)):
+            self._search(None)
+        for parameter in parameters:
+            if not self._knows(parameter):
+                self._note(parameter, None)
+        return [self._names[id(x)][1] or f"parameter {at}" for at, x in enumerate(parameters)]
+
+    def _knows(self, thing: object) -> bool:
+        return id(thing) in self._names and self._names[id(thing)][0]() is thing
+
+    def _note(self, thing: object, name: str | None) -> None:
+        self._names[id(thing)] = weakref.ref(thing), name
+
+    def _search(self, fallback: nn.Module | None) -> None:
+        """Name everything in the models that exist. Such as Lightning's are never called, but hold those that are."""
+        self._searches += 1
+        self._names = {key: entry for key, entry in self._names.items() if entry[0]() is not None}
+        modules = [] if fallback is None else [fallback]
+        if self._searches <= _MOST_SEARCHES:
+            modules = [x for x in gc.get_objects() if issubclass(type(x), nn.Module) and "training" in vars(x)]
+        children = {id(child) for module in modules for child in module.children()}
+        # Where models share a part, the largest names it.
+        for model in sorted((x for x in modules if id(x) not in children), key=lambda x: len(list(x.modules()))):
+            if parameters := list(model.named_parameters()):
+                for name, part in (*model.named_modules(), *parameters):
+                    self._note(part, name)
+
+
+def _modules_on(frame: FrameType | None) -> Iterator[nn.Module]:
+    """The modules that are being called, from the innermost."""
+    while frame is not None:
+        if frame.f_code is internals.MODULE_CALL_CODE:
+            yield frame.f_locals["self"]
+        frame = frame.f_back
