@@ -35,10 +35,13 @@ Ignore = Annotated[
 ]
 Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write a JSON report.")]
 Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Write an HTML report.")]
+Dump = Annotated[
+    Path | None, typer.Option("--dump", metavar="DIR", help="Save the inputs and outputs of the op at fault.")
+]
 
 # The options that take the next word as their value, in the commands that have a target.
 _WITH_VALUES = {"--seed", "--threads", "--steps", "--runs", "--vary", "--ignore", "--json", "--html", "-o", "--output"}
-_WITH_VALUES |= {"--on-nondeterministic", "--allow"}
+_WITH_VALUES |= {"--on-nondeterministic", "--allow", "--dump"}
 
 
 def split_off_target(words: Sequence[str]) -> tuple[list[str], list[str]]:
