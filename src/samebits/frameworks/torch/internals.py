@@ -81,6 +81,8 @@ def unregister(library: torch.library.Library) -> None:
     library._op_impls.clear()
 
 
+# A view of the same memory, with the other sign.
+lazily_negated = torch._neg_view
 all_operators = torch._C._dispatch_get_all_op_names
 # The keys of the back ends, below which there is only a kernel.
 _BACKEND_KEYS = torch._C._dispatch_keyset_full_after(torch.DispatchKey.BackendSelect)

@@ -120,6 +120,27 @@ def test_negation_flips_the_sign_of_every_zero(dtype):
 
 
 @TYPES
+def test_a_lazy_negation_changes_no_bit_of_a_copy(dtype):
+    z = torch.full((37,), 1j, dtype=dtype)
+    with portable():
+        expected = view_as_real(torch.empty_like(z).copy_(-z.imag))
+        assert same(view_as_real(torch.empty_like(z).copy_(z.conj().imag)), expected)
+        assert z.clone().conj().imag.copy_(z.imag * 2).tolist() == [2] * 37
+        assert z.clone().conj().imag.copy_((z * 3).conj().imag).tolist() == [-3] * 37
+
+
+@TYPES
+def test_a_result_is_finite_where_only_a_size_is_not(dtype):
+    limits = torch.finfo(dtype)
+    z = torch.tensor([size * (1 + 1j) for size in (limits.max, limits.tiny * limits.eps)], dtype=dtype)
+    w = torch.tensor(complex(math.log(limits.max) + 0.2, 0.8), dtype=dtype)
+    with portable():
+        found = [*z.log().tolist(), w.exp().item() / 2]
+    for result, true in zip(found, [*map(cmath.log, z.tolist()), cmath.exp(w.item()) / 2], strict=True):
+        assert cmath.isclose(result, true, rel_tol=4 * limits.eps)
+
+
+@TYPES
 def test_functions_keep_their_range_and_their_cuts(dtype):
     limits = torch.finfo(dtype)
     sizes = [0.0, limits.tiny, 0.6, 0.8, 4.0, limits.max / 2]

@@ -8,6 +8,8 @@ import torch
 from portable_calls import bytes_of, portable
 from torch import distributions as d
 
+from samebits.frameworks.torch.overrides.portable.ops import gamma, poisson
+
 # Each takes a function that makes a parameter.
 FAMILIES = {
     "Bernoulli": lambda t: d.Bernoulli(t([0.2, 0.7])),
@@ -213,3 +215,13 @@ def test_gamma_and_poisson_numbers_have_their_distributions_in_float64(size):
     assert distance(torch.igamma(sizes, gammas), lambda u: u, [0.05, 0.3, 0.5, 0.7, 0.95]) < 2
     assert distance(counts, lambda k: torch.igammac(sizes[0] * 0 + k + 1, sizes[0]).item(), places) < 2
     assert (gammas.float() != gammas).all()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_the_ends_of_a_parameters_range_give_numbers(dtype, monkeypatch):
+    limits, rounds = torch.finfo(dtype), itertools.count()
+    monkeypatch.setattr(poisson, "has_open", lambda x: gamma.has_open(x) and next(rounds) < 100)
+    rates = torch.tensor([limits.max, limits.max / 5], dtype=dtype)
+    with portable():
+        assert torch.poisson(rates).tolist() == rates.tolist()
+        assert d.Dirichlet(rates.new_full((2,), limits.tiny * limits.eps)).sample().tolist() == [0.5, 0.5]

@@ -140,6 +140,24 @@ def test_attention_has_the_bits_of_its_formula():
     assert all(map(same, with_gradients(F.scaled_dot_product_attention, inputs), with_gradients(by_hand, inputs)))
 
 
+def test_attention_with_a_mask_of_bools_ignores_the_default_type():
+    rng = np.random.default_rng(0)
+    inputs = *(values(rng, (2, 3, 9, 7), 0) for _ in range(3)), values(rng, (9, 9), 0) > -1
+    with samebits.deterministic(portable=True):
+        expected = F.scaled_dot_product_attention(*inputs)
+        torch.set_default_dtype(torch.float64)
+        try:
+            assert same(F.scaled_dot_product_attention(*inputs), expected)
+        finally:
+            torch.set_default_dtype(torch.float32)
+
+
+def test_an_lstm_in_float64_rejects_a_state_in_float32():
+    x = torch.ones(1, 2, 4)
+    with samebits.deterministic(portable=True), pytest.raises(RuntimeError, match="same dtype"):
+        nn.LSTM(4, 4).double()(x.double(), (x, x))
+
+
 @pytest.mark.parametrize(("dropout", "kind"), [(0, 0), (0.3, 0), (0, 3)])
 def test_attentions_blocks_change_no_bit(monkeypatch, dropout, kind):
     rng = np.random.default_rng(0)

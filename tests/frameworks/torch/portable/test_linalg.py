@@ -386,3 +386,23 @@ def test_an_orthogonal_layer_trains(kind):
         weight = layer.weight
     assert weight.sum() < before
     torch.testing.assert_close(weight.T @ weight, torch.eye(3))
+
+
+def test_lapack_has_no_say_in_whether_a_first_call_raises():
+    """Rounding decides whether these singular matrices have a factor."""
+    new = Inputs(0)
+
+    def has_factor(a):
+        try:
+            return torch.cholesky(a) is not None
+        except linalg.LinAlgError:
+            return False
+
+    with portable(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for n in range(5, 45):
+            columns = new.normal(n, n - 1).detach()
+            a = columns @ columns.T
+            assert has_factor(a) == (linalg.cholesky_ex(a).info == 0)
+        # PyTorch's `gels` raises for this matrix.
+        assert linalg.lstsq(torch.ones(7, 1) * torch.eye(3)[0], torch.ones(7), driver="gels").solution.isfinite().all()

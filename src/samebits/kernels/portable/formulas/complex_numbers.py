@@ -2,13 +2,14 @@
 
 import math
 
-from samebits.kernels.portable.expressions import Value, fma, formula, sqrt, where
+from samebits.kernels.portable.expressions import Value, by_type, fma, formula, rarely, sqrt, where
 from samebits.kernels.portable.formulas.angles import atan2, hypot
 from samebits.kernels.portable.formulas.arithmetic import is_finite, maximum, minimum, with_sign_of
 from samebits.kernels.portable.formulas.exponentials import exp, expm1, log, log1p
 from samebits.kernels.portable.formulas.trigonometry import cos, sin
 
 Parts = tuple[Value, Value]
+_LOG_OF_TWO = 0.6931471805599453
 
 
 @formula
@@ -80,7 +81,10 @@ def polar(size: Value, angle: Value) -> Parts:
 
 @formula
 def complex_exp(a: Value, b: Value) -> Parts:
-    real, imaginary = polar(exp(a), where((a == -math.inf) & ~is_finite(b), 0, b))
+    size, angle = exp(a), where((a == -math.inf) & ~is_finite(b), 0, b)
+    # A part can be finite although the size is not.
+    root = exp(0.5 * a)
+    real, imaginary = (rarely(size == math.inf, root * x * root, size * x) for x in (cos(angle), sin(angle)))
     return real, where(b == 0, b, imaginary)
 
 
@@ -97,7 +101,11 @@ def complex_log(a: Value, b: Value) -> Parts:
     large, small, size = maximum(abs(a), abs(b)), minimum(abs(a), abs(b)), hypot(a, b)
     square = large * large
     excess = fma(small, small, square - 1) + fma(large, large, -square)
-    return where((size > 0.75) & (size < 1.25), 0.5 * log1p(excess), log(size)), atan2(b, a)
+    # A size that overflows, or is subnormal and so lacks digits, is taken again in other units.
+    scale, shift = where(size > 1, 1 / 2, 2**64), where(size > 1, _LOG_OF_TWO, -64 * _LOG_OF_TWO)
+    is_extreme = (size == math.inf) | (size < 1 / 2 ** by_type(126, 1022))
+    far = rarely(is_extreme, log(hypot(a * scale, b * scale)) + shift, log(size))
+    return where((size > 0.75) & (size < 1.25), 0.5 * log1p(excess), far), atan2(b, a)
 
 
 @formula

@@ -5,6 +5,7 @@ import math
 from samebits.kernels.portable.expressions import (
     Value,
     at_least,
+    at_most,
     constant,
     double_formula,
     formula,
@@ -22,6 +23,7 @@ from samebits.kernels.portable.formulas.rounding import floor
 
 # From this mean on, proposals are tried. Below it, fewer than one number in 2**53 reaches `_SEARCHED`.
 _LARGE, _SEARCHED = 10, 48
+_GREATEST_FLOAT = 2**128 - 2**104
 
 
 def _outcome(old: Value, is_open: Value, new: Value, goes_on: Value) -> tuple[Value, Value]:
@@ -53,7 +55,9 @@ def decayed(size: Value, decay: Value, least: Value) -> Value:
 def _log_poisson(k: Value, rate: Value) -> Value:
     """For a large k by Stirling's series, since float32 cannot hold the difference of the plain formula's terms."""
     excess = k - rate
-    stirling = excess - k * log1p(excess / rate) - log(k * (2 * math.pi)) / 2 - 1 / (k * 12)
+    # After an overflow here, no proposal would ever be accepted.
+    circumference = at_most(k * (2 * math.pi), _GREATEST_FLOAT)
+    stirling = excess - k * log1p(excess / rate) - log(circumference) / 2 - 1 / (k * 12)
     return rarely(k < _LARGE, k * log(rate) - rate - lgamma(k + 1), stirling)
 
 

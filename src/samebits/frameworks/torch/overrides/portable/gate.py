@@ -16,7 +16,15 @@ from samebits.base import settings
 from samebits.base.patches import Patches
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides import forms
-from samebits.frameworks.torch.overrides.portable import complex_entries, entries, safe, self_test, stock, transforms
+from samebits.frameworks.torch.overrides.portable import (
+    complex_entries,
+    entries,
+    negated_copies,
+    safe,
+    self_test,
+    stock,
+    transforms,
+)
 from samebits.frameworks.torch.overrides.portable.ops import draws, optimizers
 from samebits.frameworks.torch.overrides.portable.records import COMPLEX_RECORDS, RECORDS, Entry, Kernel, Record
 from samebits.frameworks.torch.overrides.portable.stock import Stock
@@ -43,6 +51,7 @@ def install(patches: Patches) -> None:
     self_test.run_once()
     stock.forget_warnings()
     transforms.install(patches)
+    negated_copies.install(patches)
     seen: set[str] = set()
     patches.on_undo(_unregister)
     _register_new(seen)

@@ -37,6 +37,8 @@ def through_layers(
         return None
     if not all(core.is_on_cpu(tensor) and tensor.dtype in FLOATS for tensor in (x, *states, *parameters)):
         return None
+    if any(core.real_type(state) is not core.real_type(x) for state in states):
+        return None
     x, results = x.transpose(0, 1) if is_batch_first else x, []
     if any(state.shape != (layers * directions, x.shape[1], parameters[1].shape[-1]) for state in states):
         return None

@@ -23,6 +23,8 @@ class _Thread(threading.local):
     is_unguarded = False
 
 
+# Whether these raise for a matrix near the limit depends on the machine, so our kernels judge the values.
+_JUDGED_BY_LAPACK = "cholesky", "linalg_lstsq"
 _thread = _Thread()
 _warned: set[tuple[str, str]] = set()
 
@@ -92,9 +94,9 @@ class Stock:
         args = tuple(_copied(x) if own.name in written else x for own, x in zip(schema.arguments, args, strict=False))
         # Some kernels write out of bounds if an `out=` tensor has gaps or is transposed.
         kwargs = {name: _copied(x, torch.contiguous_format) if name in written else x for name, x in kwargs.items()}
-        if "grid_sampler" in self.name:
-            # Its gradient writes out of bounds for a grid that holds a NaN, and none of its checks reads a value.
-            args = tuple(torch.zeros_like(x) if isinstance(x, Tensor) else x for x in args)
+        if "grid_sampler" in self.name or self.name in _JUDGED_BY_LAPACK:
+            # The sampler's gradient writes out of bounds for a grid that holds a NaN.
+            args = tuple(map(_harmless, args))
         if torch.Tag.nondeterministic_seeded not in self.operator.tags:
             return self._run_unguarded(args, kwargs)
         generator = next((x for x in (*args, *kwargs.values()) if isinstance(x, torch.Generator)), None)
@@ -164,6 +166,16 @@ def _copied(value: Any, layout: torch.memory_format = torch.preserve_format) -> 
     # An expanded destination stays one, so that it gets its error.
     once = value[tuple(slice(None) if stride else slice(1) for stride in value.stride())]
     return once.clone(memory_format=layout).expand(value.shape)
+
+
+def _harmless(value: Any) -> Any:
+    """In place of a tensor, one like it that holds identity matrices."""
+    if not isinstance(value, Tensor):
+        return value
+    plain = torch.zeros_like(value)
+    if core.is_on_cpu(plain) and plain.dim() >= 2:
+        plain.diagonal(0, -2, -1).fill_(1)
+    return plain
 
 
 def _what_is_missing(tensors: list[Tensor]) -> str:

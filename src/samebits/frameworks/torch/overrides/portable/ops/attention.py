@@ -255,7 +255,9 @@ def attention(
         return stock(*given, dropout, is_causal, scale=scale, enable_gqa=enable_gqa)
     q, k, v = (x if list(x.shape[:-2]) == batch else x.expand(*batch, -1, -1) for x in (q, k, v))
     if mask is not None:
-        mask = torch.where(mask, 0.0, -math.inf) if mask.dtype is torch.bool else mask
+        if mask.dtype is torch.bool:
+            # Python's numbers alone would give the default type, and a float64 mask makes the scores float64.
+            mask = torch.where(mask, torch.zeros((), dtype=torch.float32, device="cpu"), -math.inf)
         mask = mask.expand(*q.shape[:-1], k.shape[-2])
     scale = 1 / math.sqrt(q.shape[-1]) if scale is None else scale
     if derivatives.needs_composed(q, k, v, mask):

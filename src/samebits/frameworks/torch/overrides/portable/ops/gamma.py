@@ -42,4 +42,5 @@ def dirichlet(shapes: Tensor, generator: Generator | None = None) -> Any:
     if not core.is_wide(shapes) or not are_sizes(shapes):
         return None
     (size, decay), limits = _draw(shapes, generator), torch.finfo(shapes.dtype)
-    return (size.log() - decay).softmax(-1).clamp_(limits.tiny, 1 - limits.eps / 2)
+    # If every decay overflowed, the softmax would be NaN.
+    return (size.log() - decay.clamp_(max=limits.max)).softmax(-1).clamp_(limits.tiny, 1 - limits.eps / 2)
