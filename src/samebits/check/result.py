@@ -91,6 +91,8 @@ class StepDistance:
     differs: bool
     # An estimate of |a - b| / |a| over all the weights, if the runs kept sketches and they are finite.
     distance: float | None
+    # The same for each of the few parameters that part first or most over the run.
+    parameters: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass

@@ -2,11 +2,9 @@
 
 from samebits.check.result import Result
 from samebits.report import side_by_side, wording
-from samebits.report.plot import plot_of
 from samebits.report.templates import filled
 
 
 def render(result: Result) -> str:
     columns = side_by_side.columns(result, result.divergence) if result.divergence else []
-    plot = plot_of(result.weights) if result.weights else None
-    return filled("page.html", result=result, wording=wording, columns=columns, plot=plot)
+    return filled("page.html", result=result, wording=wording, columns=columns)

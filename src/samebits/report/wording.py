@@ -1,11 +1,11 @@
 """The sentences that every view of a result shares."""
 
-import os
 import shlex
 
 from samebits.check.cause_kinds import CauseKind
 from samebits.check.result import Divergence, Factor, Result
 from samebits.outputs.output import VALUE_PREFIX
+from samebits.report.source import path_from, place_of
 from samebits.trace.format import OpFlag
 from samebits.trace.reader import Site
 
@@ -17,15 +17,11 @@ _VARIED = {
 
 
 def short_path(result: Result, file: str) -> str:
-    """A file's path from the folder that the target ran in, or its whole path if it is outside."""
-    if not result.folder:
-        return file
-    return file.removeprefix(result.folder.rstrip(os.sep) + os.sep).removeprefix(f".{os.sep}")
+    return path_from(result.folder, file)
 
 
 def place(result: Result, site: Site) -> str:
-    """A line's file and number, such as "train.py:15"."""
-    return f"{short_path(result, site.file)}:{site.line}"
+    return place_of(site, result.folder)
 
 
 def headline(result: Result) -> str:
