@@ -21,7 +21,12 @@ def failure(trace: Trace) -> str | None:
 
 def about_run(trace: Trace, label: str, outputs: Outputs | None = None) -> str | None:
     """Why this trace proves nothing, whatever it is compared with."""
-    return _unfinished_run(trace, label) or _unfinished_process(trace, label) or _too_little_seen(trace, outputs)
+    return about_ending(trace, label) or _too_little_seen(trace, outputs)
+
+
+def about_ending(trace: Trace, label: str) -> str | None:
+    """How the run failed, or why its trace is cut short."""
+    return _unfinished_run(trace, label) or _unfinished_process(trace, label)
 
 
 def about_both(first: Trace, second: Trace, alignment: Alignment) -> str | None:

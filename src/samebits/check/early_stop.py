@@ -5,7 +5,7 @@ import time
 from samebits.check.alignment import Side, StreamPair, is_leading, ran_to_end
 from samebits.trace.reader import StreamInfo, Trace
 
-_SECONDS_FOR_RANKS = 5
+_MOST_SECONDS_MORE = 5
 
 
 class EarlyStop:
@@ -18,6 +18,8 @@ class EarlyStop:
         # Streams that were sent a difference. The run goes on until the rank where it began shows it.
         self._misled: set[str] = set()
         self._parted_at: float | None = None
+        # The stream that parted, and the step in which it did.
+        self._parted_in = "", 0
 
     def __call__(self, second: Trace) -> bool:
         leading = {key: b for key, b in second.streams().items() if key in self._streams and is_leading(b)}
@@ -27,7 +29,10 @@ class EarlyStop:
             self._parted_at = time.monotonic()
         # The rank where it began may not have written its part yet.
         has_ranks = any(process.rank is not None for process in self._first.processes().values())
-        return not has_ranks or time.monotonic() > self._parted_at + _SECONDS_FOR_RANKS
+        # The weights after that step tell the size of the difference.
+        key, step = self._parted_in
+        is_mid_step = key in leading and leading[key].steps <= step < self._streams[key].steps
+        return not (has_ranks or is_mid_step) or time.monotonic() > self._parted_at + _MOST_SECONDS_MORE
 
     def _has_parted(self, key: str, second: Trace, growing: StreamInfo) -> bool:
         """Whether a stream's new ops differ from the first run's, or go past that run's end."""
@@ -39,7 +44,8 @@ class EarlyStop:
         at = pair.first_unequal(start)
         if at is None:
             return growing.length > finished.length and self._first_is_whole and bool(finished.process.ending)
-        if pair.divergence_at(at).was_received:
+        if (divergence := pair.divergence_at(at)).was_received:
             self._misled.add(key)
             return False
+        self._parted_in = key, divergence.op.step
         return True

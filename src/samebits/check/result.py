@@ -95,6 +95,19 @@ class StepDistance:
     parameters: dict[str, float] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class WeightDifference:
+    """Which parameters differ after one step. A distance estimates |a - b| / |a|, and is None if it is not known."""
+
+    step: int
+    distance: float | None
+    # Each one that differs with its distance, from the greatest. An older trace names none.
+    parameters: dict[str, float | None]
+    # How many parameters have a counterpart in the other run, and how many have none.
+    compared: int
+    unmatched: int = 0
+
+
 @dataclass
 class Result:
     """A verdict, with all that a report says about it."""
@@ -115,6 +128,8 @@ class Result:
     # What was varied in the run that differed, after plain reruns had agreed.
     differs_with: Factor | None = None
     divergence: Divergence | None = None
+    # The first step after which the weights differ, if both runs got that far.
+    weight_difference: WeightDifference | None = None
     cause: Cause = Cause(CauseKind.UNKNOWN)
     # Why the verdict is inconclusive, and the end of what a failed target printed.
     reason: str | None = None

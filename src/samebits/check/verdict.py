@@ -6,6 +6,7 @@ from samebits.check import doubts, output_findings, scope, setups
 from samebits.check.alignment import align
 from samebits.check.output_findings import RunOutputs
 from samebits.check.result import Result, Verdict
+from samebits.check.weights import first_weight_difference
 from samebits.outputs import stored
 from samebits.outputs.comparison import Comparison, Rules, compare
 from samebits.outputs.output import Bookkeeping
@@ -13,7 +14,7 @@ from samebits.trace.reader import Trace
 
 
 def judge(first: Trace, second: Trace, labels: tuple[str, str], outputs: RunOutputs | None = None) -> Result:
-    """Compare two traces, and then the runs' outputs. The result has no cause yet, and no distances between weights."""
+    """Compare two traces, and then the runs' outputs. The result has no cause yet, and no distances for later steps."""
     alignment, about = align(first, second), first.about
     result = Result(
         Verdict.IDENTICAL,
@@ -32,6 +33,7 @@ def judge(first: Trace, second: Trace, labels: tuple[str, str], outputs: RunOutp
     if alignment.divergence:
         result.verdict, result.divergence = Verdict.DIVERGED, alignment.divergence
         result.steps_compared = alignment.divergence.op.step
+        result.weight_difference = first_weight_difference(first, second)
         return result
     if outputs:
         comparison = outputs.compare()

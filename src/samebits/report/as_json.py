@@ -2,7 +2,7 @@
 
 import json
 
-from samebits.check.result import Divergence, Result, StepDistance
+from samebits.check.result import Divergence, Result, StepDistance, WeightDifference
 from samebits.report import wording
 from samebits.trace.reader import Site
 
@@ -16,7 +16,7 @@ def render(result: Result) -> str:
         "varied": [factor.value for factor in result.varied],
         "divergence": _divergence(result, result.divergence) if result.divergence else None,
         "reason": result.reason,
-        "weights": _weights(result.weights[-1]) if result.weights else None,
+        "weights": _weights(result.weights) if result.weights else None,
         "environment": {name: list(values) for name, values in result.environment.items()},
         "warnings": result.warnings,
         "set_aside": result.set_aside,
@@ -30,7 +30,10 @@ def _divergence(result: Result, divergence: Divergence) -> dict[str, object]:
     return {
         "op": divergence.op.name,
         **_place(result, divergence.op.site),
+        "module": divergence.op.module,
+        "calls": [_place(result, site) for site in divergence.op.calls],
         "step": divergence.op.step,
+        "size": _size(result.weight_difference) if result.weight_difference else None,
         "rank": None if divergence.was_received else divergence.rank,
         "library": divergence.library,
         "cause": cause.kind.label,
@@ -47,5 +50,15 @@ def _place(result: Result, site: Site | None) -> dict[str, object]:
     return {"file": wording.short_path(result, site.file), "line": site.line}
 
 
-def _weights(last: StepDistance) -> dict[str, object]:
-    return {"differ": last.differs, "step": last.step, "relative_distance": last.distance}
+def _size(difference: WeightDifference) -> dict[str, object]:
+    return {"step": difference.step, "relative_distance": difference.distance, "parameters": difference.parameters}
+
+
+def _weights(steps: list[StepDistance]) -> dict[str, object]:
+    last = steps[-1]
+    return {
+        "differ": last.differs,
+        "step": last.step,
+        "first_step": next((weights.step for weights in steps if weights.differs), None),
+        "relative_distance": last.distance,
+    }

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from samebits.check.result import Divergence, Result
 from samebits.outputs.lines import Mismatch
-from samebits.report.wording import place
+from samebits.report.wording import module, place
 from samebits.trace.format import OpFlag
 from samebits.trace.reader import Op
 
@@ -31,6 +31,7 @@ class _Fields(NamedTuple):
     result: str = ""
     threads: str = ""
     line: str = ""
+    module: str = ""
 
 
 def columns(result: Result, divergence: Divergence) -> list[Column]:
@@ -39,6 +40,9 @@ def columns(result: Result, divergence: Divergence) -> list[Column]:
         a, b = _excerpts(divergence.difference.mismatch)
         return [Column("", result.labels), Column("", (a, b), differs=True)]
     first, second = _fields(result, divergence.first), _fields(result, divergence.second)
+    # An older trace names no module.
+    if not (first.module and second.module):
+        first, second = first._replace(module=""), second._replace(module="")
     fields = [Column(name, (a, b), a != b) for name, a, b in zip(_Fields._fields, first, second, strict=True)]
     shown = [field for field in fields if field.differs or (field.heading in _ALWAYS_SHOWN and any(field.cells))]
     return [Column("", result.labels), *shown]
@@ -63,6 +67,7 @@ def _fields(result: Result, op: Op | None) -> _Fields:
         result=_short_hash(op.outputs),
         threads=str(op.threads) if is_computed and op.threads else "",
         line=place(result, op.site) if op.site else "",
+        module=module(op) or "",
     )
 
 

@@ -49,10 +49,27 @@ def _divergence_rows(result: Result, divergence: Divergence) -> Iterator[_Row]:
     cause = result.cause
     if divergence.op.site:
         yield "line", _source_line(result, divergence.op.site)
+    if calls := wording.calls(divergence.op):
+        # Outwards from the line. A library's line is further in than the user's, and so comes last among the calls.
+        *callers, last = calls
+        if last != divergence.op.site:
+            callers.pop()
+            yield "inside", _source_line(result, last)
+        for i, site in enumerate(reversed(callers)):
+            yield "" if i else "from", _source_line(result, site)
+    if module := wording.module(divergence.op):
+        yield "module", plain_text(module)
     if divergence.library:
         yield "calls", plain_text(divergence.library)
     yield "output" if divergence.difference else "op", plain_text(wording.what_differs(divergence))
     yield "", _table_of_ops(result, divergence)
+    if size := wording.size(result):
+        yield "size", plain_text(size)
+    if parameters := wording.parameters(result):
+        table = Table.grid(padding=(0, 2))
+        for name, distance in parameters:
+            table.add_row(plain_text(name), plain_text(distance))
+        yield "", table
     yield "cause", Text.assemble((cause.kind.label, "bold"), plain_text(f". {cause.evidence}".rstrip()))
     if cause.origin and cause.origin != divergence.op.site:
         yield "origin", _source_line(result, cause.origin)

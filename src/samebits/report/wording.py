@@ -1,14 +1,16 @@
 """The sentences that every view of a result shares."""
 
 import shlex
+from itertools import islice
 
 from samebits.check.cause_kinds import CauseKind
 from samebits.check.result import Divergence, Factor, Result
 from samebits.outputs.output import VALUE_PREFIX
 from samebits.report.source import path_from, place_of
 from samebits.trace.format import OpFlag
-from samebits.trace.reader import Site
+from samebits.trace.reader import Op, Site
 
+_MOST_PARAMETERS = 3
 _VARIED = {
     Factor.THREADS: "another thread count",
     Factor.FILE_ORDER: "another order of directory listings",
@@ -49,6 +51,36 @@ def what_differs(divergence: Divergence) -> str:
     if a.name != b.name:
         return "the runs take different paths"
     return f"{a.name}, in the backward pass of this line" if a.flags & OpFlag.BACKWARD else a.name
+
+
+def module(op: Op) -> str | None:
+    """The module that ran an op, if one did."""
+    return "(the model itself)" if op.module == "" else op.module
+
+
+def calls(op: Op) -> tuple[Site, ...]:
+    """The calls that led to an op from the outermost, if they say more than its line does."""
+    # The line may have been moved to where the cause entered.
+    return op.calls if len(op.calls) > 1 and op.site in op.calls else ()
+
+
+def size(result: Result) -> str | None:
+    """How the weights differ after the first step at which they do."""
+    difference = result.weight_difference
+    if difference is None or not (difference.parameters or difference.distance):
+        return None
+    amount = f" by about {difference.distance:.1e} of their norm" if difference.distance else ""
+    text = f"the weights differ{amount} after step {difference.step}"
+    if difference.parameters:
+        text += f", in {len(difference.parameters):,} of {_count(difference.compared, 'parameter')}"
+    return text if amount or result.weights else f"{text}; --full measures by how much"
+
+
+def parameters(result: Result) -> list[tuple[str, str]]:
+    """The few parameters that differ most after that step, each with its distance in words if that is known."""
+    found = result.weight_difference.parameters if result.weight_difference else {}
+    most = islice(found.items(), _MOST_PARAMETERS)
+    return [(name, f"{distance:.1e} of its norm" if distance else "") for name, distance in most]
 
 
 def variation(result: Result) -> str | None:

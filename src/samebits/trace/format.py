@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import struct
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -158,7 +159,19 @@ CREATE TABLE steps (
     stream INTEGER, step INTEGER, weights INTEGER, norm REAL, sketch BLOB, PRIMARY KEY (stream, step)
 ) WITHOUT ROWID;
 CREATE TABLE readings (stream INTEGER, kind TEXT, what TEXT, site INTEGER, value TEXT, time INTEGER);
+CREATE TABLE calls (site INTEGER PRIMARY KEY, module TEXT, sites TEXT);
+CREATE TABLE layouts (id INTEGER PRIMARY KEY, parameters TEXT);
+CREATE TABLE parameters (
+    stream INTEGER, step INTEGER, layout INTEGER, hashes BLOB, sketches BLOB, PRIMARY KEY (stream, step)
+);
 """
+
+# The `step` of the row of `parameters` that holds the weights before a stream's first step.
+START = -1
+# One parameter's part of `hashes`, and of `sketches`: its norm, and its signed sums in a few bins.
+PARAMETER_HASH = struct.Struct("<Q")
+PARAMETER_BINS = 8
+PARAMETER_SKETCH = struct.Struct(f"<{1 + PARAMETER_BINS}d")
 
 
 def source_name(kind: ReadingKind, what: str, line: Line | None) -> str:

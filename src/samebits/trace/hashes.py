@@ -1,7 +1,7 @@
-"""What a trace keeps of an array, whatever its framework: a hash, and for weights a sketch."""
+"""What a trace keeps of an array, whatever its framework: a hash."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +9,9 @@ import numpy as np
 from samebits.kernels import _native
 from samebits.kernels.codes import NAMES, TYPE_NAMES, Buffer
 from samebits.trace.later import Digest, after
-from samebits.trace.recorder import MASK, Sketch, digest_of
+from samebits.trace.recorder import MASK, digest_of
 
 _MULTIPLIER = 0x9E3779B97F4A7C15
-# A prime, so that a column of a weight matrix does not fall into one bin.
-_BINS = 61
 FLOAT_CODES = {name: code for code, name in enumerate(TYPE_NAMES) if "float" in name}
 
 
@@ -59,18 +57,3 @@ def is_finite(array: Buffer) -> bool:
         return array.dtype.kind != "c" or bool(np.isfinite(array).all())
     packed = np.asarray(array, order="C")
     return not packed.size or _native.all_finite(_native.address_of(packed), packed.size, code)
-
-
-def sketch(weights: Sequence[Buffer]) -> Sketch:
-    """The sketch of those weights that are floating-point arrays."""
-    squares, bins = 0.0, np.zeros(_BINS)
-    for weight in weights:
-        if NAMES[weight.dtype] not in FLOAT_CODES:
-            continue
-        flat = weight.reshape(-1) if weight.itemsize > 2 else weight.reshape(-1).astype(np.float32)
-        split = len(flat) - len(flat) % _BINS
-        with np.errstate(all="ignore"):
-            bins += flat[:split].reshape(-1, _BINS).sum(0, dtype=np.float64)
-            bins[: len(flat) - split] += flat[split:]
-            squares += float(np.einsum("i,i", flat, flat))
-    return Sketch(squares**0.5, bins.astype("<f8").tobytes())

@@ -14,6 +14,7 @@ from samebits.base.user_line import Line, user_line
 if TYPE_CHECKING:
     from samebits.kernels.codes import Buffer
     from samebits.trace.recorder import Current, Stream
+    from samebits.trace.weights import NamedArray
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -102,9 +103,17 @@ def ignoring(
         return function(*args, **kwargs)
 
 
-def end_step(stream: "Stream", weights: Sequence["Buffer"], line: Line | None) -> None:
-    """Record an optimizer's step, from the weights as NumPy arrays."""
-    from samebits.trace import hashes
+def end_step(
+    stream: "Stream", weights: Sequence["NamedArray"], line: Line | None, hashed: Sequence["Buffer"] | None = None
+) -> None:
+    """Record an optimizer's step, from the weights as NumPy arrays.
 
-    digest = hashes.chained(map(hashes.hash_array, weights))
-    stream.end_step(digest, line, hashes.sketch(weights) if stream.recorder.sketches else None)
+    The step's own hash covers the weights, or else the arrays `hashed`.
+    """
+    from samebits.trace.hashes import chained, chained_later, hash_array
+    from samebits.trace.weights import sketch, weights_of
+
+    kept = weights_of(weights)
+    digest = chained_later(kept.hashes) if hashed is None else chained(map(hash_array, hashed))
+    is_sketched = stream.recorder.sketches or stream.is_due_a_sketch
+    stream.end_step(digest, kept, line, sketch([array for _, array in weights]) if is_sketched else None)

@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import struct
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from samebits.trace import format, namesakes, soundness
 from samebits.trace.format import Ending, Facts, OpFlag, ReadingKind
 
 _ROWS_A_QUERY = 4096
+_STEPS_A_QUERY = 256
 # Calling an enum is slow beside a lookup. An `OpFlag` keeps any bit that a later release has added.
 _FLAGS = Memo[int, OpFlag](OpFlag)
 _KINDS = Memo[str, ReadingKind](ReadingKind)
@@ -44,6 +46,10 @@ class Op(NamedTuple):
     threads: int
     # In nanoseconds, on a clock that the run's processes share.
     time: int
+    # The innermost module that ran it: "" for the outermost model itself, and None outside any or in an older trace.
+    module: str | None = None
+    # The user's calls that led there, from the outermost, and then the line of any library that ran the op.
+    calls: tuple[Site, ...] = ()
 
 
 class Reading(NamedTuple):
@@ -70,6 +76,23 @@ class Step(NamedTuple):
     weights: int
     norm: float | None
     sketch: bytes | None
+
+
+class StepHashes(NamedTuple):
+    """The hash of all the weights after a step, and that of each parameter unless the trace is an older one."""
+
+    weights: int
+    parameters: list[int] | None
+
+
+class Parameter(NamedTuple):
+    """One weight after a step, with its norm and its sums in a few bins if the run kept those."""
+
+    name: str
+    shape: str
+    hash: int
+    norm: float | None = None
+    sums: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -122,6 +145,7 @@ class Trace:
         self.path = path
         # Whether each stream ends before the arrays left in `__main__`, as they are compared among the outputs.
         self.hides_main_arrays = False
+        self._layouts = Memo[int, list[tuple[str, str]]](self._read_layout)
         try:
             if not is_trace(path):
                 raise UsageError(f"{path} is not a samebits trace")
@@ -136,6 +160,8 @@ class Trace:
                 f"{path} has trace format {version}, from a newer samebits; this one reads up to {format.FORMAT}. "
                 "Upgrade samebits to open it."
             )
+        # An older trace lacks some.
+        self._tables = {name for (name,) in self.query("SELECT name FROM sqlite_master WHERE type = 'table'")}
         if self.about.get("hash") != format.HASH:
             raise self.damaged(f"its hash is {self.about.get('hash')!r}, not {format.HASH!r}")
 
@@ -221,6 +247,7 @@ class Trace:
         ((op, outputs, inputs, step, site, origin, shape, flags, threads, time),) = self.query(
             f"{sql} WHERE stream = ? AND position = ?", stream.id, position
         )
+        module, calls = self._path_to(site)
         return Op(
             name=self._label(op),
             outputs=outputs,
@@ -232,7 +259,19 @@ class Trace:
             flags=_FLAGS[flags],
             threads=threads,
             time=time,
+            module=module,
+            calls=calls,
         )
+
+    def _path_to(self, site: int | None) -> tuple[str | None, tuple[Site, ...]]:
+        """The module of the ops at a site, and the calls that led there."""
+        rows = self.query("SELECT module, sites FROM calls WHERE site = ?", site) if "calls" in self._tables else []
+        if not rows:
+            return None, ()
+        ((module, text),) = rows
+        if not isinstance(ids := self._decode(text), list):
+            raise self.damaged("a list of calls has the wrong type")
+        return module, tuple(filter(None, map(self.site, ids)))
 
     def site(self, id: int | None) -> Site | None:
         rows = self.query("SELECT file, line, text FROM sites WHERE id = ?", id)
@@ -254,6 +293,43 @@ class Trace:
     def step(self, stream: StreamInfo, step: int) -> Step | None:
         rows = self.query("SELECT weights, norm, sketch FROM steps WHERE stream = ? AND step = ?", stream.id, step)
         return Step(*rows[0]) if rows else None
+
+    def step_hashes(self, stream: StreamInfo, start: int = 0) -> Iterator[StepHashes]:
+        """Yield the hashes of the weights after each step from `start` on."""
+        each = "NULL"
+        if "parameters" in self._tables:
+            each = "(SELECT hashes FROM parameters p WHERE p.stream = steps.stream AND p.step = steps.step)"
+        sql = f"SELECT weights, {each} FROM steps WHERE stream = ? AND step >= ? AND step < ? ORDER BY step"
+        for at in range(start, stream.steps, _STEPS_A_QUERY):
+            rows = self.query(sql, stream.id, at, at + _STEPS_A_QUERY)
+            if len(rows) < min(_STEPS_A_QUERY, stream.steps - at):
+                raise self.damaged("some of its steps are missing")
+            for weights, hashes in rows:
+                if hashes is not None and len(hashes) % format.PARAMETER_HASH.size:
+                    raise self.damaged("the hashes of a step are cut short")
+                digests = None if hashes is None else [x for (x,) in format.PARAMETER_HASH.iter_unpack(hashes)]
+                yield StepHashes(weights, digests)
+
+    def parameters(self, stream: StreamInfo, step: int) -> list[Parameter] | None:
+        """The weights after a step, or for `format.START` before the first. It is None if the trace lacks them."""
+        sql = "SELECT layout, hashes, sketches FROM parameters WHERE stream = ? AND step = ?"
+        if "parameters" not in self._tables or not (rows := self.query(sql, stream.id, step)):
+            return None
+        ((layout, hashes, sketches),) = rows
+        try:
+            labels = self._layouts[layout]
+            digests = format.PARAMETER_HASH.iter_unpack(hashes)
+            measures = format.PARAMETER_SKETCH.iter_unpack(sketches) if sketches else [(None,)] * len(labels)
+            return [
+                Parameter(name, shape, digest, measure[0], measure[1:])
+                for (name, shape), (digest,), measure in zip(labels, digests, measures, strict=True)
+            ]
+        except (struct.error, IndexError, TypeError, ValueError):
+            raise self.damaged(f"the parameters of step {step} do not fit their names") from None
+
+    def _read_layout(self, id: int) -> list[tuple[str, str]]:
+        text = self.query("SELECT parameters FROM layouts WHERE id = ?", id)[0][0]
+        return [(str(name), str(shape)) for name, shape in self._decode(text)]
 
     def op_names(self, flag: OpFlag = OpFlag.NONE) -> list[str]:
         """The distinct names of all ops, or of those with a flag."""

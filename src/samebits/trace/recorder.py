@@ -7,15 +7,16 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from os import getpid
 from typing import Any, NamedTuple, cast
 
 from xxhash import xxh3_64_intdigest
 
 from samebits.base import let_through, settings
-from samebits.base.user_line import Line, source_of
+from samebits.base.user_line import Line, source_of, user_calls
 from samebits.kernels import portable
 from samebits.trace import batches, format, later, marks
 from samebits.trace.format import STEP_OP, TASK_OP, Ending, Facts, OpFlag, ReadingKind, failure_marker
@@ -24,7 +25,11 @@ from samebits.trace.later import Digest
 _BATCH_ROWS = 4096
 _BATCH_NANOSECONDS = 200_000_000
 _MOST_READINGS = 20_000
-_MOST_LABELS = 10_000
+_MOST_LABELS = 50_000
+# A path keeps its innermost calls, so that a recursive model does not have a new one for each op.
+_MOST_CALLS = 12
+# So many steps all keep the sketch of each parameter. Then every second one does, then every fourth, and so on.
+_DENSE_STEPS = 1024
 # A stored hash has 63 bits, since SQLite's integers are signed.
 MASK = 2**63 - 1
 _PORTABLE = int(OpFlag.PORTABLE)
@@ -32,7 +37,7 @@ _PORTABLE = int(OpFlag.PORTABLE)
 # The rows that wait to be written, by table. Each is a plain tuple, for speed, in the order of its table's columns.
 _Batches = dict[str, list[tuple[Any, ...]]]
 # A table comes before those whose rows refer to it.
-_TABLES = ("labels", "sites", "streams", "ops", "steps", "readings")
+_TABLES = ("labels", "sites", "calls", "layouts", "streams", "ops", "steps", "parameters", "readings")
 
 
 class Sketch(NamedTuple):
@@ -40,6 +45,28 @@ class Sketch(NamedTuple):
 
     norm: float
     sums: bytes
+    # The same for each parameter, as it is stored.
+    parameters: bytes
+
+
+class Weights(NamedTuple):
+    """For each parameter of an optimizer, its name, its type and shape, and its hash."""
+
+    names: tuple[str, ...]
+    shapes: tuple[str, ...]
+    hashes: Sequence[Digest]
+
+
+@dataclass(slots=True, eq=False)
+class CallPath:
+    """The user's line of an op, with all the calls that led to the op from the outermost, and its module.
+
+    It hashes by its identity, which is quick, so a tracer keeps one for each place.
+    """
+
+    line: Line
+    calls: tuple[Line, ...]
+    module: str | None = None
 
 
 def digest_of(text: str) -> int:
@@ -70,7 +97,11 @@ def _settled(rows: _Batches) -> _Batches:
     # The hashes are the columns `outputs` and `inputs` of an op, and `weights` of a step.
     ops = [(*row[:3], value_of(row[3]) & MASK, value_of(row[4]) & MASK, *row[5:]) for row in rows["ops"]]
     steps = [(*row[:2], value_of(row[2]) & MASK, *row[3:]) for row in rows["steps"]]
-    return rows | {"ops": ops, "steps": steps}
+    pack = format.PARAMETER_HASH.pack
+    parameters = [
+        (*row[:3], b"".join([pack(value_of(x) & MASK) for x in row[3]]), row[4]) for row in rows["parameters"]
+    ]
+    return rows | {"ops": ops, "steps": steps, "parameters": parameters}
 
 
 def _task_digest(op_count: int, last_result: int) -> int:
@@ -93,6 +124,7 @@ class Stream:
         self.id = 0
         self.position = self.step = 0
         self._latest: Digest = 0
+        self._has_start = False
         self.is_pooled = False
         self._readings: Counter[tuple[ReadingKind, str, Line | None]] = Counter()
 
@@ -106,10 +138,12 @@ class Stream:
         inputs: Digest = 0,
         origin: Line | None = None,
         threads: int = 0,
+        path: CallPath | None = None,
     ) -> None:
         """Add an op with the hashes of its results and inputs, or by default a value that was observed.
 
-        `origin` is where the uninitialized memory that it read was allocated.
+        `origin` is where the uninitialized memory that it read was allocated. Without a `path`, the calls that
+        led to the line are taken from the stack.
         """
         recorder = self.recorder
         if self.ignoring or recorder.ending:
@@ -120,6 +154,11 @@ class Stream:
         if (chosen := settings.current) and chosen.portable:
             stored_flags |= _PORTABLE
             recorder.was_portable = True
+        site = None
+        if path:
+            site = ids.get(path) or recorder.site_of_path(path)
+        elif line:
+            site = recorder.site_on_stack(line)
         rows = recorder.pending["ops"]
         rows.append(
             (
@@ -129,7 +168,7 @@ class Stream:
                 outputs,
                 inputs,
                 self.step,
-                (ids.get(line) or recorder.site(line)) if line else None,
+                site,
                 recorder.site(origin) if origin else None,
                 ids.get(shape) or recorder.label(shape),
                 stored_flags,
@@ -142,26 +181,48 @@ class Stream:
         if now > recorder.flush_at or len(rows) >= _BATCH_ROWS:
             recorder.flush()
 
+    @property
+    def wants_start(self) -> bool:
+        """Whether the weights before the first step are still to be given to `note_start`."""
+        return not (self._has_start or self.step or self.ignoring or self.recorder.ending)
+
+    def note_start(self, weights: Weights) -> None:
+        """Keep the weights before the first step. They tell where a resumed run joins another."""
+        self._has_start = True
+        self._add_parameters(format.START, weights, None)
+
     def end_step(
         self,
-        weights: Digest,
+        digest: Digest,
+        weights: Weights,
         line: Line | None,
         sketch: Sketch | None,
         flags: OpFlag = OpFlag.NONE,
         origin: Line | None = None,
     ) -> None:
-        """Add an optimizer's step, with the hash of the weights after it. This may end the process."""
+        """Add an optimizer's step, with one hash of all the weights after it. This may end the process."""
         if self.ignoring:
             return
         if self.recorder.ending:
             self.recorder.after_step(self)
             return
-        self.add(STEP_OP, weights, line, "weights", OpFlag.OBSERVED | flags, origin=origin)
-        norm, sums = sketch or (None, None)
-        self.recorder.pending["steps"].append((self.id, self.step, weights, norm, sums))
+        self.add(STEP_OP, digest, line, "weights", OpFlag.OBSERVED | flags, origin=origin)
+        norm, sums, each = sketch or (None, None, None)
+        is_kept = self.step % (1 << (self.step // _DENSE_STEPS).bit_length()) == 0
+        self._add_parameters(self.step, weights, each if is_kept else None)
+        self.recorder.pending["steps"].append((self.id, self.step, digest, norm, sums))
         self.step += 1
         self.recorder.trains = True
         self.recorder.after_step(self)
+
+    @property
+    def is_due_a_sketch(self) -> bool:
+        """Whether this step gets a sketch even if the run asks for none, as steps 0, 1, 3, 7 and so on do."""
+        return not self.step & (self.step + 1)
+
+    def _add_parameters(self, step: int, weights: Weights, sketches: bytes | None) -> None:
+        row = self.id or self._register(), step, self.recorder.layout(weights), weights.hashes, sketches
+        self.recorder.pending["parameters"].append(row)
 
     def join_pool(self) -> None:
         """Mark this thread as one that takes whatever work comes next, as its siblings do."""
@@ -241,8 +302,8 @@ class Recorder:
         self.ending: Ending | None = None
         # This process's rank and the number of ranks, once a collective has told them.
         self.rank: tuple[int, int] | None = None
-        # The labels and sites that have their rows already.
-        self.ids: dict[str | Line, int] = {}
+        # The ids of the labels, sites, paths and layouts that have their rows already.
+        self.ids: dict[object, int] = {}
         self.pending: _Batches = {table: [] for table in _TABLES}
         self.flush_at = 0
         # Why the weights, or the run's other results, are not finite, by what is at fault.
@@ -271,20 +332,49 @@ class Recorder:
 
     def label(self, text: str) -> int:
         """Queue the row of an op's name or a shape, and return its id, which is the same in every run."""
-        if len(self.ids) > _MOST_LABELS:
-            self.ids.clear()
-        self.ids[text] = number = digest_of(text) >> 16
+        number = digest_of(text) >> 16
         self.pending["labels"].append((number, _storable(text)))
-        return number
+        return self._remember(text, number)
 
     def site(self, line: Line) -> int:
         """The id of a line of source, which is the same in every run. Its row is queued the first time."""
-        if line not in self.ids:
-            file, number = line
-            self.ids[line] = digest_of(f"{number}:{file}") >> 16
-            text = source_of(file, number).strip()[:500]
-            self.pending["sites"].append((self.ids[line], _storable(file), number, _storable(text)))
-        return self.ids[line]
+        return self.ids.get(line) or self._remember(line, self._add_site(line, f"{line[1]}:{line[0]}"))
+
+    def site_of_path(self, path: CallPath) -> int:
+        """The id of a line as it is reached by one path. So an op's row needs no room for the path."""
+        return self._remember(path, self._site_after(path.line, path.calls, path.module))
+
+    def site_on_stack(self, line: Line) -> int:
+        """The id of a line, with the calls that led there if it is running now."""
+        calls = user_calls(sys._getframe())
+        return self._site_after(line, calls, None) if len(calls) > 1 and line in calls[-2:] else self.site(line)
+
+    def _site_after(self, line: Line, calls: tuple[Line, ...], module: str | None) -> int:
+        key = line, calls[-_MOST_CALLS:], module
+        if number := self.ids.get(key):
+            return number
+        number, sites = self._add_site(line, repr(key)), json.dumps([self.site(call) for call in key[1]])
+        self.pending["calls"].append((number, module and _storable(module), sites))
+        return self._remember(key, number)
+
+    def _add_site(self, line: Line, key: str) -> int:
+        number, text = digest_of(key) >> 16, source_of(*line).strip()[:500]
+        self.pending["sites"].append((number, _storable(line[0]), line[1], _storable(text)))
+        return number
+
+    def layout(self, weights: Weights) -> int:
+        """The id of the list of some weights' names and shapes. Its row is queued the first time."""
+        if number := self.ids.get(key := (weights.names, weights.shapes)):
+            return number
+        text = json.dumps(list(zip(*key, strict=True)))
+        self.pending["layouts"].append((number := digest_of(text) >> 16, text))
+        return self._remember(key, number)
+
+    def _remember(self, key: object, number: int) -> int:
+        if len(self.ids) > _MOST_LABELS:
+            self.ids.clear()
+        self.ids[key] = number
+        return number
 
     def finish(self, ending: Ending = Ending.EXIT) -> None:
         """Write what is left, and how the process ended. Nothing is recorded after this."""

@@ -30,6 +30,7 @@ _REFERENCES = (
     ("ops", "site", "sites"),
     ("steps", "stream", "streams"),
     ("readings", "stream", "streams"),
+    ("parameters", "layout", "layouts"),
 )
 # The readings whose values the rules for causes look into.
 _VALUE_TYPES: dict[str, type | tuple[type, ...]] = {
@@ -122,6 +123,8 @@ def _missing_rows(connection: sqlite3.Connection, op_count: int | None) -> Itera
     if has_gaps or op_count not in (None, sum(count for count, _, _ in streams)):
         yield "some of its ops are missing"
     for table, column, other in _REFERENCES:
+        if table not in _tables(connection):
+            continue
         sql = f"SELECT 1 FROM {table} WHERE {column} NOTNULL AND {column} NOT IN (SELECT id FROM {other}) LIMIT 1"
         if connection.execute(sql).fetchone():
             yield f"some of its {other} are missing"

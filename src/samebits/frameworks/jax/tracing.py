@@ -16,20 +16,20 @@ import numpy as np
 from samebits.base.patches import Patches
 from samebits.base.user_line import Line, is_users_file, user_line
 from samebits.frameworks import unportable
-from samebits.frameworks.jax import internals
+from samebits.frameworks.jax import internals, steps
 from samebits.frameworks.protocols import SourceWatcher
 from samebits.kernels.codes import NAMES, Buffer
 from samebits.trace.format import OpFlag
 from samebits.trace.hashes import FLOAT_CODES, chained, describe, hash_array, is_finite
 from samebits.trace.marks import end_step, ignore
 from samebits.trace.recorder import Stream, current
+from samebits.trace.weights import NamedArray, weights_of
 
 internals.check_for_tracing()
 
-_Weights = TypeVar("_Weights")
+_Result = TypeVar("_Result")
+_Leaves = Sequence[tuple[str, object]]
 
-# The name of a scope around an optimizer's update. Names reach the compiled HLO, and change nothing in it.
-_STEP_SCOPE = "samebits_step"
 # An input with more elements than this is not hashed.
 _HUGE_SIZE = 1 << 22
 
@@ -38,7 +38,7 @@ class _Traits(NamedTuple):
     """What the HLO of an executable tells about it."""
 
     has_gradient: bool
-    has_step: bool
+    step: steps.CompiledStep | None
 
 
 class _Thread(threading.local):
@@ -97,23 +97,34 @@ def observe(stream: Stream, what: str, value: object, line: Line | None) -> bool
 
 def _hook_updates(patches: Patches, library: ModuleType) -> None:
     if hasattr(library, "apply_updates"):
-        patches.wrap(library, "apply_updates", record_step)
+        patches.wrap(library, "apply_updates", _apply_updates)
 
 
-def record_step(update: Callable[..., _Weights], /, *args: object, **kwargs: object) -> _Weights:
-    """Call a function that takes an optimizer's step and returns the new weights, and record the step.
+def _apply_updates(original: Callable[..., _Result], /, *args: object, **kwargs: object) -> _Result:
+    # Optax calls the weights `params`, and Equinox `model`.
+    before = steps.named_leaves(args[0] if args else kwargs.get("params", kwargs.get("model")))
+    return record_step(partial(original, *args, **kwargs), before, steps.named_leaves)
+
+
+def record_step(
+    update: partial[_Result], before: _Leaves, weights_in: Callable[[_Result], _Leaves], comes_first: bool = False
+) -> _Result:
+    """Make a call that takes an optimizer's step from the weights `before`, and record the step.
 
     Under a transform there are no values yet, so the step is only marked, for `_call` to find.
     """
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree_util.tree_leaves((args, kwargs))):
-        with jax.named_scope(_STEP_SCOPE):
-            return update(*args, **kwargs)
-    result = update(*args, **kwargs)
-    if stream := current.stream:
-        with ignore():
-            weights = _arrays(jax.tree_util.tree_leaves(result))
-        _check_finite(stream, "the weights", weights, user_line())
-        end_step(stream, weights, user_line())
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree_util.tree_leaves((update.args, update.keywords))):
+        with steps.marking(before, comes_first):
+            return update()
+    if not (stream := current.stream):
+        return update()
+    if stream.wants_start:
+        stream.note_start(weights_of(_named_arrays(before)))
+    result = update()
+    with ignore():
+        hashed = _arrays(jax.tree_util.tree_leaves(result))
+    _check_finite(stream, "the weights", hashed, user_line())
+    end_step(stream, _named_arrays(weights_in(result)), user_line(), hashed)
     return result
 
 
@@ -123,6 +134,11 @@ def _call(original: Callable[..., list[jax.Array]], executable: internals.Execut
     _thread.calls += 1
     if stream is None or stream.ignoring:
         return original(executable, *args)
+    traits = _known_traits.get(executable) or _known_traits.setdefault(executable, _read_traits(executable))
+    if traits.step and stream.wants_start:
+        # Which inputs are the weights is not known, so all that may be are kept.
+        given = [(f"input {at}", arg) for at, arg in enumerate(args) if "float" in steps.shape_of(arg)]
+        stream.note_start(weights_of(_named_arrays(given)))
     with ignore():
         # The call may take its inputs' memory, which it cannot while NumPy holds that.
         small = (a for a in args if getattr(a, "size", 0) <= _HUGE_SIZE)
@@ -144,16 +160,18 @@ def _call(original: Callable[..., list[jax.Array]], executable: internals.Execut
     if internals.has_host_callbacks(executable):
         stream.recorder.unseen.add("what compiled calls hand to callbacks")
 
-    traits = _known_traits.get(executable) or _known_traits.setdefault(executable, _read_traits(executable))
     stream.recorder.trains |= traits.has_gradient or forward_line is not None
     floats = [x for x in results if NAMES[x.dtype] in FLOAT_CODES and x.size]
-    if traits.has_gradient or traits.has_step:
+    if traits.has_gradient or traits.step:
         shapes = {getattr(a, "shape", ()) for a in args} - {()}
         weights = [x for x in floats if x.shape in shapes]
         # Which results are weights is a guess, and others may well hold -inf. A NaN soon follows an infinite weight.
         _check_finite(stream, name, [x for x in weights if not is_finite(x) and np.isnan(x).any()], line)
-        if traits.has_step:
-            end_step(stream, weights, line)
+        if traits.step:
+            values = [*outputs, *internals.writable_refs(executable, args)]
+            found = steps.weights_among(values, args, traits.step)
+            # The step's own hash covers the wider guess, as it does in stored traces.
+            end_step(stream, _named_arrays([(name, values[at]) for at, name in found.items()]), line, weights)
     if floats:
         _check_last_result(stream, floats[0])
     return outputs
@@ -171,6 +189,11 @@ def _arrays(values: Iterable[object]) -> list[Buffer]:
     return found
 
 
+def _named_arrays(leaves: _Leaves) -> list[NamedArray]:
+    with ignore():
+        return [NamedArray(name, array) for name, leaf in leaves for array in _arrays([leaf])]
+
+
 def _forward_line() -> Line | None:
     """Return the user's line of the forward op, if an eager backward op is running."""
     for line in internals.forward_lines():
@@ -181,7 +204,7 @@ def _forward_line() -> Line | None:
 
 def _read_traits(executable: internals.Executable) -> _Traits:
     text = internals.hlo_text(executable)
-    return _Traits(has_gradient="transpose(jvp" in text, has_step=_STEP_SCOPE in text)
+    return _Traits(has_gradient="transpose(jvp" in text, step=steps.step_in(text))
 
 
 def _check_finite(stream: Stream, what: str, weights: Sequence[Buffer], line: Line | None) -> None:

@@ -12,7 +12,9 @@ from samebits.frameworks.tensorflow import internals
 from samebits.frameworks.tensorflow.arrays.memory import values
 from samebits.kernels.codes import Buffer
 from samebits.trace.hashes import hash_array, is_finite
-from samebits.trace.recorder import Recorder
+from samebits.trace.marks import ignore
+from samebits.trace.recorder import Recorder, Stream
+from samebits.trace.weights import NamedArray, weights_of
 
 # The types of tensors that hold no numbers.
 OPAQUE_TYPES = (tf.string, tf.resource, tf.variant)
@@ -54,8 +56,8 @@ def note_write(recorder: Recorder, handle: tf.Tensor, value: Buffer, line: Line 
     return digest
 
 
-def count_steps_by(counter: tf.Variable, weights: Sequence[tf.Variable]) -> None:
-    """Take each later rise of an optimizer's counter for a step on these weights.
+def count_steps_by(counter: tf.Variable, weights: Sequence[tuple[str, tf.Variable]]) -> None:
+    """Take each later rise of an optimizer's counter for a step on these named weights.
 
     A graph takes an optimizer's steps out of sight, but each of them raises the counter.
     """
@@ -67,6 +69,18 @@ def count_steps_by(counter: tf.Variable, weights: Sequence[tf.Variable]) -> None
             handle._samebits_steps = 0 if now is None else int(now)
 
 
+def note_start(stream: Stream, weights: Sequence[tuple[str, tf.Variable]]) -> None:
+    """Keep the weights that a graph's first step will begin with, unless that graph has yet to initialize them."""
+    with tf.init_scope():
+        if not tf.executing_eagerly():
+            return
+        with ignore():
+            found = [(name, value_of(internals.primary_copy(weight).handle)) for name, weight in weights]
+    arrays = [NamedArray(name, value) for name, value in found if value is not None]
+    if len(arrays) == len(found):
+        stream.note_start(weights_of(arrays))
+
+
 def new_steps(handle: tf.Tensor, value: Buffer) -> int:
     """Return how far an optimizer's counter has risen since the last call, or 0 for any other variable."""
     if "_samebits_steps" not in handle.__dict__:
@@ -75,6 +89,6 @@ def new_steps(handle: tf.Tensor, value: Buffer) -> int:
     return max(int(value) - int(before), 0)
 
 
-def weights_counted_by(handle: tf.Tensor) -> list[Buffer]:
+def weights_counted_by(handle: tf.Tensor) -> list[NamedArray]:
     """Read the weights whose steps this counter counts."""
-    return [values(tf.convert_to_tensor(weight)) for weight in handle._samebits_weights]
+    return [NamedArray(name, values(tf.convert_to_tensor(weight))) for name, weight in handle._samebits_weights]

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from samebits.base.user_line import Line
 from samebits.frameworks.torch.tracing import outside_writes, uninitialized, weights
 from samebits.frameworks.torch.tracing.storage_notes import (
     HASH,
@@ -21,7 +20,7 @@ from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, plain_pa
 from samebits.trace.format import RECEIPT_OP, OpFlag, ReadingKind
 from samebits.trace.hashes import chained_later, describe
 from samebits.trace.later import Digest, after
-from samebits.trace.recorder import Stream, digest_of, stand_in_seeds
+from samebits.trace.recorder import CallPath, Stream, digest_of, stand_in_seeds
 
 _OUTSIDE_WRITE = "a write from outside PyTorch"
 _NUMBERS = (bool, int, float, complex)
@@ -31,10 +30,21 @@ _SCALARS = (*_NUMBERS, str, type(None), torch.dtype, torch.memory_format, torch.
 class OpRecord:
     """Gathers what is known of one op: `add_inputs` before it runs, and `finish` after."""
 
-    __slots__ = ("_inputs", "_may_read_poison", "_moves", "_read_poison", "_stream", "_threads", "flags", "line")
+    __slots__ = (
+        "_inputs",
+        "_may_read_poison",
+        "_moves",
+        "_path",
+        "_read_poison",
+        "_stream",
+        "_threads",
+        "flags",
+        "line",
+    )
 
-    def __init__(self, stream: Stream, line: Line | None, flags: OpFlag, moves: bool = False) -> None:
-        self._stream, self.line, self.flags = stream, line, flags
+    def __init__(self, stream: Stream, path: CallPath | None, flags: OpFlag, moves: bool = False) -> None:
+        self._stream, self._path, self.flags = stream, path, flags
+        self.line = path.line if path else None
         # An op that only moves elements may carry poison along.
         self._moves = moves
         self._threads = torch.get_num_threads()
@@ -87,7 +97,9 @@ class OpRecord:
             if not self._moves:
                 flags |= OpFlag.UNINITIALIZED
         inputs = after(_digest_of, *self._inputs)
-        self._stream.add(name, chained_later(digests), self.line, shape, flags, inputs, origin, self._threads)
+        self._stream.add(
+            name, chained_later(digests), self.line, shape, flags, inputs, origin, self._threads, self._path
+        )
 
     def finish_sending(self, name: str, sent: list[Tensor]) -> None:
         """Add a collective to the stream, with the hash of what this rank gives it."""
@@ -107,7 +119,7 @@ class OpRecord:
         digest = chained_later(hash_plain(uninitialized.initialized_part(tensor), self._threads) for tensor in tensors)
         shape = describe(tensors[0].dtype, tensors[0].shape).label
         # A collective computes nothing here, so its input is its result.
-        self._stream.add(name, digest, self.line, shape, flags, inputs=digest)
+        self._stream.add(name, digest, self.line, shape, flags, inputs=digest, path=self._path)
 
     def _hash_input(self, tensor: Tensor) -> Digest:
         """The hash of a plain tensor that the op reads, or for a huge one its size."""

@@ -9,18 +9,18 @@ import torch
 from torch import Tensor
 
 from samebits.base.memo import Memo
-from samebits.base.user_line import Line, user_line
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.internals import Operator, count_autograd_nodes, never_compiled
 from samebits.frameworks.torch.tracing import collectives, races, touched, uninitialized
+from samebits.frameworks.torch.tracing.call_paths import call_path
 from samebits.frameworks.torch.tracing.op_record import OpRecord, note_partial_write
 from samebits.frameworks.torch.tracing.op_traits import Role, Traits, traits_of
 from samebits.frameworks.torch.tracing.storage_notes import RECEIVED, forget_hashes
 from samebits.frameworks.torch.tracing.tensor_hashes import is_capturing, is_plain, plain_tensors_in
 from samebits.trace.format import OpFlag
-from samebits.trace.recorder import Stream
+from samebits.trace.recorder import CallPath, Stream
 
-_FORWARD_LINES = 1 << 16
+_FORWARD_PATHS = 1 << 16
 _LAZY_VIEW_KEYS = torch.DispatchKey.Conjugate, torch.DispatchKey.Negative
 _ITEM = torch.ops.aten._local_scalar_dense.default
 _HAS_CUDA = torch.backends.cuda.is_built()
@@ -37,8 +37,8 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
     def __init__(self, stream: Stream) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.stream = stream
-        # The line that made each recent autograd node, by the node's number.
-        self._forward_lines: list[Line | None] = [None] * _FORWARD_LINES
+        # Where each recent autograd node was made, by the node's number.
+        self._forward_paths: list[CallPath | None] = [None] * _FORWARD_PATHS
         # How many nodes had been made when an op was last begun.
         self._nodes = count_autograd_nodes()
 
@@ -71,22 +71,22 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
         return self.__torch_dispatch__(op, types, restored, kwargs)
 
     def begin(self, flags: OpFlag = OpFlag.NONE, moves: bool = False) -> OpRecord:
-        """Start the record of an op that is about to run. A backward op gets the line of its forward op."""
+        """Start the record of an op that is about to run. A backward op gets the line and module of its forward op."""
         node = internals.current_autograd_node()
-        line = None
+        path = None
         if node is not None:
             flags = _WITH_BACKWARD[flags]
             number = internals.number_of_node(node)
-            if 0 < self._nodes - number <= _FORWARD_LINES:
-                line = self._forward_lines[number % _FORWARD_LINES]
+            if 0 < self._nodes - number <= _FORWARD_PATHS:
+                path = self._forward_paths[number % _FORWARD_PATHS]
         # The two innermost frames are ours, so the search skips them.
-        line = line or user_line(sys._getframe(1).f_back)
+        path = path or call_path(sys._getframe(1).f_back)
         # An op's node is made just before the op reaches us. A GPU's backward thread counts its own nodes from 0.
         if (nodes := count_autograd_nodes()) > self._nodes:
-            for number in range(max(self._nodes, nodes - _FORWARD_LINES), nodes):
-                self._forward_lines[number % _FORWARD_LINES] = line
+            for number in range(max(self._nodes, nodes - _FORWARD_PATHS), nodes):
+                self._forward_paths[number % _FORWARD_PATHS] = path
             self._nodes = nodes
-        return OpRecord(self.stream, line, flags, moves)
+        return OpRecord(self.stream, path, flags, moves)
 
     def _looks_inside(self, traits: Traits, types: Sequence[type]) -> bool:
         """Whether to trace the plain ops by which subclasses carry out an op, which then get poison and a schedule."""

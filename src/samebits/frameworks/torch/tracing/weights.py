@@ -19,6 +19,7 @@ from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, is_hashe
 from samebits.kernels._native import all_finite
 from samebits.trace import hashes, later
 from samebits.trace.recorder import Recorder, Sketch
+from samebits.trace.weights import sketch as sketch_arrays
 
 _FLOAT_CODES = {getattr(torch, name): code for name, code in hashes.FLOAT_CODES.items()}
 _TRUE = hashes.hash_array(np.array(True))
@@ -65,5 +66,7 @@ def _note_finite(
 
 
 def sketch(weights: Sequence[Tensor]) -> Sketch:
-    """The sketch of those weights that are floating-point tensors and still have their memory."""
-    return hashes.sketch([view(packed(w)) for w in weights if w.dtype in _FLOAT_CODES and internals.address_of(w)])
+    """The sketch of the weights. One that is no floating-point tensor, or has lost its memory, counts as zeros."""
+    return sketch_arrays(
+        view(packed(w)) if w.dtype in _FLOAT_CODES and internals.address_of(w) else None for w in weights
+    )
