@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -6,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from samebits.check.cause_kinds import CauseKind
-from samebits.check.result import Cause, Divergence, Result, StepDistance, Verdict
-from samebits.report import as_html, terminal
+from samebits.check.result import Cause, Divergence, Result, StepDistance, Verdict, WeightDifference
+from samebits.report import as_html, as_json, source, terminal
 from samebits.trace.format import OpFlag
 from samebits.trace.reader import Op, Site
 
@@ -27,9 +28,16 @@ HOSTILE = "<script>document.title='run'</script><img src=x> [bold red]x[/] \x1b[
 
 def hostile_result():
     site = Site(f"/project/{HOSTILE}.py", 3, HOSTILE)
-    op = OP._replace(site=site, name=HOSTILE)
+    op = OP._replace(site=site, name=HOSTILE, module=HOSTILE, calls=(site, site))
+    weights = [replace(step, parameters={HOSTILE: step.distance}) for step in RESULT.weights]
     return replace(
-        RESULT, command=HOSTILE, divergence=Divergence(op, None, "main", 0), warnings=[HOSTILE], output=HOSTILE
+        RESULT,
+        command=HOSTILE,
+        divergence=Divergence(op, None, "main", 0),
+        warnings=[HOSTILE],
+        output=HOSTILE,
+        weights=weights,
+        weight_difference=WeightDifference(2, 0.1, {HOSTILE: 0.1}, 1),
     )
 
 
@@ -48,6 +56,47 @@ def test_the_terminal_report():
     ]
     assert "\x1b[1;31mdiverged" in terminal.render(RESULT, colour=True, width=80)
     assert max(map(len, terminal.render(RESULT, width=60).splitlines())) <= 60
+
+
+def named_result():
+    outer = Site("/project/train.py", 40, "loss = model(ids)")
+    library = Site("/venv/lib/site-packages/towers/lookup.py", 7, "return table[ids]")
+    op = OP._replace(module="towers.0", calls=(outer, SITE, library))
+    return replace(
+        RESULT,
+        divergence=Divergence(op, op._replace(outputs=0xBB), "main", 1412),
+        weight_difference=WeightDifference(2, 4e-9, {"towers.0.items": 2e-8, "head.bias": None}, 5),
+    )
+
+
+def test_the_terminal_report_names_the_calls_the_module_and_the_size():
+    lines = terminal.render(named_result()).splitlines()
+    assert lines[2:6] + lines[10:13] == [
+        "line     train.py:15  vectors = self.items[ids]",
+        "inside   towers/lookup.py:7  return table[ids]",
+        "from     train.py:40  loss = model(ids)",
+        "module   towers.0",
+        "size     the weights differ by about 4.0e-09 of their norm after step 2, in 2 of 5 parameters",
+        "         towers.0.items  2.0e-08 of its norm",
+        "         head.bias",
+    ]
+
+
+def test_the_json_report_has_them_too_and_the_first_step_that_differs():
+    report = json.loads(as_json.render(named_result()))
+    divergence = report["divergence"]
+    assert (divergence["module"], [call["line"] for call in divergence["calls"]]) == ("towers.0", [40, 15, 7])
+    assert divergence["size"]["parameters"] == {"towers.0.items": 2e-8, "head.bias": None}
+    assert (report["weights"]["first_step"], report["weights"]["step"]) == (2, 19)
+
+
+def test_the_source_around_a_line_is_shown_only_from_a_python_file_that_still_has_it(tmp_path):
+    for name in ("train.py", "notes.txt"):
+        (tmp_path / name).write_text("".join(f"    x = {number}\n" for number in range(1, 10)))
+    found = source.lines_around(Site("train.py", 2, "x = 2"), str(tmp_path))
+    assert found == [(number, f"x = {number}") for number in range(1, 6)]
+    for site in (Site("train.py", 2, "y = 2"), Site("train.py", 20, "x"), Site("notes.txt", 2, "x = 2")):
+        assert source.lines_around(site, str(tmp_path)) == [(site.line, site.text)]
 
 
 def test_text_stays_text_in_the_terminal():

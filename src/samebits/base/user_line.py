@@ -54,13 +54,16 @@ def user_calls(frame: FrameType | None) -> tuple[Line, ...]:
     """The user's lines on the stack from the outermost, and last any line of a library that is further in."""
     lines: list[Line] = []
     while frame is not None:
-        file = frame.f_code.co_filename
-        kind = _kinds.get(file)
-        if kind is None:
-            file = file_of(frame)
-            kind = _kinds.get(file) or _kind_of(file, frame.f_globals.get("__name__") or "")
-        if kind is _USER or (kind is _LIBRARY and not lines):
-            lines.append((file, frame.f_lineno))
+        # Reading a frame's code calls the audit hooks of a traced run, so most frames are ruled out by their module.
+        kind = _kinds.get(frame.f_globals.get("__file__", ""))
+        if kind is not _MACHINERY and not (lines and kind is _LIBRARY):
+            file = frame.f_code.co_filename
+            kind = _kinds.get(file)
+            if kind is None:
+                file = file_of(frame)
+                kind = _kinds.get(file) or _kind_of(file, frame.f_globals.get("__name__") or "")
+            if kind is _USER or (kind is _LIBRARY and not lines):
+                lines.append((file, frame.f_lineno))
         frame = frame.f_back
     return tuple(reversed(lines))
 

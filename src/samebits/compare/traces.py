@@ -7,7 +7,7 @@ from samebits.check import doubts, machines, setups
 from samebits.check.weights import Trainings, sums_in
 from samebits.compare import joins
 from samebits.compare.result import Cause, Change, Comparison, Parting, Verdict
-from samebits.trace.format import START, OpFlag
+from samebits.trace.format import START, WEIGHTS_NOT_FINITE, OpFlag
 from samebits.trace.reader import StreamInfo, Trace
 
 _ONLY_WEIGHTS = "whether anything differs besides the weights that an optimizer updates, such as buffers or outputs"
@@ -27,7 +27,8 @@ def compare_traces(first: Trace, second: Trace) -> Comparison:
 
     The second may resume the first. A stored trace should have been verified.
     """
-    second.follow(first)
+    if second is not first:
+        second.follow(first)
     comparison = Comparison(Verdict.INCONCLUSIVE, (first.path, second.path), first.about.get("folder", ""))
     for trace, label in ((first, "A"), (second, "B")):
         if reason := doubts.about_ending(trace, label) or _lack_of_steps(trace, label):
@@ -114,9 +115,13 @@ def _doubt(trainings: Trainings, parted_at: int | None) -> str | None:
 
 def _is_finite(trace: Trace, stream: StreamInfo, step: int) -> bool:
     """Whether the weights are finite after a step, or if that step has no sketch, when the process ended."""
-    if (weights := trace.step(stream, step)) and weights.sketch:
-        return all(map(math.isfinite, sums_in(weights.sketch)))
-    return not stream.process.facts.get("not_finite")
+    reasons = stream.process.facts.get("not_finite", [])
+    if not ((weights := trace.step(stream, step)) and weights.sketch):
+        return not reasons
+    # A sketch leaves out complex weights. Other reasons may be about what was only logged.
+    if step == stream.steps - 1 and any(reason.startswith(WEIGHTS_NOT_FINITE) for reason in reasons):
+        return False
+    return all(map(math.isfinite, sums_in(weights.sketch)))
 
 
 def _change(trainings: Trainings, step: int) -> Change:

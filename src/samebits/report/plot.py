@@ -87,8 +87,8 @@ def grid_of(distances: Sequence[StepDistance]) -> Grid:
     """The parameters' distances at a few steps, from the first that differs to the last, and closer at the start."""
     measured = [weights for weights in distances if weights.differs and weights.parameters]
     last, columns = len(measured) - 1, min(len(measured), _MOST_COLUMNS)
-    places = [max(at, round(last ** (at / (columns - 1)))) if at else 0 for at in range(columns)]
-    shown = [measured[at] for at in places]
+    places = [max(at, int(last ** (at / (columns - 1)))) if at else 0 for at in range(columns)]
+    shown = [measured[at] for at in sorted(set(places))]
     logs = [math.log10(distance) for weights in shown for distance in weights.parameters.values() if distance]
     low, high = min(logs, default=0.0), max(logs, default=0.0)
 

@@ -136,6 +136,8 @@ class Facts(TypedDict, total=False):
     let_through: list[str]
 
 
+# How a reason in a process's `not_finite` begins if it is about the weights.
+WEIGHTS_NOT_FINITE = "the weights are not finite"
 # The key in a process's `environment` for the version of portable mode's arithmetic, if any op ran in that mode.
 PORTABLE_ARITHMETIC = "portable arithmetic"
 

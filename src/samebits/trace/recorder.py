@@ -5,12 +5,14 @@ import os
 import sqlite3
 import sys
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+
+# Bound before a traced run hooks them.
 from os import getpid
+from time import monotonic_ns
 from typing import Any, NamedTuple, cast
 
 from xxhash import xxh3_64_intdigest
@@ -148,7 +150,7 @@ class Stream:
         recorder = self.recorder
         if self.ignoring or recorder.ending:
             return
-        ids, now = recorder.ids, time.monotonic_ns()
+        ids, now = recorder.ids, monotonic_ns()
         # SQLite takes twice as long over a subclass of `int`.
         stored_flags = int(flags)
         if (chosen := settings.current) and chosen.portable:
@@ -253,7 +255,7 @@ class Stream:
         if recorder.ending or self._readings[key] >= most:
             return
         self._readings[key] += 1
-        now, rows = time.monotonic_ns(), recorder.pending["readings"]
+        now, rows = monotonic_ns(), recorder.pending["readings"]
         stream_id = self.id or self._register()
         site = recorder.site(line) if line else None
         rows.append((stream_id, kind, _storable(what), site, json.dumps(value), now))
@@ -297,7 +299,7 @@ class Recorder:
 
     def restart(self, name: str) -> None:
         """Begin as a new process, as a forked child does."""
-        self.name, self.started = name, time.monotonic_ns()
+        self.name, self.started = name, monotonic_ns()
         self.id = _new_id()
         self.ending: Ending | None = None
         # This process's rank and the number of ranks, once a collective has told them.
@@ -328,7 +330,7 @@ class Recorder:
             why = f": one allocated at {allocated_at[0]}:{allocated_at[1]} was never written"
         elif line:
             why = f", first at {line[0]}:{line[1]}"
-        self.not_finite.setdefault(key, f"the weights are not finite{why}")
+        self.not_finite.setdefault(key, format.WEIGHTS_NOT_FINITE + why)
 
     def label(self, text: str) -> int:
         """Queue the row of an op's name or a shape, and return its id, which is the same in every run."""
@@ -402,7 +404,7 @@ class Recorder:
                 self._flushing = False
             for table, batch in taken.items():
                 del self.pending[table][: len(batch)]
-            self.flush_at = time.monotonic_ns() + _BATCH_NANOSECONDS
+            self.flush_at = monotonic_ns() + _BATCH_NANOSECONDS
 
     def _has_news(self) -> bool:
         """Whether there is anything to write. A child that records nothing and ends well stays out of the trace."""

@@ -14,6 +14,7 @@ from samebits.frameworks.torch import internals
 
 # A search goes through every object of the process. A script that makes a model at each step gets names from the stack.
 _MOST_SEARCHES = 20
+_MODULE_GLOBALS = vars(nn.modules.module)
 
 
 class ModuleNames:
@@ -70,6 +71,7 @@ class ModuleNames:
 def _modules_on(frame: FrameType | None) -> Iterator[nn.Module]:
     """The modules that are being called, from the innermost."""
     while frame is not None:
-        if frame.f_code is internals.MODULE_CALL_CODE:
+        # Reading a frame's code is slow in a traced run, and its globals rule out most.
+        if frame.f_globals is _MODULE_GLOBALS and frame.f_code is internals.MODULE_CALL_CODE:
             yield frame.f_locals["self"]
         frame = frame.f_back
