@@ -131,7 +131,7 @@ def _change(trainings: Trainings, step: int) -> Change:
         change.evidence = f"The weights differ after step {step}, by about {difference.distance:.1e} of their norm."
     if difference.parameters:
         change.parameter, change.parameter_distance = next(iter(difference.parameters.items()))
-        change.evidence += f" Of {difference.compared:,} parameters, {len(difference.parameters):,} changed."
+        change.evidence += f" That is so for {len(difference.parameters):,} of {difference.compared:,} parameters."
     if difference.unmatched:
         change.evidence += " The runs' optimizers do not hold the same number of parameters of each shape."
     if step == 0 and _began_apart(trainings):

@@ -138,7 +138,8 @@ def test_a_write_through_an_old_address_is_not_blamed_on_the_next_op(way):
         fill(address)
         x * 2
 
-    assert "racy-kernel" not in report_on(write)
+    report = report_on(write)
+    assert "racy-kernel" not in report
 
 
 @torch.library.custom_op("test::secretly_fill", mutates_args=())
@@ -151,7 +152,8 @@ def test_a_write_that_a_custom_op_does_not_declare_is_not_blamed_on_the_next_op(
         secretly_fill(x := torch.zeros(100_000))
         x * 2
 
-    assert "racy-kernel" not in report_on(write)
+    report = report_on(write)
+    assert "racy-kernel" not in report
 
 
 def test_a_compiled_module_that_takes_tensors_may_write_to_any(traced):

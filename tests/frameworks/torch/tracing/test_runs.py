@@ -194,7 +194,7 @@ def test_a_fault_is_found_at_its_step_even_if_the_weights_agree_and_the_script_f
         >= {"op": "test.noisy", "file": "train.py", "line": line, "step": 3, "rank": None}.items()
     )
     assert finished.blame == ("racy-kernel", line)
-    assert finished.report["weights"] == {"differ": False, "step": 4, "relative_distance": 0}
+    assert finished.report["weights"] == {"differ": False, "step": 4, "first_step": None, "relative_distance": 0}
     project.check("--steps", 3, "train.py").assert_identical()
 
 
