@@ -62,7 +62,8 @@ class Bookkeeper:
             self._excuse([difference for difference in differences if difference.mismatch.claim])
             if not any(difference.mismatch.token >= 0 for difference in differences if not difference.mismatch.claim):
                 return self._without_excused(comparison)
-        if differences and _have_other_seeds(self._first.trace, second.trace):
+        # Each of a loader's workers seeds itself, so other workers have other seeds.
+        if differences and not second.plan.workers and _have_other_seeds(self._first.trace, second.trace):
             return self._without_excused(comparison)
         self._test_times([difference for difference in differences if _is_unlabelled(difference)], second)
         claims = [

@@ -60,6 +60,10 @@ class CauseKind(Enum):
         "thread-count",
         "Use one thread count everywhere, with `samebits run --threads N` or torch.set_num_threads(N).",
     )
+    WORKER_COUNT = (
+        "worker-count",
+        "Compute each sample from its index and the epoch alone, and not from the worker or from earlier samples.",
+    )
     INSTRUCTION_SET = (
         "instruction-set",
         "Use one kind of CPU, or name the same kernels on each, as ATEN_CPU_CAPABILITY, ONEDNN_MAX_CPU_ISA, MKL_CBWR, "

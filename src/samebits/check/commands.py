@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from samebits.base.threads import usable_cores
-from samebits.check import causes, doubts, hash_seeds, later_clock, machines
+from samebits.check import causes, doubts, hash_seeds, later_clock, machines, worker_counts
 from samebits.check.bookkeeping import Bookkeeper
 from samebits.check.causes import kernels
+from samebits.check.dump import dump
 from samebits.check.early_stop import EarlyStop
 from samebits.check.evidence import Evidence
 from samebits.check.experiments import Experiments
@@ -29,20 +31,28 @@ _FILE_CLOCK_TICK = 10_000_000
 
 
 def check(
-    launcher: Launcher, options: Options, runs: int, vary: Sequence[Factor], full: bool, ignore: Sequence[str] = ()
+    launcher: Launcher,
+    options: Options,
+    runs: int,
+    vary: Sequence[Factor],
+    full: bool,
+    ignore: Sequence[str] = (),
+    dump_to: Path | None = None,
 ) -> Result:
     """Run the target `runs` times, and once more for each factor that can be varied, until a run differs."""
     possible = [factor for factor in vary if factor is not Factor.CPU or other_cpu.can_be_imitated()]
-    result = _compare_runs(launcher, options, runs, possible, full, ignore)
+    result, differing = _compare_runs(launcher, options, runs, possible, full, ignore)
     if len(possible) < len(vary):
         result.warnings.append(other_cpu.NOTHING_TO_VARY)
+    if dump_to:
+        result.dump = dump(launcher, result, differing, dump_to)
     return result
 
 
 def _compare_runs(
     launcher: Launcher, options: Options, runs: int, vary: Sequence[Factor], full: bool, ignore: Sequence[str]
-) -> Result:
-    """Compare each run with the first.
+) -> tuple[Result, tuple[Run, Run] | None]:
+    """Compare each run with the first, and return the result with the two runs that differ, if any do.
 
     Plain reruns come first, so that a difference in a varied run is known to come from what was varied.
     """
@@ -51,14 +61,13 @@ def _compare_runs(
     first = launcher.run("run 1", plan, options.threads, new_hash_seed())
     if doubts.has_nothing(first.trace, first.outputs) or first.trace.is_incomplete() or _failed_at_once(first):
         reason, output = doubts.about_run(first.trace, "run 1", first.outputs), _output_if_failed(first)
-        return Result(
-            Verdict.INCONCLUSIVE, launcher.target.text, runs=1, varied=list(vary), reason=reason, output=output
-        )
+        failed = Result(Verdict.INCONCLUSIVE, launcher.target.text, runs=1, varied=list(vary))
+        return replace(failed, reason=reason, output=output), None
 
     later_clock.outwait_seeds(first.trace)
     bookkeeper, doubtful = Bookkeeper(launcher, first, ignore), None
     plain_reruns: list[Factor | None] = [None for _ in range(runs - 1)]
-    for number, factor in enumerate([*plain_reruns, *vary], 2):
+    for number, factor in enumerate([*plain_reruns, *(one for one in vary if one is not Factor.WORKERS)], 2):
         plan = replace(
             new_plan(options, poison_of_run(number)),
             schedule=number,
@@ -84,11 +93,13 @@ def _compare_runs(
             experiments = Experiments(launcher, first, later, result.divergence, bookkeeper)
             result.differs_with = factor
             result.divergence, result.cause = causes.at_first_line(experiments, causes.find_by_experiment(experiments))
-            return result
+            return result, (first, later)
         if result.reason and doubtful is None:
             doubtful = result
     result.environment = {}
-    return replace(doubtful or result, runs=result.runs)
+    if Factor.WORKERS in vary and not doubtful:
+        return worker_counts.vary(launcher, first, result, full, ignore)
+    return replace(doubtful or result, runs=result.runs), None
 
 
 def _failed_at_once(run: Run) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
 
 from samebits.check.cause_kinds import CauseKind
 from samebits.outputs.comparison import Difference
@@ -27,6 +28,7 @@ class Factor(Enum):
     THREADS = "threads"
     FILE_ORDER = "file-order"
     CPU = "cpu"
+    WORKERS = "workers"
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,19 @@ class WeightDifference:
     unmatched: int = 0
 
 
+@dataclass(frozen=True)
+class Dump:
+    """What `--dump` saved of the op at fault."""
+
+    files: tuple[Path, ...] = ()
+    # Whether every file holds the values that its run had, as the hashes show.
+    is_exact: bool = False
+    # The largest absolute difference between the two files' outputs, if they can be compared.
+    max_abs: float | None = None
+    # Why a file is missing, or what it holds if that is not its run's values.
+    note: str = ""
+
+
 @dataclass
 class Result:
     """A verdict, with all that a report says about it."""
@@ -141,5 +156,6 @@ class Result:
     warnings: list[str] = field(default_factory=list)
     # Each setting that differs, with its value in each run.
     environment: dict[str, tuple[object, object]] = field(default_factory=dict)
+    dump: Dump | None = None
     # Filled when both runs went to their end.
     weights: list[StepDistance] = field(default_factory=list)

@@ -7,9 +7,10 @@ import typer
 from samebits.base.errors import UsageError
 from samebits.check import commands
 from samebits.check.result import Factor, Result, Verdict
-from samebits.cli.files import check_reports
+from samebits.cli.files import check_dump, check_reports
 from samebits.cli.options import (
     Allow,
+    Dump,
     Fix,
     Html,
     Ignore,
@@ -38,12 +39,13 @@ def check(
     allow: Allow = None,
     runs: Annotated[int, typer.Option(min=2, max=1000, metavar="N", help="How many plain runs to compare.")] = 2,
     vary: Annotated[
-        str, typer.Option(metavar="threads,file-order,cpu", help="Also change these, as another machine would.")
+        str, typer.Option(metavar="threads,file-order,cpu,workers", help="Also change these, as another machine would.")
     ] = "",
     full: Annotated[
         bool, typer.Option("--full", help="Go on past the first difference, and compare the weights.")
     ] = False,
     ignore: Ignore = None,
+    dump: Dump = None,
     json: Json = None,
     html: Html = None,
 ) -> None:
@@ -52,9 +54,10 @@ def check(
     factors = _factors_named(vary)
     target = Target.parse(context.obj)
     check_reports(json, html, inputs=target.argv)
+    check_dump(dump, json, html)
     try:
         with progress_line() as progress, Launcher(target, progress) as launcher:
-            result = commands.check(launcher, options, runs, factors, full, ignore or ())
+            result = commands.check(launcher, options, runs, factors, full, ignore or (), dump)
     except KeyboardInterrupt:
         result = Result(Verdict.INCONCLUSIVE, target.text, varied=factors, reason="the check was interrupted")
     except (UsageError, OSError) as error:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from samebits.base.errors import UsageError
+from samebits.launch import dump_folder
 
 _LARGEST_REPORT = 1 << 26
 
@@ -16,6 +17,17 @@ def check_reports(*paths: Path | None, inputs: Sequence[str] = ()) -> None:
     check_writable(*paths, inputs=inputs)
     for path in filter(None, paths):
         _check_replaceable(path)
+
+
+def check_dump(folder: Path | None, *reports: Path | None) -> None:
+    """Raise UsageError unless a dump can be written to the folder, with none of these reports in its way."""
+    if folder is None:
+        return
+    dump_folder.check(folder)
+    taken = [folder, *folder.absolute().parents, *(folder / name for name in dump_folder.NAMES)]
+    for report in filter(None, reports):
+        if any(_is_same(report, str(path)) for path in taken):
+            raise UsageError(f"cannot write both a report and a dump to {report}")
 
 
 def check_writable(*paths: Path | None, inputs: Sequence[str] = ()) -> None:

@@ -13,6 +13,7 @@ from samebits.base.user_line import Line
 
 if TYPE_CHECKING:
     from samebits.arrays.adapter import Adapter
+    from samebits.trace.loading import Workers
     from samebits.trace.pins import Pin
     from samebits.trace.recorder import Stream
 
@@ -66,6 +67,10 @@ class Generators(Protocol):
 
 class SourceWatcher(Protocol):
     """What a traced process offers to a framework that notes its own sources of difference."""
+
+    # How many workers its data loaders are to have, if that is varied, and whether their lines are to be followed.
+    workers: "Workers | None"
+    follows_loading: bool
 
     def note_seed(self, what: str, seed: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call `seed`, a function that seeds the global generator `what`, and note the seed."""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from samebits.base.errors import UsageError
 
-_NAMES = ("a.pt", "b.pt", "a.npz", "b.npz")
+NAMES = ("a.pt", "b.pt", "a.npz", "b.npz")
 _COMMENT = b"written by samebits --dump"
 
 
@@ -24,7 +24,7 @@ def check(folder: Path) -> None:
             raise UsageError(f"cannot write a dump to {folder}: {nearest} is not a folder")
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise UsageError(f"cannot write a dump to {folder}: not allowed")
-        for name in _NAMES:
+        for name in NAMES:
             _check_replaceable(folder / name)
     except OSError as error:
         raise UsageError(f"cannot write a dump to {folder}: {error.strerror}") from None
@@ -44,7 +44,7 @@ def deliver(files: Mapping[str, Path], folder: Path) -> list[Path]:
                     archive.comment = _COMMENT
                 # The target may have made a file of this name meanwhile.
                 _check_replaceable(folder / name)
-            for name in _NAMES:
+            for name in NAMES:
                 if _is_dump(folder / name):
                     (folder / name).unlink()
             return [Path(drafts, name).replace(folder / name) for name in files]

@@ -17,6 +17,7 @@ from samebits.launch.variables import environment_for, variables_for_pins
 from samebits.outputs.masks import Masker
 from samebits.outputs.output import Outputs
 from samebits.processes.plan import Plan
+from samebits.trace.loading import Workers
 from samebits.trace.reader import StreamInfo, Trace
 
 _LAST_BYTES, _LAST_LINES = 8000, 15
@@ -36,7 +37,7 @@ class Run:
     # The file that holds its standard error.
     log: str
     capture: Capture
-    # None if it was stopped for having gone far enough. Only the first run's contents outlast the next run.
+    # None if it was stopped for having gone far enough. Its contents last only if others are compared with it.
     outputs: Outputs | None
 
     def last_output(self) -> str:
@@ -93,7 +94,7 @@ class Launcher:
         if not stopped or trace.about.get("limited") or plan.follows_lines:
             self._progress(f"{title}: reading its outputs")
             outputs = capture.outputs(trace)
-            if self._count == 1:
+            if self._count == 1 or plan.workers == Workers.OWN.value:
                 outputs.items = contents.kept(outputs.items, capture.folder, Masker(outputs.circumstances))
         return Run(self._count, trace, plan, threads, hash_seed, seconds, log, capture, outputs)
 

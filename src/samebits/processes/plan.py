@@ -35,6 +35,9 @@ class Plan:
     reorder_listings: bool = False
     # Whether libraries are told to take the kernels of an older CPU.
     imitates_other_cpu: bool = False
+    # For `--vary workers`, how many each DataLoader gets: see trace/loading.py. Its lines may be followed too.
+    workers: str | None = None
+    follows_loading: bool = False
     # Whether the first of several workers starts late, so that they finish in another order.
     delays_workers: bool = False
     # Whether to note the order of sets, from which the next run's hash seed is chosen.
@@ -59,6 +62,8 @@ class Plan:
     follows_lines: bool = False
     # Whether workers are watched for the files that they write to.
     finds_writers: bool = False
+    # The name of a stream, and the position in it of the op whose values are saved: see trace/dumps.py.
+    dump_at: tuple[str, int] | None = None
     # The times between the clock readings that are replayed are multiplied by this.
     stretch: int = 1
 

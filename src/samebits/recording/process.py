@@ -11,7 +11,7 @@ from functools import partial
 from samebits.base.patches import Patches
 from samebits.processes import lineage, unreached
 from samebits.processes.plan import Plan
-from samebits.recording import head_starts, python_facts
+from samebits.recording import head_starts, loaders, python_facts
 from samebits.recording.endings import Endings
 from samebits.recording.experiments import pins, probes
 from samebits.recording.outputs.process_outputs import ProcessOutputs
@@ -30,6 +30,7 @@ def record(plan: Plan, path: str, patches: Patches) -> None:
     """Write everything that this process and its forked children do from now on to the trace at `path`."""
     recorder = Recorder(path, lineage.process_name(), plan.poison, plan.sketches, launched=True)
     recorder.schedule = plan.schedule
+    recorder.dump_at = dict([plan.dump_at] if plan.dump_at else [])
     recorder.describers += [python_facts.describe, _describe_start()]
     threads = Threads(recorder, patches)
     threads.install()
@@ -41,6 +42,8 @@ def record(plan: Plan, path: str, patches: Patches) -> None:
     threads.tracers.start()
     registry.install(plan, patches)
     process_outputs.install(patches)
+    if plan.workers:
+        loaders.install(patches)
     if plan.delays_workers:
         head_starts.install(patches)
     pins.install(plan.pins, patches)

@@ -1,8 +1,9 @@
 """Shows a result as JSON, for programs. Its keys are a promise: add to them, but never rename or remove one."""
 
 import json
+import math
 
-from samebits.check.result import Divergence, Result, StepDistance, WeightDifference
+from samebits.check.result import Divergence, Dump, Result, StepDistance, WeightDifference
 from samebits.report import wording
 from samebits.trace.reader import Site
 
@@ -22,6 +23,8 @@ def render(result: Result) -> str:
         "set_aside": result.set_aside,
         "not_seen": result.unseen,
     }
+    if result.dump:
+        report["dump"] = _dump(result.dump)
     return json.dumps(report, indent=2) + "\n"
 
 
@@ -42,6 +45,12 @@ def _divergence(result: Result, divergence: Divergence) -> dict[str, object]:
         "advice": wording.advice(result),
         "varied": result.differs_with.value if result.differs_with else None,
     }
+
+
+def _dump(dump: Dump) -> dict[str, object]:
+    # JSON has no infinity.
+    max_abs = dump.max_abs if dump.max_abs is not None and math.isfinite(dump.max_abs) else None
+    return {"files": list(map(str, dump.files)), "exact": dump.is_exact, "max_abs": max_abs, "note": dump.note or None}
 
 
 def _place(result: Result, site: Site | None) -> dict[str, object]:

@@ -36,6 +36,8 @@ def _rows(result: Result) -> Iterator[_Row]:
         yield "not seen", plain_text("; ".join(result.unseen))
     if weights := wording.weights(result):
         yield "weights", plain_text(weights)
+    if dump := wording.dump(result):
+        yield "dump", plain_text(dump)
     for i, (name, values) in enumerate(result.environment.items()):
         a, b = ("unset" if value is None else value for value in values)
         yield "" if i else "setup", plain_text(f"{name}: {a} and {b}")

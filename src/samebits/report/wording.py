@@ -15,6 +15,7 @@ _VARIED = {
     Factor.THREADS: "another thread count",
     Factor.FILE_ORDER: "another order of directory listings",
     Factor.CPU: "other CPU kernels",
+    Factor.WORKERS: "another number of DataLoader workers",
 }
 
 
@@ -114,6 +115,16 @@ def weights(result: Result) -> str | None:
     if not last.distance:
         return f"differ from step {parted.step} on"
     return f"differ from step {parted.step} on, and after step {last.step} by about {last.distance:.1e} of their norm"
+
+
+def dump(result: Result) -> str | None:
+    """Where `--dump` put the op's values and how far apart they are, or why it could not."""
+    if (saved := result.dump) is None:
+        return None
+    sentences = [" and ".join(map(str, saved.files))] if saved.files else []
+    if saved.max_abs is not None:
+        sentences.append(f"the largest absolute difference between their outputs is {saved.max_abs:.3g}")
+    return "; ".join([*sentences, saved.note] if saved.note else sentences)
 
 
 def _where(divergence: Divergence) -> str:

@@ -94,6 +94,11 @@ class ReadingKind(str, Enum):
     ADDRESS = "address"
     # In an experiment, a chosen line changed the script's variables in this way.
     PROBE = "probe"
+    # Under `--vary workers`: a loader began an epoch, it gave a batch with these hashes of its indices and its data, or
+    # a line of its dataset had an effect. See loading.py.
+    LOADER = "loader"
+    BATCH = "batch"
+    LOADING = "loading"
 
     def __str__(self) -> str:
         return self.value

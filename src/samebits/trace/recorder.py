@@ -125,6 +125,8 @@ class Stream:
         # A stream gets its id, and its own row, when it first has something to record.
         self.id = 0
         self.position = self.step = 0
+        # The position of the op whose values are to be saved, or -1.
+        self.dump_at = self.recorder.dump_at.get(name, -1)
         self._latest: Digest = 0
         self._has_start = False
         self.is_pooled = False
@@ -283,6 +285,8 @@ class Recorder:
         self.poison = poison
         # The number that picks the order of a racy kernel's threads in this run, or 0 to leave that alone.
         self.schedule = 0
+        # By the name of its stream, the position of an op whose values are to be saved.
+        self.dump_at: dict[str, int] = {}
         # Whether each step keeps a sketch of the weights.
         self.sketches = sketches
         # Each adds to the process's facts, such as versions and flags, whenever those are written.

@@ -19,6 +19,7 @@ from samebits.frameworks import unportable
 from samebits.frameworks.jax import internals, steps
 from samebits.frameworks.protocols import SourceWatcher
 from samebits.kernels.codes import NAMES, Buffer
+from samebits.trace import dumps
 from samebits.trace.format import OpFlag
 from samebits.trace.hashes import FLOAT_CODES, chained, describe, hash_array, is_finite
 from samebits.trace.marks import end_step, ignore
@@ -143,6 +144,7 @@ def _call(original: Callable[..., list[jax.Array]], executable: internals.Execut
         # The call may take its inputs' memory, which it cannot while NumPy holds that.
         small = (a for a in args if getattr(a, "size", 0) <= _HUGE_SIZE)
         inputs = chained(map(hash_array, _arrays(small)))
+        copies = list(map(np.array, _arrays(args))) if stream.position == stream.dump_at else None
         outputs = original(executable, *args)
         results = _arrays([*outputs, *internals.writable_refs(executable, args)])
     forward_line = _forward_line()
@@ -156,6 +158,8 @@ def _call(original: Callable[..., list[jax.Array]], executable: internals.Execut
         # What a call hands to callbacks is not seen, so its inputs stand in if it has no results.
         digest, shape = inputs, ""
     stream.add(f"jax.{name}", digest, line, shape, flags, inputs)
+    if copies is not None:
+        dumps.save_arrays(stream, f"jax.{name}", dict(enumerate(copies)), results)
     stream.recorder.saw("jax")
     if internals.has_host_callbacks(executable):
         stream.recorder.unseen.add("what compiled calls hand to callbacks")

@@ -477,6 +477,25 @@ def _set_inductor(patches: Patches, config: ModuleType) -> None:
             patches.attribute(config, "deterministic", True)
 
 
+# --- Data loaders
+
+
+def wrap_loader_iterators(
+    patches: Patches, reset: Callable[..., None], next_indices: Callable[..., object], next_batch: Callable[..., object]
+) -> None:
+    """Wrap the methods by which a DataLoader's iterator begins a later epoch, reads its sampler, and gives a batch."""
+    for name, wrapper in (("_reset", reset), ("_next_index", next_indices), ("__next__", next_batch)):
+        patches.wrap(torch.utils.data.dataloader._BaseDataLoaderIter, name, wrapper)
+
+
+def wrap_fetchers(patches: Patches, make: Callable[..., None], fetch: Callable[..., object]) -> None:
+    """Wrap what runs a dataset in any process, as `make(original, fetcher, dataset, ...)` and `fetch(..., indices)`."""
+    fetchers = torch.utils.data._utils.fetch
+    patches.wrap(fetchers._IterableDatasetFetcher, "__init__", make)
+    for kind in (fetchers._IterableDatasetFetcher, fetchers._MapDatasetFetcher):
+        patches.wrap(kind, "fetch", fetch)
+
+
 # --- Initializers and optimizers
 
 

@@ -7,8 +7,9 @@ from samebits.base.user_line import is_users_file, main_file
 from samebits.outputs.notes import Note, NoteWriter
 from samebits.outputs.output import VALUE_PREFIX
 from samebits.outputs.values import ValueWriter
-from samebits.recording.outputs import durations, source_lines, unordered_loops
+from samebits.recording.outputs import durations, loader_state, source_lines, unordered_loops
 from samebits.recording.outputs.found_arrays import ArrayReader
+from samebits.trace import loading
 from samebits.trace.recorder import Recorder
 
 # A launcher's own variables are no results.
@@ -26,9 +27,11 @@ def note_main(recorder: Recorder, notes: NoteWriter) -> None:
     ignored = source_lines.ignored_names(script)
     reasons = dict.fromkeys(unordered_loops.temporaries(script, vars(main)), "from a loop that has no fixed order")
     reasons |= dict.fromkeys(source_lines.existence_tests(script), "which says whether a file was there")
+    reasons |= dict.fromkeys(loader_state.private_names(script), "which only a dataset reads")
     # Beside a training loop, a NumPy array that is all NaN is a log that was never filled.
     writer = ValueWriter(ArrayReader(recorder, wants_finite=not recorder.trains))
     writer.leave_out(value for name, value in _variables() if name in ignored)
+    writer.leave_out(list(loading.copied.values()))
     for name, value in _variables():
         if name in ignored:
             continue

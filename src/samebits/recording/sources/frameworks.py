@@ -10,6 +10,7 @@ from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Tracer
 from samebits.recording.sources import draws, fresh_arrays, removable, seeds, set_orders
 from samebits.recording.sources.replay import Replay
+from samebits.trace.loading import Workers
 from samebits.trace.pins import Pin
 
 
@@ -31,6 +32,8 @@ class _Watcher:
 
     def __init__(self, replay: Replay) -> None:
         self._replay = replay
+        self.workers = Workers(replay.plan.workers) if replay.plan.workers else None
+        self.follows_loading = replay.plan.follows_loading
 
     def is_pinned(self, pin: Pin) -> bool:
         return self._replay.is_pinned(pin)

@@ -20,6 +20,7 @@ from samebits.frameworks.tensorflow import internals
 from samebits.frameworks.tensorflow.arrays.memory import thread_count, values
 from samebits.frameworks.tensorflow.tracing import variables
 from samebits.frameworks.tensorflow.tracing.variables import OPAQUE_TYPES
+from samebits.trace import dumps
 from samebits.trace.format import OpFlag, ReadingKind
 from samebits.trace.hashes import chained, describe, hash_array
 from samebits.trace.marks import end_step, ignore
@@ -173,6 +174,8 @@ def _record(
             flags |= OpFlag.BACKWARD
         inputs_digest = digest_of(repr([input_hashes, None if is_unverified else attributes]))
         stream.add(op.name, chained(digests), line, shape, flags, inputs_digest, None, _threads())
+        if stream.position - 1 == stream.dump_at:
+            _save(stream, op, inputs, outputs)
         stream.recorder.saw("tensorflow")
     # An eager step is counted where the optimizer returns.
     if op.is_function:
@@ -180,6 +183,17 @@ def _record(
             with ignore():
                 weights = variables.weights_counted_by(counter)
             end_step(stream, weights, line)
+
+
+def _save(stream: Stream, op: _Traits, inputs: Sequence[object], outputs: Sequence[tf.Tensor]) -> None:
+    """Save an op for `--dump`. It has run already, so the variables that it may have written count as its outputs."""
+    with ignore():
+        written = [variables.value_of(handle) for handle in inputs if op.writes and _is_resource(handle)]
+        given = {i: values(x) for i, x in enumerate(inputs) if _holds_numbers(x)}
+        numbers = (i for i, x in enumerate(inputs) if not isinstance(x, (tf.Tensor, tf.Variable)) and _input_hash(x))
+        given |= {i: np.asarray(inputs[i]) for i in numbers}
+        results = [values(x) for x in outputs if _holds_numbers(x)] + [x for x in written if x is not None]
+        dumps.save_arrays(stream, op.name, given, results)
 
 
 def _is_resource(x: object) -> bool:

@@ -9,6 +9,7 @@ import torch
 
 from samebits.base.patches import Patches
 from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.tracing.op_dump import OpDump
 from samebits.frameworks.torch.tracing.tensor_hashes import is_capturing
 from samebits.frameworks.torch.tracing.tracer import active_tracer, untraced
 from samebits.trace.format import OpFlag
@@ -23,6 +24,8 @@ def install(patches: Patches) -> None:
         with untraced():
             record = tracer.begin()
             record.add_inputs(inputs)
+            stream = tracer.stream
+            dump = OpDump(stream, None, inputs, {}) if stream.position == stream.dump_at else None
             # The call empties the list of its inputs.
             mutated = [inputs[i] for i in internals.mutated_inputs(graph)]
             state = torch.default_generator.get_state()
@@ -31,6 +34,8 @@ def install(patches: Patches) -> None:
                 record.flags |= OpFlag.RANDOM
                 record.add_generator(torch.default_generator)
             record.finish("torch.compile", [*outputs, *mutated])
+            if dump:
+                dump.save("torch.compile", [*outputs, *mutated])
         return outputs
 
     internals.wrap_compiled_graphs(patches, call_graph)

@@ -60,6 +60,10 @@ def watch_sources(patches: Patches, watcher: SourceWatcher) -> None:
     patches.attribute(torch, "manual_seed", torch.random.manual_seed)
     patches.wrap(torch.utils.data.DataLoader, "__init__", make_loader)
     internals.before_each_compile(patches, watcher.stop_watching_draws)
+    if watcher.workers:
+        from samebits.frameworks.torch.tracing import loaders
+
+        loaders.install(patches, watcher.workers, watcher.follows_loading)
 
 
 def observe(stream: Stream, what: str, value: object, line: Line | None) -> bool:

@@ -13,6 +13,7 @@ from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.internals import Operator, count_autograd_nodes, never_compiled
 from samebits.frameworks.torch.tracing import collectives, races, touched, uninitialized
 from samebits.frameworks.torch.tracing.call_paths import call_path
+from samebits.frameworks.torch.tracing.op_dump import OpDump
 from samebits.frameworks.torch.tracing.op_record import OpRecord, note_partial_write
 from samebits.frameworks.torch.tracing.op_traits import Role, Traits, traits_of
 from samebits.frameworks.torch.tracing.storage_notes import RECEIVED, forget_hashes
@@ -116,6 +117,8 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
             record.add_inputs([value for name, value in kwargs.items() if name not in unread])
         if traits.flags:
             _refine_flags(record, traits, args, kwargs)
+        stream = self.stream
+        dump = OpDump(stream, op, args, kwargs) if stream.position == stream.dump_at and not stream.ignoring else None
 
         if traits.racy_kernel and (schedule := self.stream.recorder.schedule):
             result = races.run_on_schedule(traits.racy_kernel, schedule, op, args, kwargs)
@@ -127,6 +130,8 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
         if read_touched:
             record.finish(traits.name, (written := read_touched(*args),))
             note_partial_write(result, written)
+            if dump:
+                dump.save(traits.name, (result,))
             return result
         if traits.is_foreign:
             forget_hashes(plain_tensors_in(args))
@@ -142,6 +147,8 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
                 self.stream.ignoring -= 1
         else:
             record.finish(traits.name, outputs)
+        if dump:
+            dump.save(traits.name, outputs)
         return result
 
     def _communicate(self, name: str, op: Operator, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
