@@ -77,7 +77,7 @@ inline bool may_write(const View& out, const View& input) {
 
 inline bool is_expanded(const View& view) {
     for (int axis = 0; axis < view.rank; ++axis)
-        if (view.shape[axis] > 1 && !view.strides[axis]) return true;
+        if (view.shape[axis] > 1 && !view.strides[axis]) return view.count();
     return false;
 }
 

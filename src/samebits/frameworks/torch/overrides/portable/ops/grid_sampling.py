@@ -56,7 +56,7 @@ class _Sampling:
         return places.view(len(self.x), *sizes, -1).movedim(-1, 1)
 
     def inside(self, pixels: Tensor) -> Tensor:
-        return self.as_images(pixels, self.sizes)[(..., *[slice(1, -1)] * len(self.sizes))]
+        return self.as_images(pixels, self.sizes)[(slice(None), slice(None), *[slice(1, -1)] * len(self.sizes))]
 
     def pixels(self) -> Tensor:
         pixels = self.empty(len(self.x) * math.prod(self.sizes)).zero_()

@@ -190,10 +190,14 @@ def batch_norm_backward(
 
 
 @covers("_batch_norm_with_update", entry=Entry.CHECKED, alone=True)
-def batch_norm_with_update(x: Tensor, *others: Any) -> Any:
-    results = batch_norm(x, *others[:4], True, *others[4:])
+def batch_norm_with_update(
+    x: Tensor, weight: Any, bias: Any, mean: Any, variance: Any, momentum: float, eps: float
+) -> Any:
+    results = batch_norm(x, weight, bias, mean, variance, True, momentum, eps)
     # The last result is cuDNN's workspace.
     return results and (*results, core.empty((0,), torch.uint8))
 
 
-covers("batch_norm_backward", entry=Entry.CHECKED)(lambda *arguments: batch_norm_backward(*arguments[:-1]))
+@covers("batch_norm_backward", entry=Entry.CHECKED)
+def batch_norm_backward_with_workspace(*arguments: Any) -> Any:
+    return batch_norm_backward(*arguments[:-1])

@@ -26,7 +26,8 @@ def mm(a: Tensor, b: Tensor) -> Any:
 
 
 def _scaled_sum(dtype: torch.dtype, x: Tensor, product: Tensor, beta: float, alpha: float) -> Any:
-    """beta x + alpha product. With a beta of 0, `x` is not read."""
+    """beta x + alpha product. A term whose factor is 0 is not read."""
+    product = product if alpha else product.zero_()
     out = core.empty(product.shape, dtype)
     return core.map("weighted_sum", out, product, alpha, x, beta) if beta else core.map("multiply", out, product, alpha)
 
