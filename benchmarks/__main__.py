@@ -16,6 +16,7 @@ BENCHMARKS = [
     "training",
     "tracing",
     "checking",
+    "comparing",
     "frameworks",
     "tfops",
     "distributed",

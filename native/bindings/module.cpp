@@ -11,6 +11,7 @@
 #include "bindings/tensor.hpp"
 #include "bindings/xla.hpp"
 #include "hash/hash.hpp"
+#include "hash/moments.hpp"
 #include "scatter/offsets.hpp"
 #include "scatter/scatter.hpp"
 #include "scatter/select.hpp"
@@ -155,6 +156,15 @@ std::uint64_t hash_memory(std::uintptr_t address, Index bytes, int threads) {
         bytes / 64, [&] { return hash_bytes(reinterpret_cast<const char*>(address), bytes, usable_threads(threads)); });
 }
 
+nb::tuple moments(std::uintptr_t address, Index count, int bytes, int threads) {
+    Moments found = without_gil(count / 16, [&] {
+        threads = usable_threads(threads);
+        return bytes == 8 ? moments_of(reinterpret_cast<const double*>(address), count, threads)
+                          : moments_of(reinterpret_cast<const float*>(address), count, threads);
+    });
+    return nb::make_tuple(found[0], found[1], found[2]);
+}
+
 bool all_finite(std::uintptr_t address, Index count, int type) {
     require(is_float(Type(type)), "a real floating type");
     return without_gil(count / 16,
@@ -203,6 +213,7 @@ NB_MODULE(_native, m) {
     m.def("select", select_rows);
     m.def("in_ieee_mode", in_ieee_mode);
     m.def("hash_memory", hash_memory);
+    m.def("moments", moments);
     m.def("all_finite", all_finite);
     m.def("xla_handler", [](int minor) {
         xla_minor_version = minor;

@@ -10,7 +10,7 @@ import typer
 from samebits import __version__
 from samebits.base import shadows
 from samebits.base.errors import UsageError
-from samebits.cli import audit, check, diff, record, run
+from samebits.cli import audit, check, compare, diff, record, run
 from samebits.cli.options import split_off_target
 from samebits.kernels import instruction_sets
 from samebits.report.text import printable
@@ -20,6 +20,8 @@ _TARGET = "[OPTIONS] script.py [ARGS] | -m module [ARGS] | -- command"
 for _command in (run.run, check.check, record.record):
     app.command(options_metavar=_TARGET)(_command)
 app.command()(diff.diff)
+# A quoted target may begin with `-m` or `--`.
+app.command(context_settings={"ignore_unknown_options": True})(compare.compare)
 app.command()(audit.audit)
 
 

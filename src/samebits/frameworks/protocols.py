@@ -13,6 +13,7 @@ from samebits.base.user_line import Line
 
 if TYPE_CHECKING:
     from samebits.arrays.adapter import Adapter
+    from samebits.trace.flow import Facts, Wish, Writer
     from samebits.trace.loading import Workers
     from samebits.trace.pins import Pin
     from samebits.trace.recorder import Stream
@@ -114,6 +115,25 @@ class Tracer(Protocol):
         """Add a saved or leftover array to `stream`, or return False to have its fingerprint added."""
 
 
+class FlowRecording(Protocol):
+    """What a process that is recorded for `samebits compare` offers to a framework."""
+
+    # The run's own folder, and one that all runs of the comparison share.
+    folder: str
+    shared_folder: str
+    writer: "Writer"
+    facts: "Facts"
+    wish: "Wish | None"
+    # If not, only the steps are logged, and the framework is left to compile.
+    follows_ops: bool
+    # What to do in a forked child, and as the process ends.
+    on_new_process: list[Callable[[], object]]
+    on_end: list[Callable[[], object]]
+
+    def after_step(self, count: int) -> None:
+        """End the process if it has taken enough steps."""
+
+
 class Arrays(NamedTuple):
     """How to know a framework's arrays without importing it, and how to load their adapter."""
 
@@ -153,3 +173,5 @@ class Framework(NamedTuple):
     hashed_by_address: tuple[str, ...] = ()
     # Gives the variables that make its compiler write code for an older x86 CPU, without importing it.
     older_cpu: Callable[[], dict[str, str]] | None = None
+    # Loads the function that logs what flows into its weights, if `samebits compare` can follow its ops.
+    flow: Callable[[], Callable[[FlowRecording, Patches], None]] | None = None

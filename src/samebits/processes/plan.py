@@ -50,6 +50,11 @@ class Plan:
     # When the check's first run began and this one did, in nanoseconds, to tell files that earlier runs wrote.
     earlier_runs: tuple[int, int] | None = None
 
+    # With a folder, the process is recorded for `samebits compare`: see trace/flow.py, which has the fields of a wish.
+    flow: str | None = None
+    follows_ops: bool = True
+    wish: tuple[str, int, int, str, int, int] | None = None
+
     # An experiment reads entropy from the trace `replay`, but for the sources `flipped`, which come from `other`.
     replay: str | None = None
     other: str | None = None

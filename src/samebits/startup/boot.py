@@ -54,6 +54,10 @@ def _carry_out(inherited: plan.Plan) -> None:
         folder = os.path.basename(os.path.dirname(inherited.trace))
         listings.hidden.update((folder, os.fsencode(folder)))
         process.record(inherited, inherited.trace, patches)
+    if inherited.flow:
+        from samebits.recording import flow
+
+        flow.Recording(inherited, inherited.flow).install(patches)
 
 
 def _script_folders() -> list[str]:

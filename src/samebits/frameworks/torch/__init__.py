@@ -1,9 +1,20 @@
 """PyTorch. The other modules here import it, so they are loaded only once the user has."""
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from samebits.frameworks.protocols import Arrays, Determinism, Framework, Generators, Seeding, Switch, Tracer
+from samebits.base.patches import Patches
+from samebits.frameworks.protocols import (
+    Arrays,
+    Determinism,
+    FlowRecording,
+    Framework,
+    Generators,
+    Seeding,
+    Switch,
+    Tracer,
+)
 
 if TYPE_CHECKING:
     from samebits.arrays.adapter import Adapter
@@ -44,6 +55,12 @@ def _load_tracer() -> Tracer:
     return hooks
 
 
+def _load_flow() -> Callable[[FlowRecording, Patches], None]:
+    from samebits.frameworks.torch.flow import hooks
+
+    return hooks.install
+
+
 TORCH = Framework(
     "torch",
     Arrays(_is_tensor_type, load_adapter),
@@ -56,4 +73,5 @@ TORCH = Framework(
     _load_tracer,
     save_function="save",
     hashed_by_address=("Tensor", "nn.Module"),
+    flow=_load_flow,
 )

@@ -193,7 +193,10 @@ without_dispatch_modes = _python_dispatch._disable_current_modes
 _COMPILER_MODES = tuple(torch._C._TorchDispatchModeKey.__members__.values())
 
 
-class DispatchModeAroundCompiledCode(_python_dispatch.TorchDispatchMode):
+DispatchMode = _python_dispatch.TorchDispatchMode
+
+
+class DispatchModeAroundCompiledCode(DispatchMode):
     """A dispatch mode under which `torch.compile` still compiles. Under any other it silently runs eagerly."""
 
     @classmethod

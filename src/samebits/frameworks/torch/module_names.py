@@ -29,7 +29,7 @@ class ModuleNames:
             if not self._knows(module):
                 outer = list(_modules_on(frame))[-1]
                 # A loss that stands alone is no model.
-                if next(outer.parameters(), None) is not None and not self._knows(outer):
+                if not self._knows(outer) and _parts_of(outer):
                     self._search(outer)
                 if not self._knows(module):
                     self._note(module, None)
@@ -60,12 +60,22 @@ class ModuleNames:
         modules = [] if fallback is None else [fallback]
         if self._searches <= _MOST_SEARCHES:
             modules = [x for x in gc.get_objects() if issubclass(type(x), nn.Module) and "training" in vars(x)]
-        children = {id(child) for module in modules for child in module.children()}
+        parts = {id(module): _parts_of(module) for module in modules}
+        inner = {id(part) for each in parts.values() for name, part in each if name}
         # Where models share a part, the largest names it.
-        for model in sorted((x for x in modules if id(x) not in children), key=lambda x: len(list(x.modules()))):
-            if parameters := list(model.named_parameters()):
-                for name, part in (*model.named_modules(), *parameters):
-                    self._note(part, name)
+        for each in sorted((each for key, each in parts.items() if key not in inner), key=len):
+            for name, part in each:
+                self._note(part, name)
+
+
+def _parts_of(model: nn.Module) -> list[tuple[str, object]]:
+    """A model's modules and parameters with their names, or nothing if it has no parameters."""
+    try:
+        parameters = list(model.named_parameters())
+        return [*model.named_modules(), *parameters] if parameters else []
+    # A model may override or break these methods, which its script need never call.
+    except Exception:
+        return []
 
 
 def _modules_on(frame: FrameType | None) -> Iterator[nn.Module]:

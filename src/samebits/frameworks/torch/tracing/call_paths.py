@@ -18,11 +18,7 @@ def call_path(frame: FrameType | None) -> CallPath | None:
     """The path to a frame, or None if no line of the user's or of a library is on its stack."""
     if not (calls := user_calls(frame)):
         return None
-    try:
-        module = _names.running(frame)
-    # Naming calls methods that a model may override or break, and that the script itself may never call.
-    except Exception:
-        module = None
+    module = _names.running(frame)
     if path := _paths.get(key := (module, calls)):
         return path
     if len(_paths) > _MOST_PATHS:
@@ -31,7 +27,4 @@ def call_path(frame: FrameType | None) -> CallPath | None:
 
 
 def parameter_names(parameters: Sequence[Tensor]) -> list[str]:
-    try:
-        return _names.of_parameters(parameters)
-    except Exception:
-        return [f"parameter {at}" for at in range(len(parameters))]
+    return _names.of_parameters(parameters)

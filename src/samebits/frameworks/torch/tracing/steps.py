@@ -27,7 +27,7 @@ def install(patches: Patches) -> None:
     @never_inlined
     @never_compiled
     def on_step(optimizer: Optimizer, *_: object) -> None:
-        if current.stream and not _is_inner_step(sys._getframe()) and not is_capturing():
+        if current.stream and not is_inner_step(sys._getframe()) and not is_capturing():
             _record_step(current.stream, optimizer)
 
     @never_inlined
@@ -41,7 +41,7 @@ def install(patches: Patches) -> None:
     patches.on_undo(register_optimizer_step_post_hook(on_step).remove)
 
 
-def _is_inner_step(frame: FrameType | None) -> bool:
+def is_inner_step(frame: FrameType | None) -> bool:
     """Whether one `step` runs inside another. An optimizer that calls another's, or its parent's, takes one step."""
     steps = 0
     while frame:
