@@ -102,6 +102,20 @@ def test_an_op_in_a_worker_with_arguments_that_are_no_tensors(project):
 
 
 @pytest.mark.slow
+def test_the_first_run_is_replayed_without_the_files_that_it_left(project):
+    dump, a, b = dumped(
+        project,
+        """
+        import os, torch
+        x = torch.tensor([float(os.path.exists("done"))])
+        open("done", "w").close()
+        print(x * 2)
+        """,
+    )
+    assert (dump["exact"], a["outputs"][0].item(), b["outputs"][0].item()) == (True, 0, 2)
+
+
+@pytest.mark.slow
 def test_runs_with_other_workers(project):
     script = """
         import torch

@@ -197,3 +197,54 @@ def test_every_loader_gets_another_number_that_pytorch_takes():
     for own in range(9):
         assert Workers.OTHER.in_place_of(own, are_persistent=own > 0) not in (0, own)
     assert [Workers.NONE.in_place_of(4, are_persistent) for are_persistent in (False, True)] == [0, 4]
+
+
+@pytest.mark.slow
+def test_a_draw_in_a_library_is_put_at_the_loader_that_has_it(project):
+    plain, noisy = "DataLoader(X, num_workers=1)", "DataLoader(X, None, collate_fn=torch.nn.Dropout())"
+    line = project.write(f"{START}loaders = {plain}, {noisy}  # here\nprint([sum(loader) for loader in loaders])")
+    finished = project.check("--vary", "workers", "train.py")
+    assert finished.blame == ("worker-count", line)
+    assert finished.divergence["evidence"].startswith("With num_workers=2 in place of 0")
+    assert "A library's code in this loader draws from torch's" in finished.divergence["evidence"]
+
+
+TRAINERS = {
+    "transformers": """
+from transformers import Trainer, TrainingArguments
+class Net(torch.nn.Linear):
+    def forward(self, x):
+        return {"loss": super().forward(x).square().mean()}
+arguments = TrainingArguments("out", per_device_train_batch_size=8, save_strategy="no", use_cpu=True)
+trainer = Trainer(Net(4, 4), arguments, train_dataset=data)
+trainer.train()
+""",
+    "lightning": """
+import lightning
+class Net(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(4, 4)
+    def training_step(self, batch):
+        return self.layer(batch["x"]).square().mean()
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters())
+trainer = lightning.Trainer(max_epochs=2, logger=False, enable_checkpointing=False)
+trainer.fit(Net(), DataLoader(data, 8, shuffle=True))
+""",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("library", "is_augmented"), [("transformers", False), ("transformers", True), ("lightning", False)]
+)
+def test_a_trainers_loaders_are_varied(project, library, is_augmented):
+    dataset = with_items(f"return {{'x': X[i] * {'random.random()' if is_augmented else 2}}}  # here")
+    line = project.write(START + dataset + TRAINERS[library])
+    finished = project.check("--vary", "workers", "train.py")
+    if is_augmented:
+        assert finished.blame == ("worker-count", line), finished.out
+    else:
+        finished.assert_identical()
+        assert finished.report["varied"] == ["workers"]

@@ -17,6 +17,7 @@ from samebits.check.result import Dump, Result
 from samebits.kernels.codes import Buffer
 from samebits.launch import dump_folder
 from samebits.launch.runs import Launcher, Run
+from samebits.processes.plan import Plan
 from samebits.trace import dumps
 from samebits.trace.format import OpFlag
 from samebits.trace.pins import Leftovers, Pin
@@ -45,10 +46,9 @@ def dump(launcher: Launcher, result: Result, runs: tuple[Run, Run] | None, folde
     if not any(ops):
         return Dump(note=f"{_NO_OP}: the runs first differ in {divergence.op.name}")
     try:
-        # Run 1 did not find the files that are there now.
-        pins = {Pin.FILES.value: Leftovers.ABSENT.value} if result.cause.kind is CauseKind.LEFTOVER_FILE else {}
-        a = _best_replay(launcher, runs[0], ops[0], pins, None)
-        b = _best_replay(launcher, runs[1], ops[1], {}, a)
+        plans = _replay_plans(*runs, has_leftovers=result.cause.kind is CauseKind.LEFTOVER_FILE)
+        a = _best_replay(launcher, runs[0], plans[0], ops[0], None)
+        b = _best_replay(launcher, runs[1], plans[1], ops[1], a)
         saved = {name: one for name, one in (("a", a), ("b", b)) if one}
         files = {name + one.file.suffix: one.file for name, one in saved.items()}
         paths = dump_folder.deliver(files, folder) if files else []
@@ -63,6 +63,21 @@ def dump(launcher: Launcher, result: Result, runs: tuple[Run, Run] | None, folde
     return Dump(tuple(paths), is_exact, largest, "; ".join(filter(None, notes)))
 
 
+def _replay_plans(first: Run, second: Run, has_leftovers: bool) -> list[Plan]:
+    """The plans that repeat each run. The first did not find the files that the runs have left since."""
+    return [
+        replace(
+            run.plan,
+            replay=run.trace.path,
+            other=other.trace.path,
+            pins={Pin.FILES.value: leftovers.value} if has_leftovers else {},
+            sketches=False,
+            notes_sets=False,
+        )
+        for run, other, leftovers in ((first, second, Leftovers.ABSENT), (second, first, Leftovers.FROZEN))
+    ]
+
+
 def _note(name: str, label: str, op: Op | None, saved: _Saved | None) -> str | None:
     """What the user must know about one run's file, if anything."""
     if op is None:
@@ -75,22 +90,20 @@ def _note(name: str, label: str, op: Op | None, saved: _Saved | None) -> str | N
     return f"no replay repeated {label}, so {name}{saved.file.suffix} holds the op from a further run, with {what}"
 
 
-def _best_replay(
-    launcher: Launcher, run: Run, op: Op | None, pins: dict[str, int], other: _Saved | None
-) -> _Saved | None:
+def _best_replay(launcher: Launcher, run: Run, plan: Plan, op: Op | None, other: _Saved | None) -> _Saved | None:
     """Replay a run until its op repeats. Failing that, the best replay is one whose result is not the `other`'s."""
     if op is None:
         return None
     found: list[_Saved] = []
     for _ in range(_MOST_REPLAYS):
-        if saved := _replay(launcher, run, op, pins):
+        if saved := _replay(launcher, run, plan, op):
             if saved.is_exact:
                 return saved
             found.append(saved)
     return max(found, key=lambda one: other is None or one.op.outputs != other.op.outputs, default=None)
 
 
-def _replay(launcher: Launcher, run: Run, op: Op, pins: dict[str, int]) -> _Saved | None:
+def _replay(launcher: Launcher, run: Run, plan: Plan, op: Op) -> _Saved | None:
     # In a pool, the two runs may have the op in different workers.
     sql = "SELECT stream, position FROM ops WHERE time = ? AND outputs = ?"
     ((stream_id, position), *_) = run.trace.query(sql, op.time, op.outputs)
@@ -104,9 +117,7 @@ def _replay(launcher: Launcher, run: Run, op: Op, pins: dict[str, int]) -> _Save
             return stream.length > position + 1 or dumps.path_of(trace.path, stream.id, dumps.RESULTS).exists()
         return time.monotonic() > deadline
 
-    plan = replace(
-        run.plan, replay=run.trace.path, pins=pins, sketches=False, notes_sets=False, dump_at=(name, position)
-    )
+    plan = replace(plan, dump_at=(name, position))
     trace = launcher.run("saving the op at fault", plan, run.threads, run.hash_seed, has_gone_far_enough).trace
     stream = trace.streams().get(key)
     again = trace.op(stream, position)

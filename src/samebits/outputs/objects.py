@@ -13,12 +13,14 @@ from typing import Any
 
 from samebits.base.user_line import is_users_file
 
-# The objects of these packages hold only their own workings, but for what `contents_of` finds.
+# The objects of these packages and classes hold only their own workings, but for what `contents_of` finds.
 _WORKINGS = (
     *("tensorflow", "keras", "tf_keras", "jax", "jaxlib", "numba", "llvmlite", "samebits", "numpy.random"),
     *("tqdm", "rich", "matplotlib", "seaborn", "loguru", "wandb", "tensorboard", "tensorboardX", "psutil", "joblib"),
     *("torch.utils.tensorboard", "torch.profiler", "torch.autograd", "torch.distributed", "torch._dynamo", "torch._C"),
     *("mlflow", "ray", "dask", "distributed", "filelock", "h5py", "requests", "urllib3", "httpx", "_pytest"),
+    # It keeps the names of the model's arguments in the order of a set.
+    "transformers.trainer_utils.RemoveColumnsCollator",
 )
 # The standard library's objects whose text is their value, and those whose attributes are.
 _WRITTEN_AS_TEXT = {"datetime", "decimal", "fractions", "pathlib", "uuid"}
@@ -78,8 +80,9 @@ def is_defined_by_user(kind: type) -> bool:
 @cache
 def has_results(kind: type) -> bool:
     """Whether an object that is not all the user's may hold results."""
+    path = f"{kind.__module__}.{kind.__name__}."
     # A loader's iterator holds whichever batches happened to be ready.
-    if hasattr(kind, "__next__") or any(f"{kind.__module__}.".startswith(f"{name}.") for name in _WORKINGS):
+    if hasattr(kind, "__next__") or any(path.startswith(f"{name}.") for name in _WORKINGS):
         return False
     return is_defined_by_user(kind) or package_of(kind) not in sys.stdlib_module_names
 

@@ -94,10 +94,11 @@ class ReadingKind(str, Enum):
     ADDRESS = "address"
     # In an experiment, a chosen line changed the script's variables in this way.
     PROBE = "probe"
-    # Under `--vary workers`: a loader began an epoch, it gave a batch with these hashes of its indices and its data, or
-    # a line of its dataset had an effect. See loading.py.
+    # Under `--vary workers`, a loader with these settings began an epoch. See loading.py.
     LOADER = "loader"
+    # It gave a batch. The value is the hash of its indices, that of its data, and the loader's settings.
     BATCH = "batch"
+    # A line of its dataset had this effect.
     LOADING = "loading"
 
     def __str__(self) -> str:

@@ -61,11 +61,11 @@ class _Found(NamedTuple):
 def worker_count(own: Trace, varied: Trace, divergence: Divergence, followed: Trace | None) -> Cause:
     """Why two runs differ that differ only in their workers. `followed` is a rerun that noted the lines' effects."""
     parting = _first_parting(own, varied, divergence)
-    loaders = [r for r in varied.readings(ReadingKind.LOADER) if not parting or r.source == _loader_of(parting)]
+    loaders = varied.readings(ReadingKind.LOADER)
     if not loaders:
         return Cause(CauseKind.WORKER_COUNT, None, "The runs differ only in their loaders' numbers of workers.")
-    reading = next((r for r in loaders if Loader(*r.value).may_shuffle), loaders[0])
-    loader = Loader(*reading.value)
+    reading = parting.batch if parting else next((r for r in loaders if Loader(*r.value).may_shuffle), loaders[0])
+    loader = Loader(*(reading.value[2] if parting else reading.value))
     noted = followed.readings(ReadingKind.LOADING) if followed else []
     found = [_Found(Effect(r.value[0]), r.value[1], r.site) for r in noted]
     counts = f"With num_workers={loader.workers} in place of {loader.own_workers}"
@@ -117,10 +117,6 @@ def _blame(seen: str, found: _Found, loader: Site | None) -> Cause:
     return Cause(CauseKind.WORKER_COUNT, found.site or loader, f"{seen} {sentence.format(found.subject)}", advice)
 
 
-def _loader_of(parting: _Parting) -> str:
-    return parting.batch._replace(kind=ReadingKind.LOADER).source
-
-
 def _first_parting(own: Trace, varied: Trace, divergence: Divergence) -> _Parting | None:
     """The first batch before the divergence that differs, or that only one run has."""
     ours, theirs = (
@@ -130,7 +126,7 @@ def _first_parting(own: Trace, varied: Trace, divergence: Divergence) -> _Partin
     partings = []
     for key, batches in theirs.items():
         others = ours.get(key, [])
-        unequal = (i for i, (a, b) in enumerate(zip(others, batches, strict=False)) if a.value != b.value)
+        unequal = (i for i, (a, b) in enumerate(zip(others, batches, strict=False)) if a.value[:2] != b.value[:2])
         if (number := next(unequal, None)) is not None:
             partings.append(_Parting(batches[number], number, others[number].value[0] != batches[number].value[0]))
         elif len(others) != len(batches):
@@ -139,9 +135,10 @@ def _first_parting(own: Trace, varied: Trace, divergence: Divergence) -> _Partin
     return min(partings, key=lambda parting: parting.batch.time, default=None)
 
 
-def _batches_by_loader(trace: Trace, until: int | None) -> dict[tuple[str, str], list[Reading]]:
+def _batches_by_loader(trace: Trace, until: int | None) -> dict[tuple[str, str, Loader], list[Reading]]:
     batches = defaultdict(list)
     for batch in trace.readings(ReadingKind.BATCH):
         if until is None or batch.time <= until:
-            batches[batch.stream, batch.source].append(batch)
+            # One line may make several loaders.
+            batches[batch.stream, batch.source, Loader(*batch.value[2])._replace(workers=0)].append(batch)
     return batches

@@ -54,14 +54,15 @@ def _make_iterator(workers: Workers, make: Callable[[object], Any], loader: Data
     sampler = loader.sampler if loader.batch_sampler is None else getattr(loader.batch_sampler, "sampler", None)
     may_shuffle = not is_iterable and type(sampler) is not SequentialSampler
     what, line = type(dataset).__name__, vars(loader).get("_samebits_line") or user_line()
-    note(ReadingKind.LOADER, what, line, Loader(own, count, loader.persistent_workers, is_iterable, may_shuffle))
+    settings = Loader(own, count, loader.persistent_workers, is_iterable, may_shuffle)
+    note(ReadingKind.LOADER, what, line, settings)
     for part in (dataset, loader.collate_fn):
         _note_copied(part, _MOST_DEPTH)
     loader_effects.note_preparation(what, loader.worker_init_fn)
     with loading.loading(), _with_workers(loader, count):
         iterator = make(loader)
     with suppress(TypeError):
-        vars(iterator)["_samebits_loader"] = what, line
+        vars(iterator)["_samebits_loader"] = what, line, settings
     return iterator
 
 
@@ -125,11 +126,11 @@ def _take_batch(take: Callable[[object], object], iterator: object) -> object:
         if current.stream:
             current.stream.recorder.unseen.add(f"another number of workers for a {type(iterator).__name__.lstrip('_')}")
         return take(iterator)
-    what, line = vars(iterator)["_samebits_loader"]
+    what, line, settings = vars(iterator)["_samebits_loader"]
     with loading.loading():
         batch = take(iterator)
         waiting = vars(iterator).get("_samebits_indices")
-        note(ReadingKind.BATCH, what, line, [waiting.popleft() if waiting else 0, _digest(batch)])
+        note(ReadingKind.BATCH, what, line, [waiting.popleft() if waiting else 0, _digest(batch), settings])
     return batch
 
 
