@@ -89,6 +89,11 @@ RELOAD = f"""if step == 1:
         optimizer.load_state_dict(saved[1])
         schedule.load_state_dict(saved[2])"""
 THROUGH_A_FILE = SAVE, f"{SAVE}; torch.save(saved, 'c.pt'); saved = torch.load('c.pt')"
+EMBEDDING = [
+    ("model = Net()", "model = nn.Sequential(nn.Embedding(8, 3), nn.Flatten(), nn.Linear(216, 3))"),
+    ("torch.randn(64, 2, 6, 6)", "torch.randint(8, (64, 72))"),
+    ("nn.utils.clip_grad_norm_(model.parameters(), 0.1)", "pass"),
+]
 BY_NUMPY = "data[8 * step : 8 * step + 8]", "data[np.random.permutation(64)[:8].tolist()]"
 
 
@@ -222,6 +227,30 @@ CASES = [
         joined_at=1,
         step=2,
         lost=["the schedule"],
+    ),
+    case("a sparse gradient", [("8, 3)", "8, 3, sparse=True)")], "rounding", base=EMBEDDING),
+    case(
+        "a resume without a state that is carried along",
+        [("# after the step", RELOAD + "\n        carried = 0")],
+        "different",
+        base=[
+            ("model = Net()", "model, carried = Net(), 0"),
+            ("(model(x), y)", "(z := model(x) + carried, y); carried = z.detach()"),
+        ],
+        lost=["a value that is carried from step to step"],
+    ),
+    case(
+        "images that are flipped at random",
+        [("# after the step", "random.random()")],
+        "different",
+        base=[
+            (
+                "    loss = F",
+                "    x = torch.stack([each.flip(2) if random.random() < 0.5 else each for each in x])\n    loss = F",
+            )
+        ],
+        cause="rng-position",
+        step=1,
     ),
     case("a constant of seven digits", [("* 0.3)", "* 0.30000003)")], "inconclusive", cause="argument"),
 ]

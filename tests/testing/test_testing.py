@@ -40,7 +40,7 @@ def test_a_function_that_repeats_passes_and_its_arguments_are_left_alone():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda: torch.rand(9).sum() * 0, r"test_testing.py:\d+ .*\nop +aten.rand(.|\n)*unseeded-rng"),
+        (lambda: torch.rand(9).sum() * 0, r"test_testing.py:\d+ (.|\n)*\nop +aten.rand(.|\n)*unseeded-rng"),
         (lambda: torch.empty(9) + 1, "uninitialized-memory"),
         (lambda: {"w": np.random.default_rng().random(3)}, "the return value"),
         (lambda: samebits.watch("noise", os.urandom(8)), r"watch\(noise\)"),

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from samebits.base.errors import UsageError
-from samebits.cli.files import check_reports, write_whole
+from samebits.cli.files import check_dump, check_reports, write_whole
 from samebits.cli.options import (
     Allow,
     Dump,
@@ -25,7 +25,6 @@ from samebits.cli.output import show, wants_colour
 from samebits.cli.progress import progress_line
 from samebits.compare import commands
 from samebits.compare.result import Comparison, Verdict
-from samebits.launch import dump_folder
 from samebits.report import comparisons
 
 _SUBJECT = 'One quoted target, such as "train.py --resume" or "-- torchrun train.py", or a saved trace.'
@@ -55,7 +54,7 @@ def compare(
     subjects = commands.subject_named(first), commands.subject_named(second)
     check_reports(json, html, inputs=(first, second))
     if dump:
-        dump_folder.check(dump)
+        check_dump(dump, json, html)
     try:
         with progress_line() as progress:
             result = commands.compare(*subjects, options, dump, progress)

@@ -90,6 +90,12 @@ def of_data(search: Search, found: Finding, a: Node | None, b: Node | None) -> F
         )
         found = replace(found, cause=Cause.RNG_POSITION, lost=f"the state of {name}")
         return _with_origin(found, draws, name)
+    return of_other_generators(search, found)
+
+
+def of_other_generators(search: Search, found: Finding) -> Finding:
+    """Blame Python's or NumPy's generator, if both runs drew from it in this step and left it in other states."""
+    steps = [side.run.step(side.step) for side in search.sides]
     for name, state in steps[0].other_generators.items():
         if steps[1].other_generators.get(name, state) != state:
             evidence = f"{found.evidence} {name} was drawn from in this step, and is at another place in its stream."

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from samebits.compare import draws
 from samebits.compare.findings import ROUNDED_ALIKE, Finding, differing, listed, place_of, relative_gap
-from samebits.compare.graph import Search, Start
+from samebits.compare.graph import Search, Start, are_close
 from samebits.compare.result import Cause, Place
-from samebits.trace.flow import SOURCE, Node, Phase
+from samebits.trace.flow import SOURCE, Node
 
 _DEEPEST = 40
+_FROM_OUTSIDE = "This op gets other values from outside this process's ops, as from NumPy, a file or a loader's worker."
 # Shapes follow from the data's, and say nothing of their own.
 _SIZES = {"size", "input_sizes", "self_sizes", "normalized_shape", "shape", "N", "C", "HxW", "bias_sizes", "stride_"}
 
@@ -17,6 +18,8 @@ _SIZES = {"size", "input_sizes", "self_sizes", "normalized_shape", "shape", "N",
 def explain(search: Search, ends: Sequence[Sequence[int]], tolerance: float | None) -> Finding | None:
     """The first difference on the way to these nodes of each run, or None if each run has the other's values."""
     first, second = (search.starts(run, ends[run], tolerance) for run in (0, 1))
+    if carried := [x for x in first if search.is_left_behind(x.node)]:
+        return _of_carried(search, carried[0].node)
     pairs = [(a, b) for b in second for a in first if _are_twins(search, a, b, tolerance)]
     alone = [
         [x for x in starts if not x.node.is_constant and all(x is not pair[run] for pair in pairs)]
@@ -66,7 +69,7 @@ def see_through(search: Search, ends: Sequence[Sequence[int]], tolerance: float,
     return (
         deeper
         if deeper and (deeper.cause in (Cause.DATA, Cause.RNG_POSITION) or (deeper.cause and has_one_op))
-        else found
+        else draws.of_other_generators(search, found)
     )
 
 
@@ -102,7 +105,7 @@ def _of_twins(search: Search, a: Node, b: Node, tolerance: float | None, depth: 
         found.may_be_rounding = max(relative_gap(*pair) for pair in arguments.values()) < ROUNDED_ALIKE
         return replace(found, arguments=arguments)
     if a.op == SOURCE:
-        found = _of_data(search, a, b, "This op gets other values, which no op of PyTorch's in this process made.")
+        found = _of_data(search, a, b, _FROM_OUTSIDE)
         found.may_be_rounding = (
             a.shape == b.shape and relative_gap(list(a.moments[1:]), list(b.moments[1:])) < ROUNDED_ALIKE
         )
@@ -110,17 +113,21 @@ def _of_twins(search: Search, a: Node, b: Node, tolerance: float | None, depth: 
     # Moments do not show the order of elements, so an input may differ although it was matched.
     inputs = zip(search.sides[0].inputs(a), search.sides[1].inputs(b), strict=False)
     for x, y in inputs if depth < _DEEPEST else ():
-        if x.bits != y.bits and x.op == y.op and not (_depends_on_weights(search, 0, x) or x.moments != y.moments):
+        if (
+            x.bits != y.bits
+            and x.op == y.op
+            and not (x.is_learned or not are_close(x.moments, y.moments, ROUNDED_ALIKE))
+        ):
             return _of_twins(search, x, y, tolerance, depth + 1)
     views = [(x, y) for x, y in zip(a.inputs, b.inputs, strict=False) if x.view != y.view]
     if len(a.inputs) != len(b.inputs) or views or a.shape != b.shape:
         moved = [search.sides[0].node(number) for x, _ in views if not x.needs_gradient for number in x.nodes]
-        if any(not x.is_constant and not _depends_on_weights(search, 0, x) for x in (a, *moved)):
+        if any(not x.is_constant and not x.is_learned for x in (a, *moved)):
             return _of_data(search, a, b, "This op takes other parts of the data.")
         return _at(
             search, Cause.FORMULA, "The op reads the same values, but other parts of them or in another layout.", a, b
         )
-    if tolerance is not None and _values(search, 0, a, tolerance) != _values(search, 1, b, tolerance):
+    if tolerance and tolerance < ROUNDED_ALIKE and _values(search, 0, a, tolerance) != _values(search, 1, b, tolerance):
         return _at(search, Cause.FORMULA, "The op is given other values.", a, b)
     found = _at(search, None, "The op has the same inputs and arguments in both runs, and gives another result.", a, b)
     return replace(found, may_be_rounding=True)
@@ -131,19 +138,11 @@ def _values(search: Search, run: int, node: Node, tolerance: float) -> list[str]
     return [f"{x.moments[1]:.2e} {x.moments[2]:.2e}" for x in search.sides[run].inputs(node)]
 
 
-def _depends_on_weights(search: Search, run: int, node: Node) -> bool:
-    """Whether a node is made in or after the model. If not, it is data."""
-    side, waiting, seen = search.sides[run], [node], set[int]()
-    while waiting and len(seen) < 1000:
-        context = (node := waiting.pop()).context
-        if any(read.needs_gradient for read in node.inputs):
-            return True
-        if context.phase is not Phase.FORWARD or (context.module is not None and node.op != SOURCE and not node.draw):
-            return True
-        inputs = [x for x in side.inputs(node) if x.number not in seen]
-        seen.update(x.number for x in inputs)
-        waiting += inputs
-    return False
+def _of_carried(search: Search, node: Node) -> Finding:
+    """A recurrent state or an average of the weights, say, which a checkpoint does not hold."""
+    evidence = "A goes on from this op's result of an earlier step. The resumed run does not have that value."
+    found = _at(search, Cause.DATA, evidence, node, None)
+    return replace(found, lost="a value that is carried from step to step")
 
 
 def _of_data(search: Search, a: Node | None, b: Node | None, evidence: str) -> Finding:
@@ -154,7 +153,7 @@ def _of_data(search: Search, a: Node | None, b: Node | None, evidence: str) -> F
 def _of_strangers(search: Search, a: Node | None, b: Node | None, tolerance: float | None) -> Finding:
     """The runs go on from the same values with other ops."""
     given = [(run, node) for run, node in enumerate((a, b)) if node]
-    is_data = [not _depends_on_weights(search, run, node) for run, node in given]
+    is_data = [not node.is_learned for run, node in given]
     if all(is_data) or any(each and not node.draw for each, (_, node) in zip(is_data, given, strict=True)):
         found = _of_data(search, a, b, "The runs prepare other data here.")
     elif a and b:

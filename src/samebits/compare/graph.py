@@ -92,6 +92,8 @@ class Search:
         self._earlier: dict[tuple[int, int], Pool] = {}
         # Nodes that count as unmatched whatever they hold, each with its run.
         self.distrusted: set[tuple[int, int]] = set()
+        is_loaded = [any(x.start for x in side.run.step(side.step).parameters) for side in self.sides]
+        self._is_resumed = is_loaded == [False, True]
         self._groups = [_groups(side.own.values()) for side in self.sides]
 
     def is_matched(self, run: int, node: Node, tolerance: float | None) -> bool:
@@ -100,6 +102,8 @@ class Search:
             return False
         if self._pools[1 - run].has(node, tolerance):
             return True
+        if run == 0 and self.is_left_behind(node):
+            return False
         if back := own.step - own.step_of(node):
             if (run, back) not in self._earlier:
                 if len(self._earlier) >= 2 * _MOST_STEPS:
@@ -109,6 +113,10 @@ class Search:
         # A batch that one run takes in parts has the same totals.
         ours, theirs = (self._groups[side].get(_group_of(node)) for side in (run, 1 - run))
         return bool(tolerance and ours and theirs and ours[0] != theirs[0] and are_close(ours[1], theirs[1], tolerance))
+
+    def is_left_behind(self, node: Node) -> bool:
+        """Whether A made a node from its weights before the step at which B resumes."""
+        return self._is_resumed and node.is_learned and node.number not in self.sides[0].own
 
     def starts(self, run: int, ends: Iterable[int], tolerance: float | None) -> list[Start]:
         """Where the paths of unmatched values that lead to `ends` begin, in the order in which they matter."""
@@ -126,7 +134,7 @@ class Search:
         found = []
         while waiting:
             node = waiting.pop()
-            inputs = list(unmatched(side.inputs(node)))
+            inputs = [] if run == 0 and self.is_left_behind(node) else list(unmatched(side.inputs(node)))
             # What a backward op saved may be an inner value of a stretch that was rewritten and came out the same.
             if node.context.phase is Phase.BACKWARD:
                 inputs = [x for x in inputs if x.context.phase is Phase.BACKWARD and x.op != SOURCE] or inputs

@@ -15,7 +15,7 @@ from samebits.compare.findings import Finding
 from samebits.compare.graph import Search, Side
 from samebits.compare.result import Cause, Parting
 from samebits.compare.runs import Training
-from samebits.trace.flow import Parameter, Phase, Sketch, Step
+from samebits.trace.flow import SOURCE, Parameter, Phase, Sketch, Step
 
 # Distances are relative to the norm of all gradients, or of all updates. Up to here they are float64's own rounding.
 _NOISE = 1e-12
@@ -207,9 +207,15 @@ class Judge:
     def _locate(self, step: _Comparison, ends: list[tuple[int, ...]], drift: float, distance: float) -> Finding | None:
         """A change has to show at two tolerances, since drift alone can carry a value past any one."""
         search, last, unsure = self._search(step), None, None
+        # An op that was not widened leaves float32's rounding in all that follows it.
+        nodes = (node for side in search.sides for node in side.own.values())
+        is_narrow = distance < _NARROW_NOISE and any(x.is_narrow and x.op != SOURCE for x in nodes)
         for tolerance in _tolerances(drift):
             found = explanations.explain(search, ends, tolerance)
             if found and last and found.nodes == last.nodes:
+                last.may_be_rounding = found.may_be_rounding = found.may_be_rounding or (
+                    is_narrow and found.cause is Cause.FORMULA
+                )
                 # Rounding of a constant or of data cannot explain what is larger.
                 if (
                     found.may_be_rounding

@@ -113,7 +113,8 @@ def _change(result: Comparison, change: Change) -> dict[str, object]:
     def place(given: Place) -> dict[str, object]:
         return {"op": given.op, "module": given.module, **line(given.site), "calls": list(map(line, given.calls))}
 
-    shown = change.second if change.second.op else change.first
+    is_only_in_first = change.first.module == change.module != change.second.module
+    shown = change.first if is_only_in_first or not change.second.op else change.second
     return {
         "step": change.step,
         "module": change.module,

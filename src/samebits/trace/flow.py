@@ -34,6 +34,16 @@ class Phase(IntEnum):
     UPDATE = 2
 
 
+class Origin(IntEnum):
+    """What a value is made from. That of a result is the greatest among its op's inputs."""
+
+    CONSTANTS = 0
+    # Or random numbers.
+    DATA = 1
+    # Or from data, by the model.
+    WEIGHTS = 2
+
+
 class Context(NamedTuple):
     """Where an op ran. A backward op has the module and the calls of its forward op."""
 
@@ -76,10 +86,18 @@ class Node(NamedTuple):
     shape: tuple[int, ...]
     bits: int
     moments: Moments
-    # Whether it depends on no data, draw or weight; and whether it could not be computed in the wider type.
-    is_constant: bool = False
+    origin: Origin = Origin.DATA
+    # Whether it could not be computed in the wider type.
     is_narrow: bool = False
     draw: Draw | None = None
+
+    @property
+    def is_constant(self) -> bool:
+        return self.origin is Origin.CONSTANTS
+
+    @property
+    def is_learned(self) -> bool:
+        return self.origin is Origin.WEIGHTS
 
 
 class Parameter(NamedTuple):

@@ -12,7 +12,7 @@ from samebits.frameworks.torch.flow import wide_ops
 from samebits.frameworks.torch.flow.shadows import WIDER, bits_of, has_memory, moments_of, view_of
 from samebits.frameworks.torch.tracing.op_traits import Traits
 from samebits.frameworks.torch.tracing.tensor_hashes import plain_parts
-from samebits.trace.flow import Context, Draw, Input, Node
+from samebits.trace.flow import Context, Draw, Input, Node, Origin, Phase
 
 if TYPE_CHECKING:
     from samebits.frameworks.torch.flow.follower import Follower
@@ -69,7 +69,7 @@ class Call:
         self._written = [names[at] for at, _ in traits.writes if self.given.get(names[at]) is not None]
         self._arguments = {x.name: plain_value(x.default_value) for x in schema.arguments if x.has_default_value()}
         # Each input, with its place in its list if the op takes lists one position at a time.
-        self._inputs: list[tuple[int | None, Input, bool]] = []
+        self._inputs: list[tuple[int | None, Input, Origin]] = []
         self._is_shadowed, self._is_opaque = False, False
         for at, (name, value) in enumerate(self.given.items()):
             if next(tensors_in(value), None) is None:
@@ -88,13 +88,14 @@ class Call:
             for x in filter(has_memory, plain_parts(tensor)):
                 writes = self._follower.writes_or_source(x, self._context)
                 read = Input(name, tuple(node for node, _ in writes), view_of(x), x.requires_grad)
-                self._inputs.append((at if is_by_position else None, read, all(constant for _, constant in writes)))
+                self._inputs.append((at if is_by_position else None, read, max(origin for _, origin in writes)))
 
     def _widened(self, name: str, value: Any) -> Any:
         def widen(x: Tensor) -> Tensor:
+            if x.is_sparse and x.dtype in WIDER:
+                return self._shadows.value(x)
             if not has_memory(x):
-                # A sparse tensor is widened from its real values.
-                self._is_opaque |= not x.is_meta and x.layout is not torch.strided and x.requires_grad
+                self._is_opaque |= x.layout is not torch.strided and x.requires_grad
                 return x.to(WIDER.get(x.dtype, x.dtype), copy=True)
             if name in wide_ops.KEPT_NARROW:
                 return x.clone()
@@ -131,6 +132,8 @@ class Call:
         nodes = []
         for number, (at, x, wide) in enumerate(outputs):
             is_new = number >= len(written)
+            if x.is_sparse and isinstance(wide, Tensor) and wide.is_sparse:
+                x, wide = internals.sparse_values(x), internals.sparse_values(wide)
             fits = wide is None or not isinstance(wide, Tensor) or wide.numel() == x.numel()
             if has_memory(x):
                 self._keep(x, wide if fits else None, is_new)
@@ -169,17 +172,21 @@ class Call:
         return any(x.layout is torch.strided and x.untyped_storage() is storage for x in given)
 
     def _node(self, at: int, x: Tensor, is_narrow: bool, state: int | None) -> Node:
-        inputs = [(read, is_constant) for place, read, is_constant in self._inputs if place is None or place == at]
+        inputs = [(read, origin) for place, read, origin in self._inputs if place is None or place == at]
         arguments, name = self._arguments, self._traits.name
         if is_listed := name.startswith(_BY_POSITION):
             arguments = {key: x[at] if isinstance(x, list) and at < len(x) else x for key, x in arguments.items()}
         shadow, number, draw = self._shadows.get(x), self._follower.next_number(), None
         if state is not None:
             draw = Draw(number, name, tuple(x.shape), self._context, self.given.get("generator") is None, state)
+        origin = max([Origin.CONSTANTS if state is None else Origin.DATA, *(origin for _, origin in inputs)])
+        is_in_model = self._context.module is not None or self._context.phase is not Phase.FORWARD
+        if origin is Origin.DATA and is_in_model and state is None:
+            origin = Origin.WEIGHTS
         return Node(
             *(number, name, 0 if is_listed else at, self._context, arguments, tuple(read for read, _ in inputs)),
             *(tuple(x.shape), bits_of(x), moments_of(x if shadow is None else shadow)),
-            is_constant=state is None and all(is_constant for _, is_constant in inputs),
+            origin=origin,
             is_narrow=is_narrow,
             draw=draw,
         )

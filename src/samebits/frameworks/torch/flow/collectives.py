@@ -11,7 +11,7 @@ from samebits.frameworks.torch.flow.call import each_tensor, tensors_in
 from samebits.frameworks.torch.flow.shadows import WIDER, bits_of, has_memory, moments_of, view_of
 from samebits.frameworks.torch.tracing.collectives import sent_and_received
 from samebits.frameworks.torch.tracing.op_traits import Traits
-from samebits.trace.flow import Context, Input, Node
+from samebits.trace.flow import Context, Input, Node, Origin
 
 if TYPE_CHECKING:
     from samebits.frameworks.torch.flow.follower import Follower
@@ -50,7 +50,19 @@ def communicate(
         values = shadows.get(x)
         moments = moments_of(x if values is None else values)
         follower.add(
-            Node(follower.next_number(), traits.name, 0, context, {}, inputs, tuple(x.shape), bits_of(x), moments), x
+            Node(
+                follower.next_number(),
+                traits.name,
+                0,
+                context,
+                {},
+                inputs,
+                tuple(x.shape),
+                bits_of(x),
+                moments,
+                Origin.WEIGHTS,
+            ),
+            x,
         )
     return result
 

@@ -17,7 +17,7 @@ from samebits.frameworks.torch.flow.contexts import Contexts
 from samebits.frameworks.torch.flow.shadows import WIDER, Shadows, bits_of, has_memory, moments_of
 from samebits.frameworks.torch.flow.wishes import Wishes
 from samebits.frameworks.torch.tracing.op_traits import Role, Traits, traits_of
-from samebits.trace.flow import SOURCE, Context, Draw, Node, Writer
+from samebits.trace.flow import SOURCE, Context, Draw, Node, Origin, Writer
 from samebits.trace.format import OpFlag
 
 _TRAITS = Memo(traits_of)
@@ -91,15 +91,15 @@ class Follower(internals.DispatchMode):
 
     def add(self, node: Node, x: Tensor) -> None:
         self.writer.add(node)
-        self.shadows.note_write(x, node.number, node.is_constant, node.bits)
+        self.shadows.note_write(x, node.number, node.origin, node.bits)
 
-    def writes_or_source(self, x: Tensor, context: Context) -> list[tuple[int, bool]]:
-        """The nodes that a tensor's values come from, and whether each is constant.
+    def writes_or_source(self, x: Tensor, context: Context) -> list[tuple[int, Origin]]:
+        """The nodes that a tensor's values come from, and what each is made from.
 
         What no op wrote gets a node each time that it is read, since anything may have changed it.
         """
         if writes := self.shadows.writes_to(x):
-            return [(write.node, write.is_constant and not x.requires_grad) for write in writes]
+            return [(write.node, Origin.WEIGHTS if x.requires_grad else write.origin) for write in writes]
         bits = bits_of(x)
         if x.dtype in WIDER and (kept := self.saved.find(bits)) is not None:
             self.shadows.put(x, kept.to(x.device))
@@ -113,7 +113,7 @@ class Follower(internals.DispatchMode):
         else:
             self.add(node, x)
         self.wishes.offer(node, x, {}, [x])
-        return [(node.number, False)]
+        return [(node.number, Origin.WEIGHTS if x.requires_grad else Origin.DATA)]
 
     def _is_raw_copy(self, to: Tensor, source: object) -> bool:
         if isinstance(source, Tensor) and has_memory(source) and has_memory(to) and self.shadows.is_raw(source):

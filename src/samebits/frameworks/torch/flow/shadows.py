@@ -12,7 +12,7 @@ from torch import Tensor
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, is_plain, packed
 from samebits.kernels._native import moments
-from samebits.trace.flow import Moments
+from samebits.trace.flow import Moments, Origin
 
 _NOTE = "_samebits_flow"
 # A buffer that is filled a row at a time remembers only its latest writers.
@@ -25,7 +25,7 @@ WIDER = {
 
 class Write(NamedTuple):
     node: int
-    is_constant: bool
+    origin: Origin
     # The stretch of the storage in bytes, and what is needed to hash it again.
     start: int
     end: int
@@ -124,11 +124,11 @@ class Shadows:
                 return []
         return writes
 
-    def note_write(self, x: Tensor, node: int, is_constant: bool, bits: int) -> None:
+    def note_write(self, x: Tensor, node: int, origin: Origin, bits: int) -> None:
         notes, (start, end) = self._own_notes(x), _stretch(x)
         view, fills = view_of(x), bool(notes.writes) and is_dense(x)
         kept = [w for w in notes.writes if w.view != view and not (fills and start <= w.start and w.end <= end)]
-        notes.writes = [*kept[-_MOST_WRITES:], Write(node, is_constant, start, end, view, x.dtype, bits)]
+        notes.writes = [*kept[-_MOST_WRITES:], Write(node, origin, start, end, view, x.dtype, bits)]
 
     def get(self, x: Tensor) -> Tensor | None:
         """The tensor's view of its storage's shadow, if there is one."""
@@ -143,6 +143,12 @@ class Shadows:
 
     def value(self, x: Tensor) -> Tensor:
         """The tensor's values in the wider run, to be read."""
+        if x.is_sparse and x.dtype in WIDER:
+            indices, values = internals.sparse_indices(x), internals.sparse_values(x)
+            values = self.value(values).clone() if has_memory(values) else values.to(WIDER[x.dtype])
+            return torch.sparse_coo_tensor(
+                indices.clone(), values, x.shape, is_coalesced=x.is_coalesced(), check_invariants=False
+            )
         shadow = self.get(x)
         return x.to(WIDER.get(x.dtype, x.dtype)) if shadow is None else shadow
 

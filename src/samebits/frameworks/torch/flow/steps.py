@@ -18,6 +18,7 @@ from samebits.frameworks.torch.flow import wishes
 from samebits.frameworks.torch.flow.call import plain_value
 from samebits.frameworks.torch.flow.follower import Follower
 from samebits.frameworks.torch.flow.shadows import bits_of, has_memory, moments_of
+from samebits.frameworks.torch.internals import sparse_values
 from samebits.frameworks.torch.tracing.steps import is_inner_step
 from samebits.frameworks.torch.tracing.tensor_hashes import packed
 from samebits.frameworks.torch.tracing.tracer import untraced
@@ -112,13 +113,14 @@ class Steps:
             ]
 
     def _wide(self, x: Tensor) -> Tensor:
-        if not has_memory(x):
+        if not (has_memory(x) or x.is_sparse):
             return x
         # This finds the shadow of what was loaded, and drops that of what was changed unseen.
         self._nodes_of(x)
         return self._follower.shadows.value(x)
 
     def _nodes_of(self, x: Tensor | None) -> tuple[int, ...]:
+        x = sparse_values(x) if x is not None and x.is_sparse else x
         if x is None or not has_memory(x) or not self._follows_ops:
             return ()
         context = self._follower.contexts.current(sys._getframe())
