@@ -18,6 +18,8 @@ const Loops LOOPS_TABLE{
     id_range,
     to_slots,
     hash_words,
+    add_moments<float>,
+    add_moments<double>,
     &dense::DENSE_TABLE,
     &dense::DOUBLE_DENSE_TABLE,
     dense::FORMULA_TABLE,

@@ -67,6 +67,8 @@ struct Loops {
     // slots[i] = ids[i] - base, or `span` where that is not in [0, span). Returns whether all were.
     bool (*to_slots)(Ids, Index count, Index base, Index span, std::uint32_t* slots);
     std::uint64_t (*hash_words)(const char*, Index first, Index last);
+    void (*add_float_moments)(const float*, Index count, double* found);
+    void (*add_double_moments)(const double*, Index count, double* found);
     const dense::Loops<float>* dense;
     const dense::Loops<double>* double_dense;
     const dense::Formula<float>* formulas;

@@ -68,5 +68,26 @@ std::uint64_t hash_words(const char* data, Index first, Index last) {
     return total;
 }
 
+// One block of moments.hpp. Element i goes to running sum i mod 8, whatever the vectors' width.
+template <class T> void add_moments(const T* x, Index count, double* found) {
+    constexpr int apart = 8, vectors = apart / lanes;
+    Doubles sums[3][vectors] = {};
+    auto add = [&](const T* from) {
+        for (int v = 0; v < vectors; ++v) {
+            auto value =
+                __builtin_convertvector(read<Vector<T>>(reinterpret_cast<const char*>(from + v * lanes)), Doubles);
+            value = magnitude(value) < 1e8 ? value : Doubles{};
+            sums[0][v] += value, sums[1][v] += magnitude(value), sums[2][v] += value * value;
+        }
+    };
+    Index i = 0;
+    for (; i + apart <= count; i += apart) fetch_soon(reinterpret_cast<const char*>(x + i) + 4096), add(x + i);
+    T rest[apart] = {};
+    __builtin_memcpy(rest, x + i, (count - i) * sizeof(T));
+    add(rest);
+    for (int k = 0; k < 3; ++k)
+        for (int at = 0; at < apart; ++at) found[k] += sums[k][at / lanes][at % lanes];
+}
+
 }  // namespace
 }  // namespace samebits

@@ -23,6 +23,9 @@ def environment_for(plan: Plan, threads: int | None, hash_seed: int | None = Non
         environment.update(variables_for(threads))
     if plan.imitates_other_cpu:
         environment.update(other_cpu.variables())
+    if plan.flow:
+        # A quarter of the time would go into page faults for the float64 results. Of two settings, the user's is later.
+        environment["GLIBC_TUNABLES"] = f"glibc.malloc.hugetlb=1:{environment.get('GLIBC_TUNABLES', '')}".rstrip(":")
     if hash_seed is not None and environment.get("PYTHONHASHSEED", "") in ("", "random"):
         environment["PYTHONHASHSEED"] = str(hash_seed)
     return environment

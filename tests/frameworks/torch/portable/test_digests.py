@@ -18,6 +18,7 @@ from samebits.kernels import _native
 
 ROOT = Path(__file__).parents[4]
 OTHER_KERNELS = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41", "MKL_CBWR": "COMPATIBLE"}
+NOT_COVERED = "linalg.eig", "linalg.ldl_", "sparse.mm"
 
 
 @pytest.mark.parametrize("name", _native.instruction_sets())
@@ -59,11 +60,12 @@ def catalogue(*flags, **variables):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("flags", "fewest"), [([], 500), (["--bfloat16"], 480)], ids=["float32", "bfloat16"])
-def test_each_op_of_pytorchs_catalogue_is_refused_or_is_right_and_keeps_its_bits(flags, fewest):
+@pytest.mark.parametrize("flags", [[], ["--bfloat16"], ["--float64"]], ids=["float32", "bfloat16", "float64"])
+def test_each_op_of_pytorchs_catalogue_is_refused_or_is_right_and_keeps_its_bits(flags):
     found = catalogue(*flags, OMP_NUM_THREADS="3")
     assert {op: fault for op, fault in found.items() if fault[0] not in ([], ["refused"])} == {}
-    assert sum(not faults for faults, _ in found.values()) > fewest
+    refused = {op for op, (faults, _) in found.items() if faults}
+    assert len(found) > 500 and {op for op in refused if not op.startswith(NOT_COVERED)} == set()
     assert catalogue(*flags, "--reference", OMP_NUM_THREADS="1", **OTHER_KERNELS) == found
 
 
