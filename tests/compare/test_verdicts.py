@@ -1,6 +1,7 @@
 """Each kind of change gets its verdict, step, module and cause. The labels are model-labelled."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -260,3 +261,25 @@ CASES = [
 def test_a_change_to_a_convolutional_and_recurrent_model(base, edits, expected):
     found = compare(edited(SCRIPT, base), edits)
     assert {key: found.get(key) for key in expected} == expected, json.dumps(found)
+
+
+AVERAGED = [
+    ("model = Net()", "model = Net(); average = copy.deepcopy(model)"),
+    ("# after the step", "average.head.weight.data.lerp_(model.head.weight.data, 0.5)"),
+]
+
+
+@pytest.mark.parametrize(
+    ("base", "edits", "verdict", "warned_of"),
+    [
+        ([], [("2d(4)", "2d(4, momentum=0.1001)"), ("self.norm", "self.bn")], "same", "step 0, .*: bn.running_"),
+        pytest.param(
+            AVERAGED, [("data, 0.5)", "data, 0.4)")], "same", "step 1, .*: head.weight$", marks=pytest.mark.slow
+        ),
+        pytest.param([], [*AVERAGED, ROUNDED, ("self.norm", "self.bn")], "rounding", "^$", marks=pytest.mark.slow),
+        pytest.param([], [("# after the step", RELOAD), THROUGH_A_FILE], "same", "^$", marks=pytest.mark.slow),
+    ],
+)
+def test_values_that_no_optimizer_updates_get_a_warning_if_they_differ(base, edits, verdict, warned_of):
+    found = compare(edited(SCRIPT, base), edits)
+    assert found["verdict"] == verdict and re.search(warned_of, "".join(found["warnings"]))

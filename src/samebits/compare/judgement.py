@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from samebits.compare import explanations, optimizers
+from samebits.compare import explanations, optimizers, untrained
 from samebits.compare.alignment import Pairing, Shared, gap, total
 from samebits.compare.findings import Finding
 from samebits.compare.graph import Search, Side
@@ -47,6 +47,8 @@ class Judgement:
     real: Fault | None = None
     doubt: Fault | None = None
     lost: list[str] = field(default_factory=list)
+    # The first step after which values differ that no optimizer updates, and their names.
+    untrained: tuple[int, list[str]] | None = None
     is_finite: bool = True
     weights: list[Parting] = field(default_factory=list)
 
@@ -118,6 +120,9 @@ class Judge:
                 others = optimizers.differences(step.a, step.b, *step.worst(lambda x: x.update)[1], _NARROW_NOISE)
                 result.lost = list(dict.fromkeys(x.lost for x in (found, *others) if x.lost))
             return
+        tolerance = max(_NARROW_NOISE / 50, _JUMP * self._update_drift)
+        if result.untrained is None and (names := untrained.differing(step.a, step.b, tolerance)):
+            result.untrained = step.shared.number, names
         if found and result.doubt is None:
             result.doubt = step.fault(found)
         if differs and result.rounding is None:

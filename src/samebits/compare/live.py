@@ -109,6 +109,12 @@ def judge(first: Run, second: Run) -> tuple[Comparison, Fault | None, tuple[int,
 
 def _result_of(judgement: Judgement) -> tuple[Comparison, Fault | None]:
     result = Comparison(Verdict.SAME, steps_compared=judgement.steps, weights=judgement.weights, lost=judgement.lost)
+    if judgement.untrained and not judgement.real:
+        step, names = judgement.untrained
+        others = f" and {len(names) - 1:,} more" * (len(names) > 1)
+        result.warnings.append(
+            f"values that no optimizer updates differ after step {step}, so a saved model may too: {names[0]}{others}"
+        )
     fault = judgement.real or (judgement.rounding and (judgement.doubt or judgement.rounding))
     if fault is None:
         return (

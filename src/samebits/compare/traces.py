@@ -10,16 +10,13 @@ from samebits.compare.result import Cause, Change, Comparison, Parting, Verdict
 from samebits.trace.format import START, WEIGHTS_NOT_FINITE, OpFlag
 from samebits.trace.reader import StreamInfo, Trace
 
-_ONLY_WEIGHTS = "whether anything differs besides the weights that an optimizer updates, such as buffers or outputs"
-_ROUNDING = "whether the difference is only rounding, since a trace holds no values to compute with again"
-_OP = "the op, module and line where the difference began"
-_CAUSE = "the cause, and whether each run repeats by itself, which `samebits check` tells"
-_LOST = "what the checkpoint lost"
-_OLDER = (
-    "which parameter differs, or whether the parameters only come in another order, since a trace is from an older "
-    "samebits"
-)
-_OLDER_RESUME = "whether B resumes A and differs from its first step on"
+_ONLY_WEIGHTS = "Only the weights that an optimizer updates were compared, and no buffers or outputs."
+_ROUNDING = "The difference may be only rounding: a trace holds no values to compute with again."
+_OP = "A trace does not tell the op, module and line where the difference began."
+_CAUSE = "Nor does it tell the cause. `samebits check` tells whether a run repeats by itself."
+_LOST = "What the checkpoint lost is not known."
+_OLDER = "A trace is from an older samebits, so the parameter is not known, and they may only come in another order."
+_OLDER_RESUME = "B may also be a resume of A that differs from its first step on."
 
 
 def compare_traces(first: Trace, second: Trace) -> Comparison:
@@ -48,7 +45,7 @@ def compare_traces(first: Trace, second: Trace) -> Comparison:
         return replace(comparison, reason=f"{unpaired[0]} takes steps in one run, and has no counterpart in the other")
     result = max(results, key=lambda result: result.steps_compared)
     if any(len(held) < total for held, total in map(machines.ranks_in, (first, second))):
-        result.limits.append(f"whether {machines.OTHER_RANKS} agree")
+        result.limits.append(f"It is not known whether {machines.OTHER_RANKS} agree.")
     return result
 
 

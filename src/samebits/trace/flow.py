@@ -120,11 +120,20 @@ class Parameter(NamedTuple):
     update_nodes: tuple[int, ...]
 
 
+class Untrained(NamedTuple):
+    """A model's buffer, or a parameter that no optimizer has, in the wider run."""
+
+    name: str
+    shape: tuple[int, ...]
+    moments: Moments
+
+
 class Step(NamedTuple):
     optimizer: str
     groups: list[dict[str, Any]]
     parameters: list[Parameter]
     context: Context
+    untrained: list[Untrained]
     draws: list[Draw]
     # For each generator outside PyTorch that was drawn from since the last step, the hash of its state.
     other_generators: dict[str, int]

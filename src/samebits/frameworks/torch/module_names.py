@@ -21,6 +21,7 @@ class ModuleNames:
     def __init__(self) -> None:
         # By the identity of a module or a parameter. The reference tells when that has been reused.
         self._names: dict[int, tuple[weakref.ref[object], str | None]] = {}
+        self._models: list[weakref.ref[nn.Module]] = []
         self._searches = 0
 
     def running(self, frame: FrameType | None) -> str | None:
@@ -47,6 +48,17 @@ class ModuleNames:
                 self._note(parameter, None)
         return [self._names[id(x)][1] or f"parameter {at}" for at, x in enumerate(parameters)]
 
+    def held_tensors(self) -> list[tuple[str, Tensor]]:
+        """The parameters and buffers of the outermost models that the last search found."""
+        return [
+            pair
+            for model in (reference() for reference in self._models)
+            if model is not None
+            for each in (nn.Module.named_parameters, nn.Module.named_buffers)
+            for pair in each(model)
+            if not nn.parameter.is_lazy(pair[1])
+        ]
+
     def _knows(self, thing: object) -> bool:
         return id(thing) in self._names and self._names[id(thing)][0]() is thing
 
@@ -62,6 +74,7 @@ class ModuleNames:
             modules = [x for x in gc.get_objects() if issubclass(type(x), nn.Module) and "training" in vars(x)]
         parts = {id(module): _parts_of(module) for module in modules}
         inner = {id(part) for each in parts.values() for name, part in each if name}
+        self._models = [weakref.ref(module) for module in modules if parts[id(module)] and id(module) not in inner]
         # Where models share a part, the largest names it.
         for each in sorted((each for key, each in parts.items() if key not in inner), key=len):
             for name, part in each:

@@ -18,6 +18,7 @@ from samebits.frameworks.torch.flow import wishes
 from samebits.frameworks.torch.flow.call import plain_value
 from samebits.frameworks.torch.flow.follower import Follower
 from samebits.frameworks.torch.flow.shadows import bits_of, has_memory, moments_of
+from samebits.frameworks.torch.flow.untrained import UntrainedValues
 from samebits.frameworks.torch.internals import sparse_values
 from samebits.frameworks.torch.tracing.steps import is_inner_step
 from samebits.frameworks.torch.tracing.tensor_hashes import packed
@@ -71,7 +72,7 @@ class Steps:
         self._groups: list[dict[str, Any]] = []
         # The bits that each parameter was left with, by its identity.
         self._left: dict[int, tuple[weakref.ref[Tensor], int]] = {}
-        self._generators = _other_generators()
+        self._generators, self._untrained = _other_generators(), UntrainedValues(follower)
 
     def begin(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if is_inner_step(sys._getframe()):
@@ -159,9 +160,11 @@ class Steps:
         follower = self._follower
         with untraced(), torch.no_grad():
             parameters = list(map(self._parameter, self._before))
+            untrained = self._untrained.now(self._left) if self._follows_ops else []
         generators = _other_generators()
         step = Step(
             *(type(optimizer).__name__, self._groups, parameters, follower.contexts.current(sys._getframe())),
+            untrained=untrained,
             draws=follower.draws,
             other_generators={name: state for name, state in generators.items() if state != self._generators[name]},
             is_followed=self._follows_ops and threading.current_thread() is threading.main_thread(),
