@@ -15,6 +15,8 @@ HOW_TO_LIST = "To list every such op in one run, use on_nondeterministic='warn' 
 
 # Each such op of this process, with the user's line. Records hold this very list, so that they stay up to date.
 ops: list[str] = []
+# Likewise the ops of a GPU that ran on the CPU. They are portable, and only slow.
+on_cpu: list[str] = []
 
 # The file for the children's ops, which the first of them creates, and the id of the process that will read it.
 _file: str | None = None
@@ -27,6 +29,11 @@ def note(op: str, line: str) -> None:
         ops.append(text)
         if _file and _reader != os.getpid():
             _append(_file, text)
+
+
+def note_on_cpu(op: str, line: str) -> None:
+    if (text := f"{op} at {line}") not in on_cpu:
+        on_cpu.append(text)
 
 
 def report_to(file: str | None) -> None:

@@ -32,6 +32,8 @@ class Record:
     unavailable: tuple[str, ...] = ()
     # The ops that have run with PyTorch's own kernels in portable mode. It grows as the process goes on.
     let_through: Sequence[str] = field(default=(), compare=False)
+    # Likewise the ops on a GPU's tensors that portable mode has run on the CPU.
+    ran_on_cpu: Sequence[str] = field(default=(), compare=False)
 
     def __str__(self) -> str:
         sections = (
@@ -40,6 +42,7 @@ class Record:
             ("Too late", self.too_late),
             ("Not available", self.unavailable),
             ("Let through, and so not portable", self.let_through),
+            ("Run on the CPU, with the same bits", self.ran_on_cpu),
         )
         return "\n".join("\n  ".join((f"{title}:", *lines)) for title, lines in sections if lines)
 
@@ -64,7 +67,12 @@ def with_portable_mode(record: Record, settings: Settings) -> Record:
         text += ", except for ops that it does not cover"
     elif settings.allow:
         text += f", except for these ops if it does not cover them: {', '.join(sorted(settings.allow))}"
-    return replace(record, applied=(*record.applied, text, _ONLY_PYTORCH), let_through=let_through.ops)
+    return replace(
+        record,
+        applied=(*record.applied, text, _ONLY_PYTORCH),
+        let_through=let_through.ops,
+        ran_on_cpu=let_through.on_cpu,
+    )
 
 
 def with_seed(record: Record, seed: int, is_seeded: Mapping[str, bool]) -> Record:

@@ -3,6 +3,7 @@
 Most are plain aliases: they are called once or more for each op, and `torch.compile` knows some by identity.
 """
 
+import importlib
 import operator
 import sys
 import warnings
@@ -237,6 +238,7 @@ empty_on_cpu: Callable[[tuple[int, ...], tuple[int, ...], torch.dtype], Tensor] 
     torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
 )
 is_zero_tensor = Tensor._is_zerotensor
+is_view = Tensor._is_view
 has_storage = torch._C._has_storage
 # The `data_ptr` methods themselves, which a tracer does not watch.
 address_of = torch._C.TensorBase.data_ptr
@@ -552,3 +554,37 @@ def ddp_record_hook(model: Any, state: object, hook: Callable[..., object]) -> N
     model._check_comm_hook(hook)
     model.logger._set_comm_hook_name(hook.__qualname__)
     model._comm_hooks.append((hook, state))
+
+
+# --- What PyTorch chooses by the device
+
+
+def prefer_plain_loops(patches: Patches) -> None:
+    """Have optimizers and averaged models take `foreach` forms only when asked, as they do on the CPU."""
+    for module in ("torch.optim.optimizer", "torch.optim.swa_utils"):
+        patches.wrap(sys.modules[module], "_get_foreach_kernels_supported_devices", lambda original: [])
+
+
+def undo_gpu_decompositions(patches: Patches) -> None:
+    """Under the deterministic switch, `torch.nn.functional` takes a few ops apart on a GPU. Call the ops instead."""
+    functions: Any = torch._C._nn
+
+    def resize(x: Tensor, *options: Any) -> Any:
+        return getattr(functions, f"upsample_{('linear1d', 'bilinear2d', 'trilinear3d')[x.dim() - 3]}")(x, *options)
+
+    def call(whole: Callable[..., Any], original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        is_from_functional = sys._getframe(2).f_globals is vars(torch.nn.functional)
+        return (whole if is_from_functional else original)(*args, **kwargs)
+
+    for name, whole in (
+        ("_upsample_linear_vec", resize),
+        ("_replication_pad", lambda x, pads: functions.pad(x, pads, "replicate")),
+        ("max_pool3d_with_indices", functions.max_pool3d_with_indices),
+    ):
+        if hasattr(module := importlib.import_module("torch._decomp.decompositions"), name):
+            patches.wrap(module, name, partial(call, whole))
+
+
+def place_in_twister(state: Tensor) -> int:
+    """How far a CPU generator with this state has come in its block of words."""
+    return int.from_bytes(bytes(state[16:24].tolist()), sys.byteorder)

@@ -2,9 +2,13 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import torch
+import triton.language as tl
 from torch import Tensor
+
+from samebits.kernels.codes import Buffer
 
 
 def assert_on_device(condition: Tensor, message: str) -> None:
@@ -21,3 +25,24 @@ def without_repatching(interpreted: Callable[..., object]) -> Callable[..., obje
         return interpreted
     rewritten = functools.cache(interpreted.rewrite)
     return lambda *args: rewritten()(*args)
+
+
+def values_in_interpreter(x: tl.tensor) -> Buffer:
+    values: Buffer = x.handle.data
+    return values
+
+
+def like_in_interpreter(x: tl.tensor, values: Buffer) -> tl.tensor:
+    """A tensor of the same type and shape, with other values."""
+    return tl.tensor(type(x.handle)(values, x.handle.dtype), x.type)
+
+
+def unfilled(device: torch.device, shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    """`empty_strided`, without the fill that PyTorch's deterministic switch gives it, and in a fifth of the time."""
+    allocators: Any = torch._C._dynamo.guards
+    if device.type == "cpu":
+        made: Tensor = allocators._empty_strided_cpu(shape, strides, dtype)
+        return made
+    with torch.cuda.device(device):
+        made = allocators._empty_strided_cuda(shape, strides, dtype)
+    return made

@@ -2,7 +2,7 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -67,9 +67,14 @@ def blocks(count: int, size: int) -> int:
     return -(-count // size)
 
 
+def power_of_two_from(count: int) -> int:
+    """The least power of two that is not below `count`."""
+    return 1 << max(count - 1, 0).bit_length()
+
+
 def tiling(width: int) -> Arguments:
     """How a program's tile is laid over a matrix."""
-    columns = min(1 << (width - 1).bit_length(), 128, TILE)
+    columns = min(power_of_two_from(width), 128, TILE)
     return {"width": width, "TILE": TILE, "LINES": TILE // columns, "COLUMNS": columns}
 
 
@@ -94,6 +99,16 @@ def scratch(device: torch.device, size: int) -> Tensor:
     if not torch.are_deterministic_algorithms_enabled():
         return torch.empty(size, dtype=torch.int64, device=device)
     return torch.empty(0, dtype=torch.int64, device=device).set_(torch.UntypedStorage(8 * size, device=device))
+
+
+def new_tensor(
+    device: torch.device, shape: Sequence[int], dtype: torch.dtype, order: Sequence[int] | None = None
+) -> Tensor:
+    """A tensor that is not filled. `order` lists its axes from the outermost in memory."""
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(order or range(len(shape))):
+        strides[axis], step = step, step * max(shape[axis], 1)
+    return internals.unfilled(device, tuple(shape), tuple(strides), dtype)
 
 
 def is_capturing(tensor: Tensor) -> bool:

@@ -41,7 +41,7 @@ class Band:
         places, which = np.unique(results * size + inputs, return_inverse=True)
         merged = np.bincount(which, weights, len(places))
         self.count, self.size, self._weights = count, size, merged[merged != 0]
-        self._blocks: dict[torch.dtype, list[_Block]] = {}
+        self._blocks: dict[tuple[torch.dtype, torch.device], list[_Block]] = {}
         self._results, self._inputs = np.divmod(places[merged != 0], size)
 
     @cached_property
@@ -59,9 +59,9 @@ class Band:
         It multiplies by weights of zero too. That changes no bit, unless one meets an infinity or NaN and gives a NaN.
         """
         wide = out if self.size <= _LONGEST_CHAIN or core.is_wide(out) else core.map("copy", REAL, out)
-        if (real := core.real_type(x)) not in self._blocks:
-            self._blocks[real] = self._cut_into_blocks(real)
-        for block in self._blocks[real]:
+        if (kind := (core.real_type(x), x.device)) not in self._blocks:
+            self._blocks[kind] = self._cut_into_blocks(*kind)
+        for block in self._blocks[kind]:
             self._multiply(block, x, before, after, wide)
         if wide is not out:
             core.map("copy", out, wide)
@@ -73,7 +73,8 @@ class Band:
         taps = np.arange(len(self._results)) - np.searchsorted(self._results, self._results)
         for tap in range(taps.max(initial=-1) + 1):
             results, inputs, weights = (
-                torch.from_numpy(values[taps == tap]) for values in (self._results, self._inputs, self._weights)
+                torch.from_numpy(values[taps == tap]).to(x.device)
+                for values in (self._results, self._inputs, self._weights)
             )
             terms = x.index_select(1, inputs), weights[:, None].to(total.dtype), total.index_select(1, results)
             total.index_copy_(1, results, core.map("multiply_add", REAL, *terms))
@@ -98,7 +99,7 @@ class Band:
                 *(1, 1, 1, None, block.continues),
             )
 
-    def _cut_into_blocks(self, real: torch.dtype) -> list[_Block]:
+    def _cut_into_blocks(self, real: torch.dtype, device: torch.device) -> list[_Block]:
         length = _FEW if self.count <= _FEW else _BLOCK
         firsts, blocks = range(0, self.count, length), []
         bounds = np.searchsorted(self._results, [*firsts, self.count])
@@ -108,7 +109,7 @@ class Band:
             weights = np.zeros((min(length, self.count - first), high - low))
             weights[self._results[begin:end] - first, inputs - low] = self._weights[begin:end]
             for at in range(0, high - low, _LONGEST_CHAIN):
-                part = torch.from_numpy(weights[:, at : at + _LONGEST_CHAIN].copy()).to(real)
+                part = torch.from_numpy(weights[:, at : at + _LONGEST_CHAIN].copy()).to(device, real)
                 blocks.append(_Block(first, low + at, part, at > 0))
         return blocks
 

@@ -1,11 +1,11 @@
 """The few primitives from which every portable op is composed. `kernels/_dense.pyi` describes them.
 
-They work on a tensor's memory, so they may be called only below the dispatcher, from an op's kernel.
+They work on a tensor's memory, so they may be called only below the dispatcher, from an op's kernel. They
+compute on the device that `devices/routes.py` has chosen for the call.
 """
 
-from collections.abc import Sequence
-from enum import Enum, auto
-from typing import Final, Protocol
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -13,30 +13,28 @@ from torch import Tensor
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.backends.memory import check_has_memory
 from samebits.frameworks.torch.overrides.fallbacks.arithmetic import layout_of
+from samebits.frameworks.torch.overrides.portable.devices.current import MAY_BE_OTHER, following
+from samebits.frameworks.torch.overrides.portable.values import FLOATS as FLOATS
+from samebits.frameworks.torch.overrides.portable.values import INTEGERS as INTEGERS
+from samebits.frameworks.torch.overrides.portable.values import REAL as REAL
+from samebits.frameworks.torch.overrides.portable.values import is_ordinary as is_ordinary
 from samebits.kernels._native import dense
 from samebits.kernels.codes import TYPE_NAMES
 
-apply, map, sum, maximum = dense.apply, dense.map, dense.sum, dense.maximum
-matmul, contract, scan, uniform = dense.matmul, dense.contract, dense.scan, dense.uniform
-apply_mixed, kinds = dense.apply_mixed, dense.kinds
+apply, apply_mixed, map = following(dense.apply), following(dense.apply_mixed), following(dense.map)
+sum, maximum, scan = following(dense.sum), following(dense.maximum), following(dense.scan)
+matmul, contract, uniform = following(dense.matmul), following(dense.contract), following(dense.uniform)
+# These are for the CPU alone.
 apply_complex, fourier = dense.apply_complex, dense.fourier
 # The bits of `kinds`.
 HAS_FLOATS, HAS_INTEGERS, HAS_OTHERS, HAS_DOUBLES = 1, 2, 4, 16
-
-
-class Destination(Enum):
-    # A new tensor of the type that the call computes in: float64 if it reads a tensor of that, and else float32.
-    REAL = auto()
 
 
 class _Allocator(Protocol):
     def __call__(self, shape: Sequence[int], dtype: torch.dtype, order: Sequence[int] | None = None, /) -> Tensor: ...
 
 
-empty: _Allocator = dense.empty
-REAL: Final = Destination.REAL
-FLOATS = frozenset({torch.float64, torch.float32, torch.bfloat16, torch.float16})
-INTEGERS = frozenset({torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64})
+empty: _Allocator = following(dense.empty)
 
 # A tensor, an offset, a shape and strides.
 Window = tuple[Tensor, int, tuple[int, ...], tuple[int, ...]]
@@ -58,9 +56,21 @@ def is_wide(x: Tensor) -> bool:
     return x.itemsize > 2
 
 
-def is_on_cpu(tensor: Tensor) -> bool:
-    """Whether it is an ordinary tensor in the CPU's memory."""
-    return tensor.is_cpu and tensor.layout is torch.strided and not tensor.is_nested
+def _kinds_anywhere(values: Iterable[object]) -> int:
+    """`dense.kinds`, for which a GPU's tensors count as the CPU's do."""
+    found = dense.kinds(values)
+    return dense.kinds([_stand_in(x) for x in values]) if found & HAS_OTHERS else found
+
+
+def _stand_in(value: object) -> object:
+    if isinstance(value, list):
+        return [_stand_in(x) for x in value]
+    with internals.without_torch_function():
+        return _SAMPLES.get(value.dtype, value) if isinstance(value, Tensor) and is_ordinary(value) else value
+
+
+_SAMPLES = {dtype: internals.empty_on_cpu((1,), (1,), dtype) for dtype in FLOATS | INTEGERS}
+kinds = _kinds_anywhere if MAY_BE_OTHER else dense.kinds
 
 
 def image_order(*tensors: Tensor) -> Sequence[int] | None:
@@ -73,7 +83,7 @@ def image_order(*tensors: Tensor) -> Sequence[int] | None:
 
 def _describe(tensor: Tensor) -> tuple[int, int, tuple[int, ...], tuple[int, ...]] | None:
     with internals.without_torch_function():
-        if not is_on_cpu(tensor) or tensor.dtype not in _CODES:
+        if not (tensor.is_cpu and is_ordinary(tensor)) or tensor.dtype not in _CODES:
             return None
         check_has_memory(tensor)
         return internals.address_of(tensor), _CODES[tensor.dtype], tensor.shape, tensor.stride()

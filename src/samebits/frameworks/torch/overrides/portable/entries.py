@@ -127,6 +127,8 @@ def conformed(result: Any, layout: _Layout | None) -> Any:
         return result
     if result.dtype == layout.dtype and (result.stride() == layout.strides or 0 in layout.strides):
         return result
+    if result.is_cuda:
+        return result.new_empty_strided(layout.shape, layout.strides, dtype=layout.dtype).copy_(result)
     return internals.empty_on_cpu(*layout).copy_(result)
 
 
@@ -175,7 +177,7 @@ def _with_casts(kernel: Kernel, form: Form, stock: Stock, args: Arguments, kwarg
             return stock.run(tensors, args, kwargs)
         others = dict(kwargs)
         out = others.pop(form.destinations[0]) if form.destinations else args[0] if form.kind is Kind.IN_PLACE else None
-        layout = layouts_of(stock, args, kwargs)[0] if all(map(core.is_on_cpu, tensors)) else None
+        layout = layouts_of(stock, args, kwargs)[0] if all(map(core.is_ordinary, tensors)) else None
         if layout is None or layout.dtype not in core.FLOATS or not all(x.dtype in _TYPES for x in tensors):
             return stock.decline(args, kwargs)
         cast = partial(_cast, _promoted_real(tensors_in((*args, *others.values()))))

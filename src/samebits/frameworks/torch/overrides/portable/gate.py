@@ -25,6 +25,7 @@ from samebits.frameworks.torch.overrides.portable import (
     stock,
     transforms,
 )
+from samebits.frameworks.torch.overrides.portable.devices import choices, current, routes, stock_kernels
 from samebits.frameworks.torch.overrides.portable.ops import draws, optimizers
 from samebits.frameworks.torch.overrides.portable.records import COMPLEX_RECORDS, RECORDS, Entry, Kernel, Record
 from samebits.frameworks.torch.overrides.portable.stock import Stock
@@ -52,6 +53,8 @@ def install(patches: Patches) -> None:
     stock.forget_warnings()
     transforms.install(patches)
     negated_copies.install(patches)
+    if current.MAY_BE_OTHER:
+        choices.install(patches)
     seen: set[str] = set()
     patches.on_undo(_unregister)
     _register_new(seen)
@@ -97,13 +100,17 @@ def _unregister() -> None:
 
 def _decide(op: str) -> Registration | None:
     is_composite = _is_composite(op)
-    if op not in _covered() and safe.is_always_safe(op, is_composite):
+    has_other_code = current.MAY_BE_OTHER and not is_composite and stock_kernels.needs_route(op)
+    if op not in _covered() and safe.is_always_safe(op, is_composite) and not has_other_code:
         return None
     key, own = _COMPOSITE if is_composite else _ABOVE_BACKENDS, Stock(op)
     kernel = entries.entry_for(*_covered()[op], own) if op in _covered() else own.guard
     if for_complex := _covered(for_complex=True).get(op):
         complex_entries.attach(*for_complex, own)
-    return Registration(key, kernel, own, op in _covered() or bool(for_complex), internals.has_kernel(op, key))
+    is_ours = op in _covered() or bool(for_complex)
+    if current.MAY_BE_OTHER and not is_composite:
+        kernel = routes.Route(own, kernel, is_ours, op in _covered() and routes.has_device_kernel(_covered()[op][0]))
+    return Registration(key, kernel, own, is_ours, internals.has_kernel(op, key))
 
 
 @cache

@@ -21,7 +21,7 @@ class Entry(Enum):
     # It gets only valid calls, of the kind that CHECKED describes: PyTorch's own kernel runs first, once for each new
     # set of shapes and types. Its results are then given the types and strides that PyTorch's had.
     REHEARSED = auto()
-    # It gets only CPU tensors, none of them complex, and among them or as `dtype` one of `core.FLOATS`.
+    # It gets only ordinary tensors, none of them complex, and among them or as `dtype` one of `core.FLOATS`.
     CHECKED = auto()
     # Nothing. It checks everything, and calls PyTorch only inside `internals.without_torch_function`.
     DIRECT = auto()

@@ -35,7 +35,7 @@ def through_layers(
     # A layer with projections has more parameters, and never goes to oneDNN.
     if len(parameters) != layers * directions * each or x.dim() != 3 or not x.numel():
         return None
-    if not all(core.is_on_cpu(tensor) and tensor.dtype in FLOATS for tensor in (x, *states, *parameters)):
+    if not all(core.is_ordinary(tensor) and tensor.dtype in FLOATS for tensor in (x, *states, *parameters)):
         return None
     if any(core.real_type(state) is not core.real_type(x) for state in states):
         return None

@@ -1,5 +1,6 @@
 """A few thousand results whose bits are known, to catch a compiler, a library or a CPU that gives others."""
 
+import itertools
 from collections.abc import Iterator
 
 import torch
@@ -7,7 +8,7 @@ import xxhash
 from torch import Tensor
 
 from samebits.frameworks.torch import internals
-from samebits.frameworks.torch.backends.memory import view
+from samebits.frameworks.torch.backends.memory import values
 from samebits.frameworks.torch.overrides.portable import core, roots
 from samebits.frameworks.torch.overrides.portable.core import REAL
 
@@ -24,7 +25,8 @@ DIGESTS = {
 _passed = False
 
 
-def _results() -> Iterator[tuple[str, list[Tensor]]]:
+def _of_primitives() -> Iterator[tuple[str, list[Tensor]]]:
+    """Those that every device has."""
     numbers = [core.uniform((37, 83), key=2**40 + 1, stream=stream) for stream in range(3)]
     yield "random numbers", numbers
     x = core.map("draw_normal", REAL, *numbers[:2], 0, 3)
@@ -48,6 +50,9 @@ def _results() -> Iterator[tuple[str, list[Tensor]]]:
         "float64",
         [core.matmul(2, doubles, doubles.T), *(core.sum("square", REAL, (axis,), False, doubles) for axis in (0, 1))],
     )
+
+
+def _of_cpu() -> Iterator[tuple[str, list[Tensor]]]:
     spectra = core.empty((2, 841, 9), torch.float32)
     circle = roots.of_unity(1680, roots.FORWARD, torch.float32)
     core.fourier(spectra, core.uniform((2, 840, 9), key=1), circle, 0.1)
@@ -62,11 +67,22 @@ def _results() -> Iterator[tuple[str, list[Tensor]]]:
     )
 
 
-def digests() -> dict[str, str]:
+def bytes_of(x: Tensor) -> bytes:
+    return values(x).tobytes()
+
+
+def _digests_of(results: Iterator[tuple[str, list[Tensor]]]) -> dict[str, str]:
     with internals.without_dispatch_modes(), internals.without_torch_function(), internals.without_autocast():
-        return {
-            name: xxhash.xxh3_64_hexdigest(b"".join(view(x).tobytes() for x in results)) for name, results in _results()
-        }
+        return {name: xxhash.xxh3_64_hexdigest(b"".join(map(bytes_of, tensors))) for name, tensors in results}
+
+
+def digests() -> dict[str, str]:
+    return _digests_of(itertools.chain(_of_primitives(), _of_cpu()))
+
+
+def wrong_primitives() -> list[str]:
+    """What gives other bits on the device that the primitives now compute on."""
+    return [name for name, digest in _digests_of(_of_primitives()).items() if digest != DIGESTS[name]]
 
 
 def run_once() -> None:

@@ -13,6 +13,7 @@ from samebits.base.errors import NondeterministicError
 from samebits.base.user_line import describe_user_line, user_line
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides.portable import core, safe
+from samebits.frameworks.torch.overrides.portable.devices import host
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -49,14 +50,16 @@ class Stock:
     def __init__(self, op: str) -> None:
         self.op, self.name = op, safe.name_of(op)
         self._is_safe = safe.condition_for(op)
-        # We cover a few ops that are safe, for speed.
-        self._is_always_safe = op.startswith("aten::") and safe.is_always_safe(op, is_composite=False)
+        # We cover a few ops that are safe, for speed, and route others round a GPU's kernels.
+        self.is_always_safe = op.startswith(("aten::", "torch_nn::")) and safe.is_always_safe(op, is_composite=False)
         self._takes_integers = self._is_safe in safe.TRUE_OF_INTEGERS
         # The kernel that ours is registered over, where it is not simply above the back end's.
         self.hidden: Callable[..., Any] | None = None
         # Our kernels for complex numbers, which return None to decline. The quick one skips the rehearsal.
         self.complex_kernel: Callable[[Arguments, Keywords], Any] | None = None
         self.quick_complex_kernel: Callable[[Arguments, Keywords], Any] | None = None
+        # Runs a GPU's call on the CPU.
+        self.on_host: Callable[[Arguments, Keywords], Any] | None = None
         self._operator: internals.Operator | None = None
 
     @property
@@ -82,15 +85,19 @@ class Stock:
         """Whether PyTorch's kernel gives this call the same bits everywhere, or computes none."""
         if self._is_safe and all(tensor.is_cpu for tensor in tensors) and self._is_safe(tensors, args, kwargs):
             return True
-        return self._is_always_safe or (bool(tensors) and tensors[0].is_meta)
+        return self.is_always_safe or (bool(tensors) and tensors[0].is_meta)
+
+    def is_safe_on_cpu(self, tensors: list[Tensor], args: Arguments, kwargs: Keywords) -> bool:
+        """Whether it would be safe if its tensors were there."""
+        return self.is_always_safe or bool(self._is_safe and self._is_safe(tensors, args, kwargs))
 
     def rehearse(self, args: Arguments, kwargs: Keywords) -> Any:
         """Run the kernel for its errors and its results' layout. It writes copies, and puts its generator back."""
         schema = internals.schema_of(self.operator)
         assert schema is not None
-        written = {x.name for x in schema.arguments if x.alias_info and x.alias_info.is_write}
-        # These are written although the schema of `native_batch_norm` does not say so.
-        written |= {"running_mean", "running_var"}
+        written = host.names_written_by(schema)
+        # A GPU's kernel has other checks, and stops the device at a bad value.
+        args, kwargs = host.each_tensor(lambda x: x.cpu() if x.is_cuda else x, (args, kwargs))
         args = tuple(_copied(x) if own.name in written else x for own, x in zip(schema.arguments, args, strict=False))
         # Some kernels write out of bounds if an `out=` tensor has gaps or is transposed.
         kwargs = {name: _copied(x, torch.contiguous_format) if name in written else x for name, x in kwargs.items()}
@@ -113,6 +120,10 @@ class Stock:
         return self.decline(args, kwargs, is_covered=self.complex_kernel is not None)
 
     def decline(self, args: Arguments, kwargs: Keywords, is_covered: bool = True) -> Any:
+        if self.on_host:
+            with internals.without_torch_function():
+                if any(x.is_cuda for x in tensors_in((*args, *kwargs.values()))):
+                    return self.on_host(args, kwargs)
         if self.takes_as_integers(args, kwargs):
             return self.run_on_cpu(args, kwargs)
         with internals.without_torch_function():
@@ -120,7 +131,7 @@ class Stock:
             # Another thread may have turned the mode off.
             if _thread.is_unguarded or self.is_safe(tensors, args, kwargs) or now is None or not now.portable:
                 return self.run(tensors, args, kwargs)
-            complex_kernel = self.complex_kernel if all(map(core.is_on_cpu, tensors)) else None
+            complex_kernel = self.complex_kernel if all(map(core.is_ordinary, tensors)) else None
             if complex_kernel and (result := complex_kernel(args, kwargs)) is not None:
                 return result
             if is_covered and all(tensor.is_cpu for tensor in tensors):
@@ -161,7 +172,7 @@ def _copied(value: Any, layout: torch.memory_format = torch.preserve_format) -> 
         return [_copied(item, layout) for item in value]
     if not isinstance(value, Tensor):
         return value
-    if not core.is_on_cpu(value):
+    if not core.is_ordinary(value):
         return value.clone()
     # An expanded destination stays one, so that it gets its error.
     once = value[tuple(slice(None) if stride else slice(1) for stride in value.stride())]
@@ -173,7 +184,7 @@ def _harmless(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
     plain = torch.zeros_like(value)
-    if core.is_on_cpu(plain) and plain.dim() >= 2:
+    if core.is_ordinary(plain) and plain.dim() >= 2:
         plain.diagonal(0, -2, -1).fill_(1)
     return plain
 
@@ -182,7 +193,7 @@ def _what_is_missing(tensors: list[Tensor]) -> str:
     for tensor in tensors:
         if not tensor.is_cpu:
             return f" on {tensor.device.type}"
-        if not core.is_on_cpu(tensor):
+        if not core.is_ordinary(tensor):
             return f" for {'nested tensors' if tensor.is_nested else tensor.layout}"
     rare = (tensor.dtype for tensor in tensors if tensor.dtype not in core.FLOATS | core.INTEGERS)
     return f" for {next(rare, 'these arguments')}"

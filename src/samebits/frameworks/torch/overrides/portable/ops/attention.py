@@ -19,6 +19,8 @@ from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 
 # These change no bit. A block of scores should stay in the caches.
 BLOCK_SIZE, LEAST_ROWS = 1 << 19, 96
+# On a GPU, a block should fill the card.
+_GPU_BLOCK_SIZE, _GPU_LEAST_ROWS = 1 << 26, 512
 _MOST_ROWS = 4096
 _INPUTS = "Tensor q, Tensor k, Tensor v, Tensor? mask, float scale, bool is_causal, float dropout, int key"
 
@@ -48,13 +50,15 @@ class Scores:
         self.q, self.k, self.v, self.mask = q, k, v, mask
         self.scale, self.is_causal, self.dropout, self.key = scale, is_causal, dropout, key
         self.batch, self.length, self.width = q.shape[:-2], q.shape[-2], k.shape[-2]
-        self.places = torch.arange(max(self.length, self.width)) if is_causal else None
+        self.places = torch.arange(max(self.length, self.width), device=q.device) if is_causal else None
+        self.block_size, self.least_rows = (BLOCK_SIZE, LEAST_ROWS) if q.is_cpu else (_GPU_BLOCK_SIZE, _GPU_LEAST_ROWS)
 
     def blocks(self, *others: Tensor) -> Iterator[Block]:
-        skips = self.is_causal and self.length > 2 * LEAST_ROWS and self._has_only_plain_numbers(*others)
-        rows = min(max(LEAST_ROWS if skips else BLOCK_SIZE // self.width, LEAST_ROWS), self.length, _MOST_ROWS)
+        size, least = self.block_size, self.least_rows
+        skips = self.is_causal and self.length > 2 * least and self._has_only_plain_numbers(*others)
+        rows = min(max(least if skips else size // self.width, least), self.length, _MOST_ROWS)
         # Dropout's numbers for a block have to be one stretch of their stream.
-        count = 1 if self.dropout and rows < self.length else max(BLOCK_SIZE // (rows * self.width), 1)
+        count = 1 if self.dropout and rows < self.length else max(size // (rows * self.width), 1)
         for heads, number in _groups(self.batch, count):
             for first in range(0, self.length, rows):
                 end = min(first + rows, self.length)
@@ -119,7 +123,7 @@ def _attention(*inputs: Any) -> Tensor:
     q, v = scores.q, scores.v
     # With dropout, PyTorch's result is contiguous.
     out = core.empty((*q.shape[:-1], v.shape[-1]), q.dtype) if scores.dropout else _like(q, v.shape[-1], q.dtype)
-    if not (scores.is_causal or scores.dropout) and math.prod(q.shape[:-1]) * scores.width <= BLOCK_SIZE:
+    if not (scores.is_causal or scores.dropout) and math.prod(q.shape[:-1]) * scores.width <= scores.block_size:
         # For a token that is decoded, cutting blocks would take as long as computing them.
         scores.product(out, scores.normalized(scores.product(REAL, q, scores.k.mT), scores.mask), v)
         return out
@@ -168,7 +172,7 @@ def _composed(
     if mask is not None:
         scores = scores + mask.to(real)
     if is_causal:
-        scores = scores.masked_fill(torch.ones(scores.shape[-2:], dtype=torch.bool, device="cpu").triu(1), -math.inf)
+        scores = scores.masked_fill(torch.ones(scores.shape[-2:], dtype=torch.bool, device=q.device).triu(1), -math.inf)
     weights = torch.ops.aten._safe_softmax(scores, -1)
     if dropout and key is None:
         weights = torch.native_dropout(weights, dropout, True)[0]
@@ -237,7 +241,7 @@ def attention(
     enable_gqa: bool = False,
 ) -> Any:
     given = q, k, v, mask
-    is_ours = all(x is None or (core.is_on_cpu(x) and x.numel()) for x in given) and 0 <= dropout <= 1
+    is_ours = all(x is None or (core.is_ordinary(x) and x.numel()) for x in given) and 0 <= dropout <= 1
     is_ours &= (
         q.dtype in FLOATS
         and q.dtype is k.dtype is v.dtype
@@ -257,7 +261,7 @@ def attention(
     if mask is not None:
         if mask.dtype is torch.bool:
             # Python's numbers alone would give the default type, and a float64 mask makes the scores float64.
-            mask = torch.where(mask, torch.zeros((), dtype=torch.float32, device="cpu"), -math.inf)
+            mask = torch.where(mask, torch.zeros((), dtype=torch.float32, device=q.device), -math.inf)
         mask = mask.expand(*q.shape[:-1], k.shape[-2])
     scale = 1 / math.sqrt(q.shape[-1]) if scale is None else scale
     if derivatives.needs_composed(q, k, v, mask):

@@ -20,7 +20,7 @@ def numbers(
     shape: Sequence[int], generator: Generator | None, streams: int = 1, dtype: torch.dtype = torch.float32
 ) -> list[Tensor]:
     """Uniform numbers from each of the first streams of a new key. A float64 takes its 53 bits from three streams."""
-    key = _draw_key(core.empty((), torch.int64), generator=generator).item()
+    key = _draw_key(internals.empty_on_cpu((), (), torch.int64), generator=generator).item()
     if dtype is not torch.float64:
         return [core.uniform(shape, key, stream) for stream in range(streams)]
     parts = ([core.uniform(shape, key, 3 * stream + part) for part in range(3)] for stream in range(streams))
@@ -43,7 +43,7 @@ def _fill(formula: str, streams: int, x: Tensor, generator: Generator | None, *p
 def _random(stock: Callable[..., Tensor], x: Tensor, *bounds: int | None, generator: Generator | None = None) -> Any:
     """PyTorch's own integers, which it draws in the order of memory."""
     with internals.without_torch_function():
-        if not core.is_on_cpu(x) or not _can_fill(x):
+        if not core.is_ordinary(x) or not _can_fill(x):
             return None
         out = x if x.is_contiguous() else x.new_empty(x.shape)
         stock(out, *bounds, generator=generator)
@@ -97,7 +97,9 @@ def truncated_normal_(
         width, real = std * math.sqrt(2), core.real_type(x)
         low, high = torch.tensor([(a - mean) / width, (b - mean) / width], dtype=real, device="cpu").erf()
         centred = (
-            torch.rand(x.shape, dtype=real, device="cpu", generator=generator).sub_(0.5).add_(torch.finfo(real).eps / 4)
+            torch.rand(x.shape, dtype=real, device=x.device, generator=generator)
+            .sub_(0.5)
+            .add_(torch.finfo(real).eps / 4)
         )
         return x.copy_(centred.mul_(high - low).add_((high + low) / 2).erfinv_().mul_(width).add_(mean).clamp_(a, b))
 
@@ -118,7 +120,7 @@ def cauchy_(x: Tensor, median: float = 0, scale: float = 1, *, generator: Genera
 
 
 def _is_real(x: Tensor) -> bool:
-    return core.is_on_cpu(x) and (x.dtype in FLOATS or x.dtype in INTEGERS)
+    return core.is_ordinary(x) and (x.dtype in FLOATS or x.dtype in INTEGERS)
 
 
 @covers("geometric_", entry=Entry.DIRECT)
@@ -191,6 +193,6 @@ def native_dropout_backward(grad: Tensor, kept: Tensor, scale: float) -> Any:
 @covers("dropout", entry=Entry.COMPOSITE)
 def dropout(stock: Callable[..., Tensor], x: Tensor, p: float, is_training: bool) -> Tensor:
     """PyTorch takes this way only on a GPU."""
-    if is_training and 0 < p < 1 and x.dtype in FLOATS and core.is_on_cpu(x) and x.numel():
+    if is_training and 0 < p < 1 and x.dtype in FLOATS and core.is_ordinary(x) and x.numel():
         return torch.native_dropout(x, p, True)[0]
     return stock(x, p, is_training)

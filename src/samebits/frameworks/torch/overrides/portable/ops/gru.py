@@ -9,6 +9,7 @@ from torch.nn.functional import linear
 
 from samebits.frameworks.torch.overrides.portable import core, derivatives
 from samebits.frameworks.torch.overrides.portable.core import REAL, Window
+from samebits.frameworks.torch.overrides.portable.devices import host
 from samebits.frameworks.torch.overrides.portable.own_ops import operator
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 from samebits.frameworks.torch.overrides.portable.recurrence import gates_of, steps_of, through_layers
@@ -95,8 +96,8 @@ def _one_direction(x: Tensor, states: Sequence[Tensor], parameters: Sequence[Ten
 def gru(stock: Callable[..., Any], x: Tensor, hidden: Tensor, parameters: list[Tensor], *options: Any) -> Any:
     # In 16 bits, PyTorch rounds after each of its ops.
     is_plain = core.is_wide(x) and all(tensor.dtype is x.dtype for tensor in (hidden, *parameters))
-    if is_plain and not torch.is_autocast_enabled("cpu") and not derivatives.needs_composed(x, hidden, *parameters):
-        return through_layers(_one_direction, x, [hidden], parameters, *options) or stock(
-            x, hidden, parameters, *options
-        )
-    return stock(x, hidden, parameters, *options)
+    is_plain &= core.is_ordinary(x) and not torch.is_autocast_enabled(x.device.type)
+    results = None
+    if is_plain and not derivatives.needs_composed(x, hidden, *parameters):
+        results = through_layers(_one_direction, x, [hidden], parameters, *options)
+    return results or host.run_composite("gru", stock, x, hidden, parameters, *options)

@@ -49,9 +49,10 @@ def _select(x: Tensor, axis: int, inputs: NDArray[np.int64]) -> Tensor:
         for target in out.unflatten(axis, (-1, repeats)).unbind(axis + 1):
             core.map("copy", target, x)
         return out
+    places = torch.from_numpy(inputs).to(x.device)
     if is_last:
-        return torch.gather(x, axis, torch.from_numpy(inputs).expand(out.shape), out=out)
-    return torch.index_select(x, axis, torch.from_numpy(inputs), out=out)
+        return torch.gather(x, axis, places.expand(out.shape), out=out)
+    return torch.index_select(x, axis, places, out=out)
 
 
 def _pick(is_exact: bool, x: Tensor, axes: list[Axis]) -> Tensor:
@@ -72,7 +73,7 @@ def upsample(
     *options: bool | float | None,
 ) -> Any:
     with internals.without_torch_function():
-        if not core.is_on_cpu(x) or not (x.dtype in FLOATS or (takes_bytes and x.dtype is torch.uint8)):
+        if not core.is_ordinary(x) or not (x.dtype in FLOATS or (takes_bytes and x.dtype is torch.uint8)):
             return None
         if x.dim() != rank + 2 or len(results) != rank or min(*x.shape[1:], *results) <= 0:
             return None

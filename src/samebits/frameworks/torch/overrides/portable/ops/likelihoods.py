@@ -20,13 +20,13 @@ _MOST = 2**24
 def _fits(rank: int, x: Tensor, target: Tensor, weight: Tensor | None) -> bool:
     """Whether this is a valid call of ours on a batch, but for the targets' values."""
     shape = x.shape
-    if len(shape) != rank or x.dtype not in FLOATS or not core.is_on_cpu(x) or not core.is_on_cpu(target):
+    if len(shape) != rank or x.dtype not in FLOATS or not core.is_ordinary(x) or not core.is_ordinary(target):
         return False
     if target.shape != (shape[0], *shape[2:]) or not 0 < shape[1] <= _MOST:
         return False
     if target.dtype is not torch.int64 and (target.dtype is not torch.uint8 or rank != 2):
         return False
-    return weight is None or (core.is_on_cpu(weight) and weight.dtype is x.dtype and weight.shape == shape[1:2])
+    return weight is None or (core.is_ordinary(weight) and weight.dtype is x.dtype and weight.shape == shape[1:2])
 
 
 def _forward(rank: int, x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int) -> Any:
@@ -64,8 +64,8 @@ def _forward_alone(x: Tensor, target: Tensor, weight: Tensor | None, reduction: 
 
 
 @lru_cache(16)
-def _positions(classes: int, rank: int) -> Tensor:
-    return torch.arange(classes, device="cpu").float().view(classes, *[1] * (rank - 2))
+def _positions(classes: int, rank: int, device: torch.device) -> Tensor:
+    return torch.arange(classes, device=device).float().view(classes, *[1] * (rank - 2))
 
 
 def _backward(
@@ -92,7 +92,7 @@ def _backward(
             # float16 cannot hold the count of a large batch.
             total = total_weight if core.is_wide(x) else _total_weight(x, target, weight, ignored)
             grad = core.map("divide", REAL, grad, total)
-        positions = _positions(x.shape[1], rank)
+        positions = _positions(x.shape[1], rank, x.device)
         weights = 1 if weight is None else weight.view(positions.shape)
         out = core.empty(x.shape, x.dtype)
         return core.map("nll_backward", out, grad, weights, positions, target.unsqueeze(1), ignored)

@@ -10,6 +10,7 @@ from torch.nn.functional import linear
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides.portable import core, derivatives
 from samebits.frameworks.torch.overrides.portable.core import FLOATS, REAL, Window
+from samebits.frameworks.torch.overrides.portable.devices import host
 from samebits.frameworks.torch.overrides.portable.own_ops import operator
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
 from samebits.frameworks.torch.overrides.portable.recurrence import gates_of, steps_of, through_layers
@@ -123,12 +124,13 @@ def _one_direction(x: Tensor, states: Sequence[Tensor], parameters: Sequence[Ten
 
 
 def _autocast(x: Tensor) -> Tensor:
-    is_cast = torch.is_autocast_enabled("cpu") and x.is_cpu and x.dtype in FLOATS and x.dtype is not torch.float64
-    return x.to(torch.get_autocast_dtype("cpu")) if is_cast else x
+    kind = x.device.type
+    is_cast = core.is_ordinary(x) and torch.is_autocast_enabled(kind) and x.dtype in FLOATS - {torch.float64}
+    return x.to(torch.get_autocast_dtype(kind)) if is_cast else x
 
 
 @covers("lstm.input", entry=Entry.COMPOSITE)
 def lstm(stock: Callable[..., Any], x: Tensor, state: list[Tensor], parameters: list[Tensor], *options: Any) -> Any:
     cast = _autocast(x), list(map(_autocast, state)), list(map(_autocast, parameters))
     results = through_layers(_one_direction, *cast, *options) if len(state) == 2 else None
-    return results or stock(x, state, parameters, *options)
+    return results or host.run_composite("lstm", stock, x, state, parameters, *options)

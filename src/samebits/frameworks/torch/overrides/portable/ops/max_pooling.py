@@ -9,7 +9,7 @@ from torch import Tensor
 
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides.fallbacks import unpooling
-from samebits.frameworks.torch.overrides.fallbacks.arithmetic import layout_of
+from samebits.frameworks.torch.overrides.fallbacks.arithmetic import layout_of, widened
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import FLOATS, REAL
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
@@ -29,11 +29,12 @@ def _laid_out(x: Tensor, is_channels_last: bool) -> Tensor:
 def max_pool(stock: Stock, rank: int, x: Tensor, *options: Any) -> Any:
     """PyTorch's kernel is vectorized only for channels last, and so much quicker there that copying pays."""
     with internals.without_torch_function():
-        if not core.is_on_cpu(x) or x.is_quantized or x.dim() != rank + 2:
+        if not core.is_ordinary(x) or x.is_quantized or x.dim() != rank + 2:
             return None
         is_given_last = layout_of(x, rank) is not torch.contiguous_format
         repays = x.shape[1] >= _FEWEST_CHANNELS and x.numel() >= _FEWEST_ELEMENTS
-        is_last = x.dtype in FLOATS and (is_given_last or repays)
+        # On a GPU, only the kernel for channels first has the CPU's rule for a window that holds only the least value.
+        is_last = x.is_cpu and x.dtype in FLOATS and (is_given_last or repays)
         results = stock.run([x], (_laid_out(x, is_last), *options), {})
         # With three axes and channels last, it gives a wrong index for a window that holds only the least value.
         if rank == 3 and is_last and (results[0] == -math.inf).any():
@@ -43,8 +44,11 @@ def max_pool(stock: Stock, rank: int, x: Tensor, *options: Any) -> Any:
 
 def max_pool_backward(stock: Stock, grad: Tensor, x: Tensor, *others: Any) -> Any:
     """PyTorch's kernel adds in the order of the results, which serves once it does so in float32."""
-    if core.is_wide(x) or grad.dtype is not x.dtype:
+    if grad.dtype is not x.dtype or (core.is_wide(x) and x.is_cpu):
         return None
+    if x.is_cuda:
+        grad, wide, places = (y.contiguous() for y in (widened(grad), widened(x), others[-1]))
+        return torch.empty_like(x).copy_(stock.run([x], (grad, wide, *others[:-1], places), {}))
     wide = stock.run([x], (core.map("copy", REAL, grad), core.map("copy", REAL, x), *others), {})
     return core.map("copy", x.dtype, wide)
 

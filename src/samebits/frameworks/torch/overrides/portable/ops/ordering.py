@@ -18,7 +18,7 @@ _TYPES = FLOATS | INTEGERS
 
 
 def _is_ours(x: Tensor) -> bool:
-    return core.is_on_cpu(x) and x.dtype in _TYPES
+    return core.is_ordinary(x) and x.dtype in _TYPES
 
 
 @covers("sort.stable", entry=Entry.DIRECT)

@@ -36,7 +36,7 @@ def _add_product(rank: int, x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1,
     if beta == 1 and alpha == 1 and (result := core.matmul(rank, a, b, x)) is not None:
         return result
     with internals.without_torch_function():
-        is_ours = core.is_on_cpu(x) and x.dtype is a.dtype is b.dtype and x.dtype in core.FLOATS
+        is_ours = core.is_ordinary(x) and x.dtype is a.dtype is b.dtype and x.dtype in core.FLOATS
         if not is_ours or isinstance(beta + alpha, complex):
             return None
         product = core.matmul(rank, widened(a), widened(b))
@@ -110,7 +110,7 @@ def tensordot(stock: Callable[..., Tensor], a: Tensor, b: Tensor, *axes: list[in
 
 @covers("linear", entry=Entry.COMPOSITE)
 def linear(stock: Callable[..., Tensor], x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if bias is None or x.itemsize != 2 or not core.is_on_cpu(x):
+    if bias is None or x.itemsize != 2 or not core.is_ordinary(x):
         return stock(x, weight, bias)
     # For a strided input, PyTorch rounds the product to 16 bits before it adds the bias.
     return stock(x.contiguous(), weight, bias.contiguous())

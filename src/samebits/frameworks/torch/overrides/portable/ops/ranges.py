@@ -21,7 +21,7 @@ Doubles = np.ndarray[Any, np.dtype[np.float64]]
 
 def _fits(out: Tensor, *numbers: float) -> bool:
     is_real = not any(isinstance(number, complex) for number in numbers)
-    return is_real and out.dtype in _TYPES and core.is_on_cpu(out) and can_receive(out, out.dtype)
+    return is_real and out.dtype in _TYPES and core.is_ordinary(out) and can_receive(out, out.dtype)
 
 
 def _write(values: Doubles, out: Tensor) -> Tensor:

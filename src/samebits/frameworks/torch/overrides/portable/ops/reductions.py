@@ -29,7 +29,7 @@ def sum_(x: Tensor, axes: Axes = None, keepdim: bool = False, *, dtype: torch.dt
         return total
     with internals.without_torch_function():
         wanted = dtype or x.dtype
-        if not core.is_on_cpu(x) or x.is_complex() or wanted not in FLOATS:
+        if not core.is_ordinary(x) or x.is_complex() or wanted not in FLOATS:
             return None
         return core.sum("copy", wanted, axes or None, keepdim, x.to(wanted))
 
@@ -60,7 +60,7 @@ def trace(x: Tensor) -> Any:
 def cumsum(x: Tensor, axis: int, *, dtype: torch.dtype | None = None) -> Any:
     with internals.without_torch_function():
         wanted, along = dtype or x.dtype, axis_of(axis, x.dim())
-        if along is None or not core.is_on_cpu(x) or x.is_complex():
+        if along is None or not core.is_ordinary(x) or x.is_complex():
             return None
         if wanted not in FLOATS:
             return None
@@ -69,7 +69,7 @@ def cumsum(x: Tensor, axis: int, *, dtype: torch.dtype | None = None) -> Any:
 
 def _extreme(x: Tensor, axes: Axes, keepdim: bool, is_least: bool) -> Any:
     with internals.without_torch_function():
-        if not core.is_on_cpu(x) or (not x.numel() and not (axes and all(x.shape[axis] for axis in axes))):
+        if not core.is_ordinary(x) or (not x.numel() and not (axes and all(x.shape[axis] for axis in axes))):
             return None
         if x.dtype not in FLOATS:
             return None

@@ -16,7 +16,7 @@ _CUMPROD = internals.operator_named("aten::cumprod")
 
 
 def _factors(x: Tensor, dtype: torch.dtype | None) -> Tensor | None:
-    is_ours = core.is_on_cpu(x) and not x.is_complex() and (dtype or x.dtype) in FLOATS
+    is_ours = core.is_ordinary(x) and not x.is_complex() and (dtype or x.dtype) in FLOATS
     return x.to(dtype or x.dtype) if is_ours else None
 
 

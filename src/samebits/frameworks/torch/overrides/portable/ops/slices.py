@@ -22,7 +22,7 @@ def _triangle(name: str, x: Tensor, diagonal: int = 0, *, out: Tensor | None = N
     """PyTorch's kernel takes the matrices of a destination to lie evenly, and may write outside it if they do not."""
     with internals.without_torch_function():
         target = x if out is None else out
-        if x.dim() < 3 or not core.is_on_cpu(target) or target.is_contiguous() or not can_receive(target, x.dtype):
+        if x.dim() < 3 or not core.is_ordinary(target) or target.is_contiguous() or not can_receive(target, x.dtype):
             return None
         return deliver(getattr(x.contiguous(), name)(diagonal), target)
 

@@ -21,31 +21,40 @@ def probabilities(out: Tensor, x: Tensor, axis: int, is_safe: bool) -> Any:
     return core.map("multiply", out, powers, core.map("reciprocal_or_zero", total, total))
 
 
+def _result_for(x: Tensor, half_to_float: bool) -> Tensor | None:
+    """Only on a GPU does PyTorch leave the cast to the op."""
+    return None if half_to_float and x.is_cpu else core.empty(x.shape, torch.float32 if half_to_float else x.dtype)
+
+
+def _gradient_for(grad: Tensor, dtype: torch.dtype) -> Tensor:
+    return core.empty(grad.shape, grad.dtype if grad.is_cpu else dtype)
+
+
 @covers("_softmax", entry=Entry.CHECKED)
 def softmax(x: Tensor, axis: int, half_to_float: bool) -> Any:
-    return None if half_to_float else probabilities(core.empty(x.shape, x.dtype), x, axis, is_safe=False)
+    return None if (out := _result_for(x, half_to_float)) is None else probabilities(out, x, axis, is_safe=False)
 
 
 @covers("_log_softmax", entry=Entry.CHECKED)
 def log_softmax(x: Tensor, axis: int, half_to_float: bool) -> Any:
-    if half_to_float or (top := core.maximum("copy", REAL, (axis,), True, x)) is None:
+    if (out := _result_for(x, half_to_float)) is None or (top := core.maximum("copy", REAL, (axis,), True, x)) is None:
         return None
     total = core.sum("exp_of_difference", REAL, (axis,), True, x, top)
-    return core.map("subtract_both", core.empty(x.shape, x.dtype), x, top, core.map("log", total, total))
+    return core.map("subtract_both", out, x, top, core.map("log", total, total))
 
 
 @covers("_softmax_backward_data", entry=Entry.CHECKED)
 def softmax_backward(grad: Tensor, y: Tensor, axis: int, dtype: torch.dtype) -> Any:
     if grad.shape != y.shape or (total := core.sum("multiply", REAL, (axis,), True, grad, y)) is None:
         return None
-    return core.map("softmax_backward", core.empty(y.shape, grad.dtype), grad, y, total)
+    return core.map("softmax_backward", _gradient_for(grad, dtype), grad, y, total)
 
 
 @covers("_log_softmax_backward_data", entry=Entry.CHECKED)
 def log_softmax_backward(grad: Tensor, y: Tensor, axis: int, dtype: torch.dtype) -> Any:
     if grad.shape != y.shape or (total := core.sum("copy", REAL, (axis,), True, grad)) is None:
         return None
-    return core.map("log_softmax_backward", core.empty(y.shape, grad.dtype), grad, y, total)
+    return core.map("log_softmax_backward", _gradient_for(grad, dtype), grad, y, total)
 
 
 @covers("logsumexp", entry=Entry.CHECKED)

@@ -40,7 +40,7 @@ def add(out: Tensor | None, a: Any, b: Any, alpha: float) -> Any:
     with internals.without_torch_function():
         if not isinstance(b, Tensor) or b.layout is torch.strided:
             return None
-        if b.layout in _MATRIX_LAYOUTS and isinstance(a, Tensor) and core.is_on_cpu(a):
+        if b.layout in _MATRIX_LAYOUTS and isinstance(a, Tensor) and core.is_ordinary(a):
             b = b.to_sparse_coo()
         if not _is_ours(b) or not isinstance(a, Tensor) or (a.shape, a.dtype, a.device) != (b.shape, b.dtype, b.device):
             return None
@@ -51,7 +51,7 @@ def add(out: Tensor | None, a: Any, b: Any, alpha: float) -> Any:
             indices = torch.cat([internals.sparse_indices(a), indices], 1)
             result = _coalesced(a, indices, torch.cat([widened(internals.sparse_values(a)), values]))
             return result if out is None else out.copy_(result)
-        if not core.is_on_cpu(a) or (out is not None and not can_receive(out, a.dtype)):
+        if not core.is_ordinary(a) or (out is not None and not can_receive(out, a.dtype)):
             return None
         result = (a if out is a else a.clone()).index_put_(tuple(indices), values.to(a.dtype), accumulate=True)
         return result if out is None or out is a else deliver(result, out)
@@ -69,9 +69,9 @@ def _entries(x: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
 def product(a: Tensor, b: Tensor) -> Tensor | None:
     """a @ b, not yet rounded to 16 bits, if one is sparse and the other dense. It returns None for any other call."""
     with internals.without_torch_function():
-        is_turned = core.is_on_cpu(a)
+        is_turned = core.is_ordinary(a)
         sparse, dense = (b, a) if is_turned else (a, b)
-        if not core.is_on_cpu(dense) or dense.dim() != 2 or (entries := _entries(sparse)) is None:
+        if not core.is_ordinary(dense) or dense.dim() != 2 or (entries := _entries(sparse)) is None:
             return None
         if a.shape[1] != b.shape[0] or a.dtype is not b.dtype:
             return None
@@ -89,7 +89,10 @@ def sampled_product(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: 
     with internals.without_torch_function():
         if x.layout is not torch.sparse_csr or x.dim() != 2 or x.dense_dim() or isinstance(alpha + beta, complex):
             return None
-        if not all(core.is_on_cpu(t) and t.dim() == 2 and t.dtype is x.dtype for t in (a, b)) or x.dtype not in FLOATS:
+        if (
+            not all(core.is_ordinary(t) and t.dim() == 2 and t.dtype is x.dtype for t in (a, b))
+            or x.dtype not in FLOATS
+        ):
             return None
         if not x.is_cpu or (len(a), b.shape[1]) != x.shape or a.shape[1] != len(b):
             return None

@@ -119,7 +119,7 @@ def kaiser_window(length: int, is_periodic: bool = True, beta: float = 12, **opt
         if length < 0 or options.get("layout") not in (None, torch.strided):
             return None
         window = torch.empty(length, **{name: x for name, x in options.items() if x is not None})
-        if not core.is_on_cpu(window) or window.dtype not in core.FLOATS:
+        if not core.is_ordinary(window) or window.dtype not in core.FLOATS:
             return None
         if length == 1:
             return window.fill_(1)

@@ -1,0 +1,49 @@
+"""Makes PyTorch choose for a GPU's tensors as it does for the CPU's, where the choice lies above the gate."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+from samebits.base.patches import Patches
+from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.overrides.portable.devices import autocast, host
+
+_LIBRARY = torch.library.Library("aten", "IMPL")
+_CUDA_KEYS = "AutogradCUDA", "CUDA"
+# Composite ops that take fused cells on a GPU, and there multiply by their inputs one step at a time.
+_RECURRENT = "lstm.data gru.data lstm_cell gru_cell rnn_tanh.input rnn_tanh.data rnn_relu.input rnn_relu.data"
+
+
+def install(patches: Patches) -> None:
+    """This comes before the gate hides PyTorch's composite kernels."""
+    patches.on_undo(partial(internals.unregister, _LIBRARY))
+    # cuDNN would take batch normalization, the recurrent layers, CTC and grid sampling.
+    patches.on_undo(partial(internals.set_flag, "cudnn_enabled", internals.get_flag("cudnn_enabled")))
+    internals.set_flag("cudnn_enabled", False)
+    internals.prefer_plain_loops(patches)
+    internals.undo_gpu_decompositions(patches)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+        autocast.install(patches, _LIBRARY)
+        for op in filter(_is_fused_on_cuda, internals.all_operators()):
+            _register(op, _as_on_cpu(op))
+        for name in _RECURRENT.split():
+            _register(f"aten::{name}", partial(host.run_composite, name.partition(".")[0], _as_on_cpu(f"aten::{name}")))
+
+
+def _is_fused_on_cuda(op: str) -> bool:
+    """Such as `_fused_rms_norm`, which the CPU composes from other ops."""
+    has = partial(internals.has_kernel, op)
+    return op.startswith("aten::") and has("CUDA") and has("CompositeImplicitAutograd") and not has("CPU")
+
+
+def _as_on_cpu(op: str) -> Callable[..., Any]:
+    return partial(torch.library.get_kernel(op, "CPU").call_boxed, torch.DispatchKeySet(torch.DispatchKey.CPU))
+
+
+def _register(op: str, kernel: Callable[..., Any]) -> None:
+    for key in _CUDA_KEYS:
+        internals.register(_LIBRARY, op, key, internals.never_compiled(lambda *args, **kwargs: kernel(*args, **kwargs)))
