@@ -9,6 +9,7 @@ import pkgutil
 import re
 import sys
 
+import compile_dense_kernels
 import torch
 from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
@@ -47,7 +48,10 @@ def compile_only(kernel, programs, values):
     binary = kernel.jitted.warmup(*values, grid=(programs,), **OPTIONS)
     assert "i32" not in [parameter.annotation_type for parameter in kernel.jitted.params], kernel.name
     assert binary.asm["cubin"], kernel.name
-    assert not (found := INEXACT.search(binary.asm["ptx"])), (kernel.name, found[0])
+    if ".dense." in kernel.jitted.fn.__module__:
+        compile_dense_kernels.check(kernel, binary)
+    else:
+        assert not (found := INEXACT.search(binary.asm["ptx"])), (kernel.name, found[0])
     compiled.setdefault(kernel.name, set()).add(binary.hash)
 
 
@@ -91,9 +95,11 @@ if __name__ == "__main__":
     Kernel.run = compile_only
     if "all" in sys.argv:
         every_type_and_reduction()
+        compile_dense_kernels.every_formula_and_type()
+    compile_dense_kernels.each_kernel_once()
     each_kernel_once()
     package = samebits.kernels.triton
     modules = [importlib.import_module(f"{package.__name__}.{m.name}") for m in pkgutil.iter_modules(package.__path__)]
     defined = {value.name for module in modules for value in vars(module).values() if isinstance(value, Kernel)}
-    assert set(compiled) == defined, defined - set(compiled)
+    assert set(compiled) >= defined, defined - set(compiled)
     print(f"{len(compiled)} kernels in {sum(map(len, compiled.values()))} forms")

@@ -4,6 +4,8 @@ Its arguments are the parts to compare: `formulas`, `ops`, or a number of steps 
 which is right only for a new entry: the bits of a released one are promised for good.
 """
 
+import functools
+import itertools
 import json
 import math
 import os
@@ -30,12 +32,13 @@ SPECIAL = [0.0, -0.0, math.inf, -math.inf, math.nan, 1e-45, -1e-40, 3e38, 1.0, -
 def digest(tensors):
     hasher = xxhash.xxh3_64()
     for x in tensors:
-        values = (torch.view_as_real(x.resolve_conj()) if x.is_complex() else x).detach().double().numpy()
+        values = (torch.view_as_real(x.resolve_conj()) if x.is_complex() else x).detach().cpu().double().numpy()
         hasher.update(np.where(np.isnan(values), np.nan, values).tobytes())
     return hasher.hexdigest()
 
 
-def of_formulas():
+@functools.cache
+def formula_inputs(in_doubles):
     def column(number):
         """Special values in every pairing, then ordinary ones, then floats of any size."""
         special = torch.tensor([SPECIAL[(i // 12 ** (number % 2) + number // 2) % 12] for i in range(144)])
@@ -45,12 +48,17 @@ def of_formulas():
         return torch.cat([special, ordinary, core.uniform((100,), 2, number), wild])
 
     columns = [column(number) for number in range(19)]
+    if not in_doubles:
+        return columns
     # The thirds use every digit, and the cubes reach far beyond float32's range.
-    doubles = [
-        torch.cat([x[:144], x[144:544:4] / 3, x[544:644] / 3, x[644::4] ** 3])
-        for x in map(torch.Tensor.double, columns)
-    ]
-    for formulas, inputs, suffix in ((FORMULAS, columns, ""), (DOUBLE_FORMULAS, doubles, " in float64")):
+    with samebits.deterministic(portable=True):
+        doubles = map(torch.Tensor.double, columns)
+        return [torch.cat([x[:144], x[144:544:4] / 3, x[544:644] / 3, x[644::4] ** 3]) for x in doubles]
+
+
+def of_formulas():
+    for formulas, suffix in ((FORMULAS, ""), (DOUBLE_FORMULAS, " in float64")):
+        inputs = formula_inputs(bool(suffix))
         for name, formula in sorted(formulas.items()):
             outs = [torch.empty_like(inputs[0]) for _ in formula.outputs]
             core.map(name, outs if len(outs) > 1 else outs[0], *inputs[: formula.inputs])
@@ -141,7 +149,7 @@ WIDE_OPS = {
 }
 
 
-def _digest_of_op(op, *dtypes):
+def of_op(op, *dtypes):
     results = []
     for dtype in dtypes:
         torch.manual_seed(0)
@@ -152,19 +160,35 @@ def _digest_of_op(op, *dtypes):
     return digest(results)
 
 
-def of_ops():
+def op_cases():
+    """Each name, with the op and the types that its digest is of."""
     for name, op in OPS.items():
-        yield name, _digest_of_op(op, torch.float32, torch.bfloat16, torch.float16)
-        yield f"{name} in float64", _digest_of_op(op, torch.float64)
+        yield name, (op, torch.float32, torch.bfloat16, torch.float16)
+        yield f"{name} in float64", (op, torch.float64)
     for name, op in WIDE_OPS.items():
-        yield name, _digest_of_op(op, torch.float32, torch.float64)
+        yield name, (op, torch.float32, torch.float64)
+
+
+def of_ops():
+    return ((name, of_op(*case)) for name, case in op_cases())
+
+
+@functools.cache
+def models():
+    return {
+        name: x
+        for file in ("zoo", "fields")
+        for name, x in runpy.run_path(str(DATA / f"models/{file}.py"))["MODELS"].items()
+    }
+
+
+def of_model(name, steps, device="cpu"):
+    torch.manual_seed(0)
+    return digest(next(itertools.islice(models()[name](1, device), steps - 1, None)).state_dict().values())
 
 
 def of_models(steps):
-    zoo, fields = (runpy.run_path(str(DATA / f"models/{name}.py")) for name in ("zoo", "fields"))
-    for name, model in (zoo["MODELS"] | fields["MODELS"]).items():
-        torch.manual_seed(0)
-        yield name, digest(zoo["after"](steps, model(1, "cpu")).state_dict().values())
+    return ((name, of_model(name, steps)) for name in models())
 
 
 def digests_of(part):

@@ -58,6 +58,9 @@ def _adopt(x, values):
 
 def _kernel(op, *args, **kwargs):
     reached.add(op.name())
+    if op.name().startswith("aten::_use_"):
+        # There is no cuDNN.
+        return False
     if op.is_view or op.overloadpacket is torch.ops.aten.set_:
         return _stock(op, *args, **kwargs)
     given = {**dict(zip((x.name for x in op._schema.arguments), args, strict=False)), **kwargs}

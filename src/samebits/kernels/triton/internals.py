@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -40,9 +41,6 @@ def like_in_interpreter(x: tl.tensor, values: Buffer) -> tl.tensor:
 def unfilled(device: torch.device, shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     """`empty_strided`, without the fill that PyTorch's deterministic switch gives it, and in a fifth of the time."""
     allocators: Any = torch._C._dynamo.guards
-    if device.type == "cpu":
-        made: Tensor = allocators._empty_strided_cpu(shape, strides, dtype)
-        return made
-    with torch.cuda.device(device):
-        made = allocators._empty_strided_cuda(shape, strides, dtype)
+    with nullcontext() if device.type == "cpu" else torch.cuda.device(device):
+        made: Tensor = getattr(allocators, f"_empty_strided_{device.type}")(shape, strides, dtype)
     return made

@@ -63,7 +63,7 @@ def _rounded(low: tl.tensor, above: tl.tensor, levels: tl.tensor, FRACTION: tl.c
     """
     level, last = _range_of(low, above, levels, FRACTION)
     carry = tl.full([low.shape[0]], 0, tl.int64)
-    # The two digits before this level, and the last one before them that is not zero. Then the same for the leading one.
+    # The two digits before this level, and the last nonzero one before them. Then the same for the leading digit.
     second, third, tail = carry, carry, carry
     leading, its_level, its_second, its_third, its_tail = carry, carry, carry, carry, carry
     while level <= last + 1:

@@ -105,7 +105,7 @@ def _groups(views: list[View], ranks: tuple[int, int, int]) -> dict[str, list[Ax
 
 def _tile(real: torch.dtype, m: int, n: int, k: int) -> Tile:
     rows, columns = power_of_two_from(m), power_of_two_from(n)
-    # For doubles, `tl.dot` takes the tensor cores, whose order is their own. A short, thin product would be all padding.
+    # For doubles, `tl.dot` takes the tensor cores, whose order is their own. A short, thin product is all padding.
     if real is torch.float64 or (min(m, n) == 1 and k <= 64 and not INTERPRETED):
         columns = min(columns, _MOST_COLUMNS if m > 1 else 1024)
         return Tile(min(rows, _MOST_COLUMNS**2 // 4 // columns or 1), columns, 1)

@@ -1,7 +1,7 @@
 """The exact sums, or the maxima, of a formula's results over some axes.
 
-A result whose terms fit one tile is finished there. Otherwise the tiles meet in atomic sums or maxima of integers, and a
-second kernel rounds.
+A result whose terms fit one tile is finished there. Otherwise the tiles meet in atomic sums or maxima of integers,
+and a second kernel rounds.
 """
 
 import math

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from samebits.base.patches import Patches
 from samebits.frameworks.torch import internals
@@ -15,6 +16,7 @@ _LIBRARY = torch.library.Library("aten", "IMPL")
 _CUDA_KEYS = "AutogradCUDA", "CUDA"
 # Composite ops that take fused cells on a GPU, and there multiply by their inputs one step at a time.
 _RECURRENT = "lstm.data gru.data lstm_cell gru_cell rnn_tanh.input rnn_tanh.data rnn_relu.input rnn_relu.data"
+_EXTREMES = "max min median nanmedian"
 
 
 def install(patches: Patches) -> None:
@@ -32,6 +34,19 @@ def install(patches: Patches) -> None:
             _register(op, _as_on_cpu(op))
         for name in _RECURRENT.split():
             _register(f"aten::{name}", partial(host.run_composite, name.partition(".")[0], _as_on_cpu(f"aten::{name}")))
+        for name in _EXTREMES.split():
+            kernel = partial(_extreme, torch.library.get_kernel(f"aten::{name}", "AutogradCUDA").call_boxed)
+            _LIBRARY.impl(name, kernel, "AutogradCUDA", with_keyset=True, allow_override=True)
+
+
+@internals.never_compiled
+def _extreme(stock: Callable[..., Tensor], keys: torch.DispatchKeySet, x: Tensor) -> Tensor:
+    """On a GPU, the gradient is a product with a mask, whose zeros may be negative. The CPU fills in zeros."""
+    result = stock(keys, x)
+    if result.grad_fn is not None:
+        is_taken = (x == result) | (x.isnan() & result.isnan())
+        result.grad_fn.register_hook(lambda grads, _: None if grads[0] is None else (grads[0].where(is_taken, 0),))
+    return result
 
 
 def _is_fused_on_cuda(op: str) -> bool:

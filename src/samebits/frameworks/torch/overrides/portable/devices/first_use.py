@@ -98,6 +98,10 @@ def _stock_calls(doubles: Tensor, ties: Tensor, grad: Tensor) -> Iterator[tuple[
         yield "comparisons", (doubles.to(dtype) == 0.1) | (doubles.to(dtype) > 0)
     yield from (("rounding", x) for x in (doubles.float().round(), doubles.float().floor(), doubles.float().ceil()))
     yield from (("ties", x) for x in (ties.argmax(-1), ties.flatten(1).argmin(1), ties.max(2).indices))
+    yield (
+        "ties",
+        internals.call_backend(internals.operator_named("aten::sort.stable"), [ties], [ties], {"stable": True})[1],
+    )
     window = [3, 3], [2, 2], [1, 1], [1, 1], False
     places = stock("aten::max_pool2d_with_indices", ties, *window)[1]
     yield "max pooling", places

@@ -63,7 +63,7 @@ def run(op: internals.Operator, kernel: Callable[..., Any], device: torch.device
 
 
 def run_composite(name: str, kernel: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a composite op that takes other steps on a GPU. Autograd sees the copies, so its gradient is the CPU's too."""
+    """Call a composite op that takes other steps on a GPU. Autograd sees the copies, and goes the same way."""
     tensors: list[Tensor] = []
     each_tensor(tensors.append, args)
     if (device := next((x.device for x in tensors if x.is_cuda), None)) is None:
@@ -71,5 +71,4 @@ def run_composite(name: str, kernel: Callable[..., Any], /, *args: Any, **kwargs
     note(name)
     is_cast = torch.is_autocast_enabled("cuda")
     with torch.autocast("cpu", torch.get_autocast_dtype("cuda") if is_cast else None, is_cast):
-        with internals.without_torch_function():
-            return each_tensor(lambda x: x.to(device), kernel(*each_tensor(Tensor.cpu, args), **kwargs))
+        return each_tensor(lambda x: x.to(device), kernel(*each_tensor(lambda x: x.cpu(), args), **kwargs))

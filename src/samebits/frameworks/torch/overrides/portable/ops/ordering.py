@@ -1,5 +1,6 @@
 """Sorting and what follows from it. Values that compare equal, and NaNs, keep the order of their positions."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -25,7 +26,14 @@ def _is_ours(x: Tensor) -> bool:
 def sort(x: Tensor, *, stable: bool | None = True, dim: int = -1, descending: bool = False) -> Any:
     with internals.without_torch_function():
         options = {"stable": True, "dim": dim, "descending": descending}
-        return internals.call_backend(_SORT, (x,), (x,), options) if _is_ours(x) else None
+        if not _is_ours(x):
+            return None
+        if x.is_cpu or not x.is_floating_point() or not x.dim():
+            return internals.call_backend(_SORT, (x,), (x,), options)
+        # A GPU sorts by bits, in which the signs of zeros and NaNs would count.
+        keys = x.masked_fill(x == 0, 0).masked_fill_(x.isnan(), math.nan)
+        places = internals.call_backend(_SORT, (x,), (keys,), options)[1]
+        return x.gather(dim, places), places
 
 
 @covers("sort", entry=Entry.DIRECT)
