@@ -56,14 +56,8 @@ bench: install
 	$(BIN)/python -m benchmarks $(ONLY)
 
 # Offline, with what $(PYTHON) already has: CUDA PyTorch, Triton, pytest, pytest-xdist, and pyproject.toml's needs.
-gpu: export PYTHONPATH := $(abspath build/gpu)$(if $(PYTHONPATH),:$(PYTHONPATH))
-gpu: export TRITON_INTERPRET := 0
 gpu:
-	$(PYTHON) -c "import torch; torch.cuda.is_available() or exit('make gpu: $(PYTHON) sees no GPU through PyTorch')"
-	$(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation --upgrade --target build/gpu .
-	OMP_NUM_THREADS=2 $(PYTHON) -m pytest --quiet --numprocesses=logical --maxprocesses=8 -m 'not slow' \
-	  tests/kernels/triton tests/frameworks/torch/gpu; \
-	  tested=$$?; $(PYTHON) -m benchmarks gpu && exit $$tested
+	$(PYTHON) tools/gpu_report.py $(or $(OUT),build)/gpu-report.txt
 
 status: install
 	$(BIN)/python -m benchmarks.status

@@ -21,11 +21,12 @@ BENCHMARKS = [
     "tfops",
     "distributed",
 ]
+ON_GPU = ["portable_gpu", "gpu"]
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 names = sys.argv[1:] or BENCHMARKS
-if unknown := set(names) - {*BENCHMARKS, "gpu"}:
-    sys.exit(f"no benchmark is named {', '.join(sorted(unknown))}; choose from {', '.join(BENCHMARKS)} and gpu")
+if unknown := set(names) - {*BENCHMARKS, *ON_GPU}:
+    sys.exit(f"no benchmark is named {', '.join(sorted(unknown))}; choose from {', '.join(BENCHMARKS + ON_GPU)}")
 instructions = os.environ.get("INSTRUCTIONS") or _native.instruction_sets()[-1]
 _native.use_instruction_set(instructions)
 print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {instructions}")

@@ -47,12 +47,12 @@ def model_names() -> list[str]:
     return list(runpy.run_path(str(_ZOO))["MODELS"])
 
 
-def loop_of(name: str, times: int = 1) -> Iterator[object]:
+def loop_of(name: str, times: int = 1, size: int = _SIZE, device: str = "cpu") -> Iterator[object]:
     model = runpy.run_path(str(_ZOO))["MODELS"][name]
     if times > 1:
         model.__globals__["torch"] = LargerBatches(times, axis=int(name == "lstm"))
     torch.manual_seed(0)
-    return model(_SIZE, "cpu")
+    return model(size, device)
 
 
 def side_by_side(

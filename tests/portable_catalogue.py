@@ -66,7 +66,7 @@ def outcome(op, sample, change):
     results = [x for x in results if isinstance(x, torch.Tensor) and x.layout is torch.strided]
     leaves = [x for x in _pytree.tree_leaves(inputs) if isinstance(x, torch.Tensor) and x.requires_grad]
     if tracked := [y for y in results if y.requires_grad and not y.is_complex()]:
-        grads = [(torch.arange(y.numel()) * 5 % 7 + 1).view(y.shape).to(y.dtype) for y in tracked]
+        grads = [(torch.arange(y.numel()) * 5 % 7 + 1).view(y.shape).to(y) for y in tracked]
         results += [x for x in torch.autograd.grad(tracked, leaves, grads, allow_unused=True) if x is not None]
     return [torch.view_as_real(x.resolve_conj()) if x.is_complex() else x.to_dense().clone() for x in results]
 

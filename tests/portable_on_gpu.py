@@ -18,6 +18,10 @@ from functools import partial
 
 import torch
 
+if "catalogue" in sys.argv:
+    # It asks about the GPU as it is imported.
+    import torch.testing._internal.common_methods_invocations
+
 DEVICE = "cpu" if os.environ.get("SAMEBITS_KERNELS") == "triton" else "cuda"
 if IS_SIMULATED := DEVICE == "cuda" and not torch.cuda.is_available():
     import simulated_gpu

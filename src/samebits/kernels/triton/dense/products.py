@@ -5,9 +5,10 @@ side, and are then summed exactly.
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache, reduce
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import triton.language as tl
 
@@ -58,8 +59,7 @@ def contract(
     if depth <= CHAIN_LENGTH:
         _run_chains(real, out, 0, a, b, ranks, start, addend)
         return
-    assert isinstance(out.base, torch.Tensor)
-    parts = new_tensor(out.base.device, (blocks(depth, CHAIN_LENGTH), *out.shape), real)
+    parts = new_tensor(_device_of(out), (blocks(depth, CHAIN_LENGTH), *out.shape), real)
     _run_chains(real, View(parts, 0, out.shape, parts.stride()[1:]), parts.stride(0), a, b, ranks, start, None)
     total = out if addend is None else View.of(new_tensor(parts.device, out.shape, real))
     whole = total._replace(shape=(1, *total.shape), strides=(0, *total.strides))
@@ -82,9 +82,26 @@ def _run_chains(
     groups = _groups(views, ranks)
     batch, m, n, k = map(count_of, groups.values())
     tile = _tile(real, m, n, k)
+    # Taking k apart into several axes would cost more than the FMAs do.
+    places = _places_along(tuple(groups["k"]), _device_of(out)) if len(groups["k"]) > 1 and k else None
+    if places is not None:
+        groups["k"] = [Axis(k, (0,) * len(views))]
     pattern, values = describe(real, views, groups)
     programs = max(blocks(k, CHAIN_LENGTH), 1) * batch * blocks(m, tile.rows) * blocks(n, tile.columns)
-    _kernel(pattern, tile, addend is not None).run(programs, [*values, batch, chain_stride])
+    _kernel(pattern, tile, addend is not None, places is not None).run(programs, [*values, batch, chain_stride, places])
+
+
+def _device_of(view: View) -> torch.device:
+    assert isinstance(view.base, torch.Tensor)
+    return view.base.device
+
+
+@lru_cache(256)
+def _places_along(axes: tuple[Axis, ...], device: torch.device) -> torch.Tensor:
+    """Where each term's factor lies in `a`, and after those, in `b`."""
+    steps = [[np.arange(axis.size) * axis.strides[operand] for axis in axes] for operand in (_A, _B)]
+    places = np.concatenate([reduce(np.add.outer, each).ravel() for each in steps])
+    return torch.from_numpy(places.astype(np.int32 if abs(places).max() < 2**31 else np.int64)).to(device)
 
 
 def _groups(views: list[View], ranks: tuple[int, int, int]) -> dict[str, list[Axis]]:
@@ -115,9 +132,9 @@ def _tile(real: torch.dtype, m: int, n: int, k: int) -> Tile:
 
 
 @cache
-def _kernel(pattern: Pattern, tile: Tile, has_addend: bool) -> Kernel:
+def _kernel(pattern: Pattern, tile: Tile, has_addend: bool, has_places: bool) -> Kernel:
     text, (rows, columns, depth), whole = Text(pattern), tile, ("batch", "m", "n")
-    text.parameters += ["batches", "chain_stride: tl.int64"]
+    text.parameters += ["batches", "chain_stride: tl.int64", "places"]
     text.add(
         f"program = tl.program_id(0).to({text.index})",
         f"down, across = (m_count + {rows - 1}) // {rows}, (n_count + {columns - 1}) // {columns}",
@@ -137,6 +154,9 @@ def _kernel(pattern: Pattern, tile: Tile, has_addend: bool) -> Kernel:
     text.indent += 1
     text.walk("k", text.span("at", depth, "[None, :]"), "ka")
     text.walk("k", text.span("at", depth, "[:, None]"), "kb")
+    if has_places:
+        text.add(f"ka_place{_A} = tl.load(places + ka, mask=ka_is_inside, other=0)")
+        text.add(f"kb_place{_B} = tl.load(places + k_count + kb, mask=kb_is_inside, other=0)")
     # Past the end both factors are zeros, which can change only the sign of a zero.
     text.add(f"a = {text.load(_A, ('batch', 'm', 'ka'))}", f"b = {text.load(_B, ('batch', 'kb', 'n'))}")
     text.add(f"total = {'chain' if depth > 1 else 'tl.fma'}(a, b, total)")
