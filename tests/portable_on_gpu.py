@@ -142,7 +142,9 @@ def catalogue():
         return samples_of(op)[1::5] or samples_of(op)
 
     for op in op_db:
-        if torch.float32 in op.supported_dtypes("cpu") and not op.name.startswith(OF_MEMORY):
+        # The simulated GPU has no sparse tensors.
+        is_left_out = op.name.startswith(OF_MEMORY) or (IS_SIMULATED and "sparse" in op.name)
+        if torch.float32 in op.supported_dtypes("cpu") and not is_left_out:
             yield op.full_name, None, lambda device, op=op: of_samples(op, samples(op), device)
 
 
@@ -166,9 +168,9 @@ def main(part, *words):
         if words and name not in words:
             continue
         record.ran_on_cpu.clear()
-        with contextlib.suppress(samebits.NondeterministicError):
-            expected = expected or digest_on("cpu")
         try:
+            with contextlib.suppress(samebits.NondeterministicError):
+                expected = expected or digest_on("cpu")
             verdict = (
                 "refused on the CPU" if not expected else "same" if digest_on(DEVICE) == expected else "OTHER BITS"
             )

@@ -38,6 +38,7 @@ def seen_on(kind, x):
     """The same memory as a tensor of the other device."""
     if x.device.type == kind:
         return x
+    x = x.clone() if x._is_zerotensor() else x
     count = x.untyped_storage().nbytes() // x.itemsize
     whole = _stock(torch.ops.aten.as_strided.default, x, [count], [1], 0)
     capsule = torch._C._to_dlpack(whole if count else torch.zeros(1, dtype=x.dtype, device="cpu"))
@@ -118,9 +119,10 @@ def _library():
 
 def install():
     _library().install()
-    torch.cuda._lazy_init = lambda: None
+    torch.cuda._initialized = True
+    torch.cuda.default_generators = (torch.Generator(DEVICE),)
     torch.cuda.is_available = torch.backends.cuda.is_built = torch.cuda.is_bf16_supported = lambda *_, **__: True
-    torch.cuda.current_device = torch.cuda._exchange_device = torch.cuda._maybe_exchange_device = lambda *_: 0
+    torch._C._cuda_getDevice = torch.cuda._exchange_device = torch.cuda._maybe_exchange_device = lambda *_: 0
     torch._C._dynamo.guards._empty_strided_cuda = lambda *layout: seen_on("cuda", _poisoned(*layout))
     torch.UntypedStorage.__new__ = _new_storage
     torch.cuda.is_current_stream_capturing = lambda: False

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 import triton.language as tl
 
-from samebits.kernels.portable.reference import CHAIN_LENGTH, fused_multiply_add
+from samebits.kernels.portable.evaluation import fused_multiply_add
+from samebits.kernels.portable.reference import CHAIN_LENGTH
 from samebits.kernels.triton import internals
 from samebits.kernels.triton.dense.maps import map_formula
 from samebits.kernels.triton.dense.operands import Axis, View, merged
