@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 
 import torch
+from torch.backends import cuda
 
 from samebits.base.patches import Patches
 from samebits.base.settings import Settings
@@ -33,6 +34,7 @@ def install(patches: Patches, environment: Mapping[str, str]) -> list[str]:
     patches.on_undo(partial(internals.set_deterministic_switch, switch, warn_only))
     for flag in _FLAGS:
         patches.on_undo(partial(internals.set_flag, flag, internals.get_flag(flag)))
+    patches.on_undo(partial(cuda.enable_cudnn_sdp, cuda.cudnn_sdp_enabled()))
     internals.make_inductor_deterministic(patches)
     patches.on_undo(partial(_make_portable, False))
     return unavailable
@@ -42,6 +44,9 @@ def apply(settings: Settings) -> None:
     internals.set_deterministic_switch(True, warn_only=settings.on_nondeterministic == "warn")
     for flag, value in _FLAGS.items():
         internals.set_flag(flag, value)
+    # cuDNN's attention has no gradient that repeats. PyTorch passes it over only while its switch is strict.
+    if cuda.flash_sdp_enabled() or cuda.mem_efficient_sdp_enabled() or cuda.math_sdp_enabled():
+        cuda.enable_cudnn_sdp(False)
     alerts.forget_warnings()
     _make_portable(settings.portable)
 

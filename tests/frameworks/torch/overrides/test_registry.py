@@ -75,6 +75,12 @@ def test_the_forms_on_a_gpu_are_those_that_the_release_took_over():
     for title, overrides in [("exact", EXACT), ("refused", (*FALLBACKS, *ALERTS))]:
         today = {form.overload for o in overrides if "CUDA" in o.keys for form in forms_of(o.op)}
         wanted = {line.split()[1] for line in released if line.split()[0] == title}
+        if title == "refused":
+            wanted |= {
+                f"{prefix}_{kind}_attention_backward"
+                for prefix in ("", "_scaled_dot_product")
+                for kind in ("flash", "efficient")
+            }
         assert set(filter(has_cuda_kernel, today)) == set(filter(has_cuda_kernel, wanted)) != set()
 
 

@@ -15,6 +15,12 @@ _CTC = (
     "(float32 log_probs, blank=0, concatenated int32 targets on the CPU, int32 lengths, every input of full length "
     "and every target shorter than 256 and no longer than its input)"
 )
+_ATTENTION = (
+    "_scaled_dot_product_flash_attention_backward",
+    "_scaled_dot_product_efficient_attention_backward",
+    "_flash_attention_backward",
+    "_efficient_attention_backward",
+)
 _warned: set[str] = set()
 
 
@@ -48,6 +54,8 @@ def _report(op: str, names: tuple[str, ...], advice: str, /, *args: object, **kw
 ALERTS = (
     alert("resize_", "resize_", advice="Make a new quantized tensor instead", keys=("QuantizedCPU",)),
     alert("_ctc_loss_backward", "ctc_loss", advice=_CTC),
+    # These race if PyTorch's switch only warns. Like every op here they are tried with it strict, and then they repeat.
+    *(alert(op, "scaled_dot_product_attention", advice="Leave num_splits_key unset") for op in _ATTENTION),
     # Our exact kernels take these. They are refused only where the Triton kernels are not in use.
     alert("_embedding_bag_dense_backward", "embedding_bag"),
     alert("put_", "put"),

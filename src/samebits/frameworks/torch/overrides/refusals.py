@@ -3,6 +3,9 @@
 PyTorch decides when an op is at fault, by raising its own alert before it writes anything. That alert names a kernel,
 knows nothing of `allow`, and in its warning form comes too late to tell which op it was. So it is always made an error
 here, and caught.
+
+The switch is one for the whole process. Every kernel that is watched here runs under one lock, so that none sees the
+strictness that another thread has chosen for its own call.
 """
 
 import threading
@@ -17,16 +20,18 @@ from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.overrides.override import Result
 
 _ALERT = "does not have a deterministic implementation"
+# Memory-efficient attention has its own words for refusing to split its keys.
+_REFUSALS = _ALERT, "makes the algorithm non-deterministic"
 _lock = threading.RLock()
 
 
 def unless_refused(stock: Callable[[], Result]) -> Result | None:
     """The result of PyTorch's kernel, or None if that raises its alert."""
     try:
-        with _alerts_only_warn(False) if torch.is_deterministic_algorithms_warn_only_enabled() else nullcontext():
+        with _lock, _alerts_only_warn(False) if is_warning_wanted() else nullcontext():
             return stock()
     except RuntimeError as error:
-        if _ALERT not in str(error):
+        if not any(words in str(error) for words in _REFUSALS):
             raise
     return None
 
@@ -34,7 +39,7 @@ def unless_refused(stock: Callable[[], Result]) -> Result | None:
 def despite_refusal(stock: Callable[[], Result]) -> Result:
     """The result of PyTorch's kernel, with its alert silenced."""
     with _alerts_only_warn(True):
-        return internals.without_warning(f".*{_ALERT}", stock)
+        return internals.without_warning(f".*({_ALERT}|defaults to a non-deterministic algorithm)", stock)
 
 
 def is_warning_wanted() -> bool:
