@@ -260,6 +260,9 @@ def test_settings_come_and_go():
         assert ("A GPU keeps" in str(record), record.unavailable) == (True, ())
         with samebits.deterministic():
             assert exceptions not in os.environ
+    for settings in ({"allow": ["tf.nn.depthwise_conv2d"]}, {"on_nondeterministic": "warn"}):
+        with samebits.deterministic(**settings):
+            assert os.environ["TF_DISABLE_DEPTHWISE_CONV_DETERMINISM_EXCEPTIONS"] == "1"
     assert state() == before
     assert not before[0]
 

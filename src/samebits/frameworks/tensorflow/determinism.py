@@ -20,6 +20,10 @@ _EXCEPTIONS = {
     ],
     "SPARSE_SOFTMAX_XENT_WITH_LOGITS_OP": ["sparse_softmax_cross_entropy_with_logits"],
     "SOFTMAX_XENT_WITH_LOGITS_OP": ["softmax_cross_entropy_with_logits"],
+    "DEPTHWISE_CONV": [
+        *(f"depthwise_conv2d{form}" for form in ("", "_native", "_backprop_filter", "_native_backprop_filter")),
+        *("depthwise_conv1d", "separable_conv1d", "separable_conv2d"),
+    ],
 }
 # The switches above that the present settings have set.
 _exception_switches = Patches()
