@@ -1,6 +1,7 @@
 import os
 import time
 from collections import Counter
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,28 @@ def test_every_rank_gets_the_reference_bytes_in_either_order_of_ranks(size):
         for results in orders:
             for actual, wanted in zip(results, expected, strict=True):
                 assert_same_bytes(actual, wanted)
+
+
+def sum_one_message_at_a_time(rank, size):
+    """As NCCL does when PyTorch does not batch: each send and receive ends before the next begins."""
+
+    def in_turn(operations):
+        for each in operations:
+            each.op(each.tensor, each.peer, tag=each.tag).wait(timedelta(seconds=20))
+        return []
+
+    dist.batch_isend_irecv = in_turn
+    all_reduce_module.ROUND_BYTES["cpu"], all_reduce_module._LEAST_PIECE_BYTES = 24, 24
+    all_reduce(x := torch.ones(41))
+    total = GradientSum([weight := torch.zeros(9, requires_grad=True)])
+    weight.grad = torch.ones(9)
+    total.add()
+    total.finish()
+    return {*x.tolist(), *weight.grad.tolist()}
+
+
+def test_messages_that_are_not_batched_do_not_deadlock():
+    assert on_ranks(sum_one_message_at_a_time, 3) == [{3}] * 3
 
 
 def sum_views_and_subgroups(rank, size):

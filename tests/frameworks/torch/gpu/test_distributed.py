@@ -1,16 +1,22 @@
 """Collectives on a device's tensors. One GPU can hold several of Gloo's ranks, but only one of NCCL's."""
 
+import gc
 import os
+import weakref
 
 import numpy as np
+import pytest
 import torch
 import torch.distributed as dist
 from hard_inputs import assert_same_bytes, hard_values
 from ranks import on_ranks
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from samebits import ops
 from samebits.distributed import GradientSum, all_reduce, ddp_hook
 from samebits.frameworks.torch.backends.memory import tensor_from
+from samebits.frameworks.torch.distributed import all_reduce as all_reduce_module
 
 
 def sum_there(rank, size, device, backend):
@@ -49,3 +55,34 @@ def test_gloo_gives_the_cpus_bytes(target):
 
 def test_nccl_gives_the_cpus_bytes(device):
     assert on_ranks(sum_there, 1, device, "nccl") == [True]
+
+
+class Allocations(TorchDispatchMode):
+    """The most bytes that were held at once, apart from some tensors' own."""
+
+    def __init__(self, *known):
+        super().__init__()
+        self.known, self.held, self.peak = {x.untyped_storage().data_ptr() for x in known}, weakref.WeakSet(), 0
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        result = op(*args, **kwargs or {})
+        # The interpreter leaves a kernel's arguments in cycles.
+        gc.collect()
+        self.held.update(x.untyped_storage() for x in tree_leaves(result) if isinstance(x, torch.Tensor))
+        self.peak = max(self.peak, sum(x.nbytes() for x in self.held if x.data_ptr() not in self.known))
+        return result
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_the_scratch_of_an_average_does_not_follow_the_bucket(target, dtype, monkeypatch, request):
+    monkeypatch.setattr(all_reduce_module, "_SCRATCH_BYTES", most := 1 << 15)
+    total = (torch.arange(1200, device=target) % 500).to(dtype)
+    rows, expected = total.repeat(2, 1), total.clone()
+    # The first use checks the kernels.
+    all_reduce_module.add_rows(total[:1], rows[:, :1])
+    gc.freeze()
+    request.addfinalizer(gc.unfreeze)
+    with Allocations(total, rows) as allocations:
+        all_reduce_module.add_rows(total, rows, 3)
+    assert torch.allclose(total, expected)
+    assert most // 4 < allocations.peak <= most

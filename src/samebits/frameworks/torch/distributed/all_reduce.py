@@ -15,6 +15,8 @@ from samebits.kernels.codes import TYPE_NAMES, Negative, Start
 # A slice travels in pieces, so that one is summed while the next arrives. A round is one piece from each other rank.
 ROUND_BYTES = {"cpu": 1 << 22, "cuda": 1 << 26}
 _LEAST_PIECE_BYTES = 1 << 16
+# What one sum of rows may allocate.
+_SCRATCH_BYTES = 1 << 26
 
 
 def all_reduce(tensor: Tensor, group: dist.ProcessGroup | None = None) -> None:
@@ -113,16 +115,24 @@ def _reduce_in_rounds(ranks: Ranks, flat: Tensor, divisor: int, round_bytes: int
 
 def add_rows(total: Tensor, rows: Tensor, divisor: int = 1) -> None:
     """Add the rows of a matrix to a contiguous vector, exactly, and then divide."""
+    # For each column a GPU keeps up to 32 bytes and one for each row, and a float16 mean keeps a float32 copy of all.
+    # Triton's kernels are quicker for a multiple of 16.
+    width = max(_SCRATCH_BYTES // (48 + 5 * len(rows)) // 16, 1) * 16
+    for start in range(0, len(total), width):
+        _add_band(total[start : start + width], rows[:, start : start + width], divisor)
+
+
+def _add_band(total: Tensor, rows: Tensor, divisor: int) -> None:
     backend = backend_for(total.device)
     if backend is None:
         on_host = total.cpu()
-        add_rows(on_host, rows.cpu(), divisor)
+        _add_band(on_host, rows.cpu(), divisor)
         total.copy_(on_host)
-    elif total.numel():
+    else:
         # A sum of float16s may overflow where their mean does not.
         wide = total.float() if divisor > 1 and total.dtype is torch.float16 else None
         if wide is not None:
-            add_rows(wide, rows.float(), divisor)
+            _add_band(wide, rows.float(), divisor)
         dst, ids = backend.view(total)[None], torch.zeros(len(rows), dtype=torch.int32, device=total.device)
         backend.reduce_rows(
             dst, backend.view(ids), backend.view(rows), "sum", Start.KEEP, Negative.REFUSE, trusted=True

@@ -63,7 +63,7 @@ class Ranks:
 
     @property
     def peers(self) -> list[int]:
-        """The other ranks. Each rank starts with the next, so that not all send to one at once."""
+        """The other ranks, from the next one on."""
         return [(self.rank + step) % self.size for step in range(1, self.size)]
 
     def share(self, count: int, rank: int) -> slice:
@@ -78,12 +78,17 @@ class Ranks:
         return _CPU if "cpu" in self._backends else torch.device("cuda", torch.cuda.current_device())
 
     def start(self, sends: Messages, receives: Messages) -> "list[dist.Work]":
-        """Begin the sends and receives as one batch, and return what to `wait` for."""
+        """Begin the sends and receives as one batch, and return what to `wait` for.
+
+        PyTorch may run NCCL's one after another, as 2.9 does under TORCH_DISTRIBUTED_DEBUG=DETAIL, and each then waits
+        for its other end. So both ranks of a pair come to each other at the same turn, and the lower one sends first.
+        """
+        directions = (dist.isend, sends), (dist.irecv, receives)
         operations = [
             dist.P2POp(call, tensor.view(-1).view(torch.uint8), group=self.group, tag=self._tag, group_peer=peer)
-            for call, messages in ((dist.irecv, receives), (dist.isend, sends))
-            for peer, tensors in messages.items()
-            for tensor in tensors
+            for peer in sorted({*sends, *receives}, key=lambda peer: (self.rank + peer) % self.size)
+            for call, messages in (directions if self.rank < peer else directions[::-1])
+            for tensor in messages.get(peer, ())
             if tensor.numel()
         ]
         with self._reporting_losses():
