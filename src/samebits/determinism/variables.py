@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from functools import cache
 
 from samebits.base.patches import Patches
 
@@ -13,21 +14,41 @@ _GOOD_VALUES = {
     "TF_DETERMINISTIC_OPS": ("1",),
     "TF_CUDNN_DETERMINISTIC": ("1",),
 }
+# These are set only if the user has made no choice. Ring is the one algorithm that NCCL has for every collective.
+_DEFAULTS = {"FLASH_ATTENTION_DETERMINISTIC": "1", "NVTE_ALLOW_NONDETERMINISTIC_ALGO": "0", "NCCL_ALGO": "Ring"}
 
 # How to put back each variable that we have set.
 _changes: dict[str, Patches] = {}
 
 
 def missing() -> list[str]:
-    """The variables that do not hold a good value now."""
-    return [name for name, good in _GOOD_VALUES.items() if os.environ.get(name) not in good]
+    """The variables that do not hold a good value now, or the user's own."""
+    bad = [name for name, good in _GOOD_VALUES.items() if os.environ.get(name) not in good]
+    return bad + [name for name in _DEFAULTS if name not in os.environ and not _file_that_sets(name)]
+
+
+def _file_that_sets(name: str) -> str | None:
+    """The file in which the user has set one of NCCL's variables. The environment would overrule it."""
+    if not name.startswith("NCCL_"):
+        return None
+    files = os.environ.get("NCCL_CONF_FILE") or "~/.nccl.conf", "/etc/nccl.conf"
+    return next((file for file in files if name in _names_in(file)), None)
+
+
+@cache
+def _names_in(file: str) -> set[str]:
+    try:
+        with open(os.path.expanduser(file), errors="replace") as lines:
+            return {line.partition("=")[0] for line in lines}
+    except OSError:
+        return set()
 
 
 def set_missing() -> None:
     for name in missing():
         # If the user has changed one since we last set it, that value is now the one to put back.
         _changes[name] = Patches()
-        _changes[name].variable(name, _GOOD_VALUES[name][0])
+        _changes[name].variable(name, _DEFAULTS.get(name) or _GOOD_VALUES[name][0])
 
 
 def restore() -> None:
@@ -37,7 +58,13 @@ def restore() -> None:
 
 
 def describe() -> list[str]:
-    return [f"{name}={os.environ[name]}" for name in _GOOD_VALUES]
+    texts = [f"{name}={os.environ[name]}" for name in _GOOD_VALUES]
+    for name, ours in _DEFAULTS.items():
+        if (value := os.environ.get(name)) is None:
+            texts.append(f"{name} as in {_file_that_sets(name)}")
+        else:
+            texts.append(f"{name}={value}" + ("" if value == ours else f", your own choice in place of {ours}"))
+    return texts
 
 
 def is_hash_seed_fixed() -> bool:

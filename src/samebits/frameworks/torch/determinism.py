@@ -1,8 +1,9 @@
 """PyTorch's own flags, and our kernels, turned on and off together."""
 
 import os
+import warnings
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch.backends import cuda
@@ -11,7 +12,15 @@ from samebits.base.patches import Patches
 from samebits.base.settings import Settings
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.distributed import ddp_models
-from samebits.frameworks.torch.overrides import alerts, exact, fallbacks, refusals, registry
+from samebits.frameworks.torch.overrides import (
+    alerts,
+    exact,
+    fallbacks,
+    other_devices,
+    refusals,
+    registry,
+    sparse_products,
+)
 
 _FLAGS = {"cudnn_deterministic": True, "cudnn_benchmark": False, "mkldnn_deterministic": True}
 # What portable mode has changed, or None while that is off.
@@ -23,8 +32,9 @@ def install(patches: Patches, environment: Mapping[str, str]) -> list[str]:
     unavailable = []
     if hasattr(torch.library, "get_kernel"):
         refusals.leave_alerts_to_kernels(patches)
-        for overrides in (alerts.ALERTS, fallbacks.FALLBACKS, exact.EXACT):
+        for overrides in (alerts.ALERTS, fallbacks.FALLBACKS, sparse_products.SPARSE_PRODUCTS, exact.EXACT):
             registry.install(patches, overrides)
+        registry.install(patches, other_devices.notices())
         ddp_models.install(patches)
     else:
         unavailable = [f"torch {torch.__version__} keeps its own deterministic kernels and alerts, since ours need 2.9"]
@@ -35,7 +45,7 @@ def install(patches: Patches, environment: Mapping[str, str]) -> list[str]:
     for flag in _FLAGS:
         patches.on_undo(partial(internals.set_flag, flag, internals.get_flag(flag)))
     patches.on_undo(partial(cuda.enable_cudnn_sdp, cuda.cudnn_sdp_enabled()))
-    internals.make_inductor_deterministic(patches)
+    internals.make_inductor_deterministic(patches, otherwise=_warn_of_autotuning)
     patches.on_undo(partial(_make_portable, False))
     return unavailable
 
@@ -49,6 +59,15 @@ def apply(settings: Settings) -> None:
         cuda.enable_cudnn_sdp(False)
     alerts.forget_warnings()
     _make_portable(settings.portable)
+
+
+@cache
+def _warn_of_autotuning() -> None:
+    warnings.warn(
+        f"samebits: the compiler of torch {torch.__version__} has no deterministic mode. It picks some GPU kernels by "
+        "timing them, so compiled code may give other bits in the next process. Upgrade PyTorch, or run eagerly.",
+        stacklevel=2,
+    )
 
 
 def _make_portable(is_wanted: bool) -> None:
@@ -71,7 +90,13 @@ def _make_portable(is_wanted: bool) -> None:
 
 
 def too_late(new_variables: set[str]) -> list[str]:
-    if "CUBLAS_WORKSPACE_CONFIG" in new_variables and torch.cuda.is_initialized():
-        value = os.environ["CUBLAS_WORKSPACE_CONFIG"]
-        return [f"CUBLAS_WORKSPACE_CONFIG={value}: CUDA has started, and cuBLAS may have read the variable already"]
-    return []
+    if not torch.cuda.is_initialized():
+        return []
+    readers = {"CUBLAS_WORKSPACE_CONFIG": "cuBLAS"}
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        readers["NCCL_ALGO"] = "NCCL"
+    return [
+        f"{name}={os.environ[name]}: CUDA has started, and {reader} may have read the variable already"
+        for name, reader in readers.items()
+        if name in new_variables
+    ]

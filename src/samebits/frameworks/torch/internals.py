@@ -49,6 +49,8 @@ MODULE_CALL_CODE = torch.nn.Module._call_impl.__code__
 with_key_excluded = torch._C._SetExcludeDispatchKeyGuard
 without_torch_dispatch = torch._C._DisableTorchDispatch
 is_key_excluded = torch._C._dispatch_tls_is_dispatch_key_excluded
+# The name of the key for a type of device, such as "MPS" for "mps".
+key_of_device: Callable[[str], str] = torch._C._dispatch_key_for_device
 # A block in a mode's handler, in which the keys are as they were when the outermost op was called.
 with_callers_keys = torch._C._RestorePythonTLSSnapshot  # type: ignore[attr-defined]
 
@@ -348,6 +350,16 @@ def set_deterministic_switch(on: bool, warn_only: bool) -> None:
     torch._C._set_deterministic_algorithms(on, warn_only=warn_only)
 
 
+def gpu_library_versions() -> dict[str, tuple[object, ...]]:
+    """The versions of cuDNN and NCCL, if this build has them. `cudnn.version` would ask every card, and may raise."""
+    found: dict[str, tuple[object, ...]] = {}
+    if cudnn := getattr(torch._C, "_cudnn", None):
+        found["cuDNN"] = cudnn.getRuntimeVersion()
+    if hasattr(torch._C, "_nccl_version"):
+        found["NCCL"] = torch.cuda.nccl.version()
+    return found
+
+
 def get_flag(name: str) -> bool:
     """Read a flag of `torch.backends`, such as "cudnn_benchmark"."""
     return bool(getattr(torch._C, f"_get_{name}")())
@@ -467,17 +479,27 @@ def wrap_compiler_alerts(patches: Patches, wrapper: Callable[[Callable[[str], No
     patches.on_import("torch._prims_common", lambda module: patches.wrap(module, "alert_not_deterministic", wrapper))
 
 
-def make_inductor_deterministic(patches: Patches) -> None:
-    """Set Inductor's own switch, as `torch.use_deterministic_algorithms` would, once Inductor is imported."""
-    patches.on_import("torch._inductor.config", partial(_set_inductor, patches))
+def make_inductor_deterministic(patches: Patches, otherwise: Callable[[], None]) -> None:
+    """Set Inductor's own switch, as `torch.use_deterministic_algorithms` would, once Inductor is imported.
+
+    If this version has none, call `otherwise` before each run of a graph that Inductor compiled for a GPU.
+    """
+    patches.on_import("torch._inductor.config", partial(_set_inductor, patches, otherwise))
 
 
-def _set_inductor(patches: Patches, config: ModuleType) -> None:
+def _set_inductor(patches: Patches, otherwise: Callable[[], None], config: ModuleType) -> None:
+    def run(original: Callable[..., Any], graph: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if any(kind != "cpu" for kind in graph.device_types):
+            otherwise()
+        return original(graph, *args, **kwargs)
+
     # A value that is set holds in one thread only, so the default is changed too.
     if entry := getattr(config, "_config", {}).get("deterministic"):
         patches.attribute(entry, "default", True)
         if not config.deterministic:
             patches.attribute(config, "deterministic", True)
+    else:
+        wrap_compiled_graphs(patches, run)
 
 
 # --- Data loaders

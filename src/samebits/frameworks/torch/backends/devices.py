@@ -9,6 +9,7 @@ from torch import Tensor
 
 from samebits.frameworks.torch.backends.backend import Backend
 from samebits.frameworks.torch.backends.cpu import CPU
+from samebits.frameworks.torch.backends.triton_needs import describe_failure, find_lack
 from samebits.kernels.reductions import Reduce
 
 VARIABLE = "SAMEBITS_KERNELS"
@@ -54,13 +55,12 @@ def _check(device: torch.device) -> None:
         from samebits.frameworks.torch.backends.triton import TRITON
         from samebits.kernels.triton.self_check import find_fault
 
-        fault = find_fault(device)
+        fault = find_lack(device) or find_fault(device)
     except torch.OutOfMemoryError:
         # It says nothing of the kernels, and a verdict that depended on free memory would not repeat.
         raise
     except Exception as error:
-        is_missing = isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("triton")
-        fault = "Triton is not installed" if is_missing else f"they failed with {type(error).__name__}: {error}"
+        fault = describe_failure(error)
     is_cpu = device.type == "cpu"
     _checked[device] = TRITON if fault is None else CPU if is_cpu else None
     if fault is not None:

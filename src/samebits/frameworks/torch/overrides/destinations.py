@@ -44,7 +44,8 @@ def can_receive(out: Tensor, dtype: torch.dtype) -> bool:
 
 def deliver(result: Tensor, out: Tensor) -> Tensor:
     """Copy to an `out=` tensor, resizing it as PyTorch does."""
-    if out.shape != result.shape:
+    # A copy to a sparse tensor resizes it.
+    if out.shape != result.shape and not out.is_sparse:
         if out.numel():
             warnings.warn(
                 f"An output with one or more elements was resized from {list(out.shape)} to {list(result.shape)}, "

@@ -109,7 +109,7 @@ def _compute_then_deliver(override: Override, form: Form, /, *args: Any, **kwarg
 
 def _accepts(override: Override, out: Tensor, result: Tensor) -> bool:
     """Whether `out` can hold the result. If not, PyTorch's kernel words the error, unless it is one that races."""
-    if out.device == result.device and can_receive(out, result.dtype):
+    if out.device == result.device and (can_receive(out, result.dtype) or (out.is_sparse and result.is_sparse)):
         return True
     if override.when is When.ALWAYS:
         return False
