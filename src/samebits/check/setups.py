@@ -1,5 +1,7 @@
 """Reads and compares the setups that two runs had: their machines, versions, flags and variables."""
 
+import re
+
 from samebits.trace.reader import Trace
 
 # The settings that pick the CPU kernels of the frameworks, and those that pick only NumPy's and numba's.
@@ -16,22 +18,28 @@ _CHOICES = {
     "torch CPU kernels": ("ATEN_CPU_CAPABILITY",),
     "NumPy CPU kernels": ("NPY_DISABLE_CPU_FEATURES", "NPY_ENABLE_CPU_FEATURES"),
 }
-_VERSIONS = ("python", "numpy", "torch", "tensorflow", "jax", "keras", "CUDA")
+_VERSIONS = ("python", "numpy", "torch", "tensorflow", "jax", "keras", "CUDA", "cuDNN", "NCCL", "Triton")
+# The settings that a trace lacks if it is an older release's, or if they did not bear on its run.
+_NOT_ALWAYS_RECORDED = re.compile(
+    "NumPy CPU kernels|cuDNN|NCCL(_.*)?|Triton|cuBLAS .*|.* float32 precision|FLASH_ATTENTION_.*|NVTE_.*"
+)
 
 
 def setup_of(trace: Trace) -> dict[str, object]:
     """Every setting that the trace records. Where two disagree, the launcher's wins, and then the oldest process's."""
     found: dict[str, object] = dict(trace.about.get("environment", {}))
     for process in trace.processes().values():
-        found = {**process.facts.get("environment", {}), **found}
+        # A process that only starts the others, as torchrun does, names no GPU.
+        for name, value in process.facts.get("environment", {}).items():
+            if found.get(name) is None:
+                found[name] = value
     return found
 
 
 def differences(first: Trace, second: Trace) -> dict[str, tuple[object, object]]:
     """Each setting that differs, with its two values. One that is not set is None."""
     a, b = setup_of(first), setup_of(second)
-    # An older release did not record NumPy's kernels.
-    names = [name for name in {**a, **b} if name != "NumPy CPU kernels" or (name in a and name in b)]
+    names = [name for name in {**a, **b} if (name in a and name in b) or not _NOT_ALWAYS_RECORDED.fullmatch(name)]
     return {name: (a.get(name), b.get(name)) for name in names if a.get(name) != b.get(name)}
 
 

@@ -7,6 +7,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from typing import Any, Generic, TypeVar, final
 
 _MOST_WAITING = 1 << 15
@@ -19,6 +20,10 @@ class Later(Generic[_Value]):
 
     __slots__ = ("value",)
     value: _Value
+
+
+class Blocked(RuntimeError):
+    """A value needs a device that cannot be waited for just now. It stays in the queue."""
 
 
 Digest = int | Later[int]
@@ -52,8 +57,26 @@ def is_blocked() -> bool:
     return bool(_waiting) and any(blocks() for blocks in blockers)
 
 
+def check_not_blocked() -> None:
+    """A deferred function calls this before it waits for a device."""
+    if is_blocked():
+        raise Blocked("a device's hashes cannot be read while a graph is being captured")
+
+
+def alone() -> AbstractContextManager[object]:
+    """A block during which no other thread is in `settle`."""
+    return _lock
+
+
+def now(thing: _Value | Later[_Value]) -> _Value:
+    """The value of anything. Only a `Later` makes this settle."""
+    if type(thing) is Later:
+        settle()
+    return value_of(thing)
+
+
 def settle() -> None:
-    """Give every waiting `Later` its value."""
+    """Give every waiting `Later` its value, or raise `Blocked`."""
     with _lock:
         while _waiting:
             # It leaves the queue only once it has a value, since a signal's handler may come here meanwhile.
@@ -66,13 +89,21 @@ def settle() -> None:
 def settle_if_many() -> None:
     """Keep the queue short. Blocks that a trace ignores write no rows, and so cause no other settling."""
     if len(_waiting) > _MOST_WAITING:
+        _settle_unless_blocked()
+
+
+def _settle_unless_blocked() -> None:
+    with suppress(Blocked):
         settle()
 
 
 def _begin_child() -> None:
     global _lock
     _lock = threading.RLock()
+    # What the parent could not settle is the parent's to record.
+    while _waiting:
+        _waiting.pop()[0].value = 0
 
 
 # A child cannot reach its parent's device.
-os.register_at_fork(before=settle, after_in_child=_begin_child)
+os.register_at_fork(before=_settle_unless_blocked, after_in_child=_begin_child)

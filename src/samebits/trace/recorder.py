@@ -403,6 +403,9 @@ class Recorder:
                     self._write(_settled(taken))
             # A device that has failed gives no more hashes.
             except (sqlite3.Error, OSError, RuntimeError) as error:
+                # Another thread has begun a capture since we asked.
+                if isinstance(error, later.Blocked) and not self.ending:
+                    return
                 self.give_up(error)
             finally:
                 self._flushing = False

@@ -69,8 +69,7 @@ class ArrayReader(Arrays):
             return super().digest(path, array)
         catcher = _Catcher(self._recorder, "", daemon=False)
         observe_all(catcher, [(path, array)], None, is_result=False)
-        later.settle()
-        return later.value_of(catcher.digest) & MASK
+        return later.now(catcher.digest) & MASK
 
 
 class _Catcher(Stream):

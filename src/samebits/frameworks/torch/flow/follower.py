@@ -16,8 +16,9 @@ from samebits.frameworks.torch.flow.checkpoints import SavedShadows
 from samebits.frameworks.torch.flow.contexts import Contexts
 from samebits.frameworks.torch.flow.shadows import WIDER, Shadows, bits_of, has_memory, moments_of
 from samebits.frameworks.torch.flow.wishes import Wishes
+from samebits.frameworks.torch.tracing.captures import is_capturing
 from samebits.frameworks.torch.tracing.op_traits import Role, Traits, traits_of
-from samebits.trace.flow import SOURCE, Context, Draw, Node, Origin, Writer
+from samebits.trace.flow import SOURCE, Context, Draw, Facts, Node, Origin, Writer
 from samebits.trace.format import OpFlag
 
 _TRAITS = Memo(traits_of)
@@ -29,9 +30,10 @@ _MOST_NUMBERS = 256
 class Follower(internals.DispatchMode):
     supports_higher_order_operators = True
 
-    def __init__(self, writer: Writer, saved: SavedShadows, wishes: Wishes) -> None:
+    def __init__(self, writer: Writer, saved: SavedShadows, wishes: Wishes, facts: Facts) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.saved, self.wishes, self.contexts = saved, wishes, Contexts()
+        self._facts = facts
         self.restart(writer)
 
     def restart(self, writer: Writer) -> None:
@@ -40,6 +42,13 @@ class Follower(internals.DispatchMode):
         self.draws: list[Draw] = []
         # What `item()` would have given in the wider run, for the numbers that it gave lately.
         self._numbers: dict[float, float] = {}
+
+    def gives_way_to_capture(self) -> bool:
+        """Whether a CUDA graph is being captured. Reading a tensor would spoil it, and its replays will go unseen."""
+        if not is_capturing():
+            return False
+        self._facts.obstacle = "it captures a CUDA graph, whose ops cannot be followed"
+        return True
 
     def next_number(self) -> int:
         self.count += 1
@@ -58,6 +67,8 @@ class Follower(internals.DispatchMode):
         for key in _LAZY_VIEW_KEYS:
             internals.set_key_excluded(key, False)
         if get_worker_info() or internals.is_compiler_mode_active() or internals.schema_of(op) is None:
+            return op(*args, **kwargs)
+        if self.gives_way_to_capture():
             return op(*args, **kwargs)
         args, traits = internals.with_numbers_as_tensors(op, args) or args, _TRAITS[op]
         with internals.without_torch_function():

@@ -22,13 +22,13 @@ from samebits.frameworks.torch.tracing.tracer import untraced
 
 def install(recording: FlowRecording, patches: Patches) -> None:
     wishes = Wishes(recording.folder, recording.wish)
-    follower = Follower(recording.writer, SavedShadows(recording.shared_folder), wishes)
+    follower = Follower(recording.writer, SavedShadows(recording.shared_folder), wishes, recording.facts)
     steps = Steps(follower, recording.facts, recording.follows_ops, lambda: recording.after_step(wishes.step))
     for register, hook in (
         (register_optimizer_step_pre_hook, steps.begin),
         (register_optimizer_step_post_hook, steps.end),
     ):
-        patches.on_undo(register(_outside_compilers(hook)).remove)
+        patches.on_undo(register(_outside_compilers(hook, follower)).remove)
 
     def begin_child() -> None:
         follower.restart(recording.writer)
@@ -66,10 +66,10 @@ def install(recording: FlowRecording, patches: Patches) -> None:
     recording.on_end.append(lambda: internals.count_dispatch_modes() == 1 and internals.pop_dispatch_mode())
 
 
-def _outside_compilers(hook: Callable[..., Any]) -> Callable[..., Any]:
+def _outside_compilers(hook: Callable[..., Any], follower: Follower) -> Callable[..., Any]:
     @internals.never_inlined
     @internals.never_compiled
     def call(*args: Any) -> Any:
-        return hook(*args)
+        return None if follower.gives_way_to_capture() else hook(*args)
 
     return call

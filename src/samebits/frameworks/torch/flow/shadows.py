@@ -12,6 +12,7 @@ from torch import Tensor
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, is_plain, packed
 from samebits.kernels._native import moments
+from samebits.trace import later
 from samebits.trace.flow import Moments, Origin
 
 _NOTE = "_samebits_flow"
@@ -49,8 +50,7 @@ def has_memory(x: Tensor) -> bool:
 
 
 def bits_of(x: Tensor) -> int:
-    digest = hash_plain(packed(x), torch.get_num_threads())
-    return digest if isinstance(digest, int) else digest.value
+    return later.now(hash_plain(packed(x), torch.get_num_threads()))
 
 
 def moments_of(x: Tensor) -> Moments:

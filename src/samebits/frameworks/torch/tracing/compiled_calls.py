@@ -9,8 +9,8 @@ import torch
 
 from samebits.base.patches import Patches
 from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.tracing.captures import is_capturing
 from samebits.frameworks.torch.tracing.op_dump import OpDump
-from samebits.frameworks.torch.tracing.tensor_hashes import is_capturing
 from samebits.frameworks.torch.tracing.tracer import active_tracer, untraced
 from samebits.trace.format import OpFlag
 

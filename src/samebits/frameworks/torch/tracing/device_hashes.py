@@ -29,6 +29,7 @@ class _Batch:
     def read(self, at: int, launched_at: int) -> int:
         """The hash at one place. The whole batch is read back, unless that was done since the hash was launched."""
         if self._read_at < launched_at:
+            later.check_not_blocked()
             now = next(_clock)
             with internals.without_dispatch_modes(), internals.without_torch_function():
                 if self.totals.is_cuda:

@@ -9,7 +9,15 @@ from samebits.base.patches import Patches
 from samebits.base.user_line import Line, user_line
 from samebits.frameworks.protocols import SourceWatcher
 from samebits.frameworks.torch import internals
-from samebits.frameworks.torch.tracing import collectives, compiled_calls, outside_writes, plain_paths, steps
+from samebits.frameworks.torch.tracing import (
+    captures,
+    collectives,
+    compiled_calls,
+    outside_writes,
+    plain_paths,
+    setup,
+    steps,
+)
 from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, plain_parts
 from samebits.frameworks.torch.tracing.tracer import Tracer, active_tracer, untraced
 from samebits.frameworks.torch.tracing.uninitialized import initialized_part
@@ -20,11 +28,13 @@ from samebits.trace.recorder import Stream, lenders, note
 
 is_per_thread = True
 tracing_thread = Tracer
+settings = setup.settings
 
 
 def install(patches: Patches) -> list[str]:
     collectives.leave_objects_out(patches)
     patches.append(lenders, _callers_stream)
+    captures.install(patches)
     steps.install(patches)
     compiled_calls.install(patches)
     outside_writes.install(patches)
@@ -79,18 +89,3 @@ def observe(stream: Stream, what: str, value: object, line: Line | None) -> bool
         if parts:
             stream.add(what, digest, line, describe(parts[0].dtype, parts[0].shape).label)
     return True
-
-
-def settings() -> dict[str, object]:
-    """What may change PyTorch's bits, for the trace's environment."""
-    return {
-        "torch": str(torch.__version__),
-        "torch threads": torch.get_num_threads(),
-        "torch CPU kernels": torch.backends.cpu.get_cpu_capability(),
-        "torch deterministic": torch.are_deterministic_algorithms_enabled(),
-        "torch oneDNN": internals.get_flag("mkldnn_enabled"),
-        "cuDNN deterministic": internals.get_flag("cudnn_deterministic"),
-        "cuDNN benchmark": internals.get_flag("cudnn_benchmark"),
-        "CUDA": torch.version.cuda,
-        "GPU": torch.cuda.get_device_name() if torch.cuda.is_initialized() else None,
-    }

@@ -140,9 +140,10 @@ class _Tensors(Arrays):
     def digest(self, path: str, array: Any) -> int:
         if not isinstance(array, Tensor):
             return super().digest(path, array)
-        digest = chained_later(hash_plain(part, 1) for part in plain_parts(array))
-        later.settle()
-        return later.value_of(digest)
+        # A batch on the device is not worth another thread's graph.
+        with suppress(later.Blocked):
+            return later.now(chained_later(hash_plain(part, 1) for part in plain_parts(array)))
+        return 0
 
 
 def _digest(value: object) -> int:

@@ -18,7 +18,8 @@ from torch import Tensor
 from samebits.base.patches import Patches
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.tracing import outside_writes
-from samebits.frameworks.torch.tracing.tensor_hashes import is_capturing, is_plain
+from samebits.frameworks.torch.tracing.captures import is_capturing
+from samebits.frameworks.torch.tracing.tensor_hashes import is_plain
 from samebits.frameworks.torch.tracing.tracer import Tracer, active_tracer, untraced
 
 _Condition = Callable[..., bool]

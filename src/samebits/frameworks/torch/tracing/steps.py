@@ -12,7 +12,8 @@ from samebits.base.user_line import user_line
 from samebits.frameworks.torch.internals import never_compiled, never_inlined
 from samebits.frameworks.torch.tracing import uninitialized, weights
 from samebits.frameworks.torch.tracing.call_paths import parameter_names
-from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, is_capturing, plain_parts
+from samebits.frameworks.torch.tracing.captures import is_capturing
+from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, plain_parts
 from samebits.frameworks.torch.tracing.tracer import untraced
 from samebits.trace.format import OpFlag
 from samebits.trace.hashes import chained_later, describe

@@ -9,6 +9,7 @@ from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.backends.cpu import CPU
 from samebits.frameworks.torch.backends.devices import backend_for, is_triton_forced
 from samebits.frameworks.torch.tracing import subclasses
+from samebits.frameworks.torch.tracing.captures import is_capturing
 from samebits.kernels._native import hash_memory
 from samebits.trace import later
 from samebits.trace.hashes import describe
@@ -16,7 +17,6 @@ from samebits.trace.later import Digest
 from samebits.trace.recorder import MASK
 
 _CPU = torch.device("cpu")
-_HAS_CUDA = torch.backends.cuda.is_built()
 _IS_TRITON_FORCED = is_triton_forced()
 
 
@@ -78,16 +78,11 @@ def is_hashed_on_device(tensor: Tensor) -> bool:
     return (_IS_TRITON_FORCED or not tensor.is_cpu) and backend_for(tensor.device) not in (None, CPU)
 
 
-def is_capturing() -> bool:
-    """Whether ops are being recorded into a CUDA graph, and so not run."""
-    return _HAS_CUDA and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
-
-
 def hash_plain(tensor: Tensor, threads: int) -> Digest:
     """The hash of a plain tensor. On a device it is only launched, and has its value later."""
     label = describe(tensor.dtype, tensor.shape).digest
-    # FSDP frees the storage under a live tensor.
-    if not (internals.address_of(tensor) and tensor.numel()):
+    # FSDP frees the storage under a live tensor. During a capture, a hash would only become part of the user's graph.
+    if not (internals.address_of(tensor) and tensor.numel()) or (not tensor.is_cpu and is_capturing()):
         return _labelled(hash_memory(0, 0, 1), label)
     if is_hashed_on_device(tensor):
         from samebits.frameworks.torch.tracing.device_hashes import hash_later
@@ -99,6 +94,3 @@ def hash_plain(tensor: Tensor, threads: int) -> Digest:
 
 def _labelled(digest: int, label: int) -> int:
     return (digest + label) & MASK
-
-
-later.blockers.append(is_capturing)

@@ -13,11 +13,12 @@ from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.internals import Operator, count_autograd_nodes, never_compiled
 from samebits.frameworks.torch.tracing import collectives, races, touched, uninitialized
 from samebits.frameworks.torch.tracing.call_paths import call_path
+from samebits.frameworks.torch.tracing.captures import is_capturing
 from samebits.frameworks.torch.tracing.op_dump import OpDump
 from samebits.frameworks.torch.tracing.op_record import OpRecord, note_partial_write
 from samebits.frameworks.torch.tracing.op_traits import Role, Traits, traits_of
 from samebits.frameworks.torch.tracing.storage_notes import RECEIVED, forget_hashes
-from samebits.frameworks.torch.tracing.tensor_hashes import is_capturing, is_plain, plain_tensors_in
+from samebits.frameworks.torch.tracing.tensor_hashes import is_plain, plain_tensors_in
 from samebits.trace.format import OpFlag
 from samebits.trace.recorder import CallPath, Stream
 
