@@ -21,6 +21,8 @@ TORCHRUN = ["torchrun", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-
 def _run_rank(file, name, folder, rank, size, args):
     """Join the group, run the function `name` of a test's file, and leave its result in `folder`."""
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    # The server has the environment of whichever test came first.
+    os.environ.pop("SAMEBITS_KERNELS", None)
     torch.set_num_threads(1)
     function = runpy.run_path(file)[name]
     dist.init_process_group("gloo", f"file://{folder}/store", timedelta(hours=1), size, rank)

@@ -10,11 +10,11 @@ import torch
 import torch.distributed as dist
 from hard_inputs import assert_same_bytes, hard_values
 from ranks import on_ranks
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from samebits import ops
 from samebits.distributed import GradientSum, all_reduce, ddp_hook
+from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.backends.memory import tensor_from
 from samebits.frameworks.torch.distributed import all_reduce as all_reduce_module
 
@@ -57,7 +57,7 @@ def test_nccl_gives_the_cpus_bytes(device):
     assert on_ranks(sum_there, 1, device, "nccl") == [True]
 
 
-class Allocations(TorchDispatchMode):
+class Allocations(internals.DispatchModeAroundCompiledCode):
     """The most bytes that were held at once, apart from some tensors' own."""
 
     def __init__(self, *known):
