@@ -3,7 +3,7 @@
     portable_on_gpu.py models STEPS [NAME...]    the zoo, against the stored digests or else the CPU's
     portable_on_gpu.py ops [NAME...]             the stored digests of ops
     portable_on_gpu.py choices [NAME...]         what PyTorch does in another way on a GPU
-    portable_on_gpu.py catalogue [NAME...]       PyTorch's own catalogue of ops, forward and backward
+    portable_on_gpu.py catalogue [NAME...]       PyTorch's own catalogue of ops, forward and backward; takes --bfloat16
 
 With SAMEBITS_KERNELS=triton, the CPU's own tensors take the kernels, and only stored digests can be compared.
 """
@@ -136,15 +136,15 @@ def of_samples(op, samples, device):
 
 
 def catalogue():
-    from portable_catalogue import OF_MEMORY, op_db, samples_of
+    from portable_catalogue import DTYPE, OF_MEMORY, op_db, samples_of
 
     def samples(op):
         return samples_of(op)[1::5] or samples_of(op)
 
     for op in op_db:
-        # The simulated GPU has no sparse tensors.
-        is_left_out = op.name.startswith(OF_MEMORY) or (IS_SIMULATED and "sparse" in op.name)
-        if torch.float32 in op.supported_dtypes("cpu") and not is_left_out:
+        # `tensor_split` wants its indices on the CPU. The simulated GPU has no sparse tensors.
+        is_left_out = op.name.startswith((*OF_MEMORY, "tensor_split")) or (IS_SIMULATED and "sparse" in op.name)
+        if DTYPE in op.supported_dtypes("cpu") and not is_left_out:
             yield op.full_name, None, lambda device, op=op: of_samples(op, samples(op), device)
 
 
@@ -163,7 +163,8 @@ def cases(part, words):
 def main(part, *words):
     warnings.simplefilter("ignore")
     warnings.filterwarnings("error", "samebits")
-    words, record, faults = list(words), samebits.enable_determinism(portable=True), 0
+    words = [word for word in words if not word.startswith("--")]
+    record, faults = samebits.enable_determinism(portable=True), 0
     for name, expected, digest_on in cases(part, words):
         if words and name not in words:
             continue

@@ -14,8 +14,9 @@ from samebits.frameworks.torch.overrides.portable.devices import autocast, host
 
 _LIBRARY = torch.library.Library("aten", "IMPL")
 _CUDA_KEYS = "AutogradCUDA", "CUDA"
-# Composite ops that take fused cells on a GPU, and there multiply by their inputs one step at a time.
-_RECURRENT = "lstm.data gru.data lstm_cell gru_cell rnn_tanh.input rnn_tanh.data rnn_relu.input rnn_relu.data"
+# On a GPU, the recurrent ops take fused cells and multiply by their inputs one step at a time. The gradient of `renorm`
+# is in float32 there, and in float64 on the CPU.
+_ON_CPU = "lstm.data gru.data lstm_cell gru_cell rnn_tanh.input rnn_tanh.data rnn_relu.input rnn_relu.data renorm"
 _EXTREMES = "max min median nanmedian"
 
 
@@ -32,8 +33,10 @@ def install(patches: Patches) -> None:
         autocast.install(patches, _LIBRARY)
         for op in filter(_is_fused_on_cuda, internals.all_operators()):
             _register(op, _as_on_cpu(op))
-        for name in _RECURRENT.split():
-            _register(f"aten::{name}", partial(host.run_composite, name.partition(".")[0], _as_on_cpu(f"aten::{name}")))
+        for name in _ON_CPU.split():
+            whole = internals.operator_named(f"aten::{name}")
+            _register(f"aten::{name}", partial(host.run_composite, name.partition(".")[0], whole))
+        _register("aten::renorm_", lambda x, *options: x.copy_(x.renorm(*options)))
         for name in _EXTREMES.split():
             kernel = partial(_extreme, torch.library.get_kernel(f"aten::{name}", "AutogradCUDA").call_boxed)
             _LIBRARY.impl(name, kernel, "AutogradCUDA", with_keyset=True, allow_override=True)

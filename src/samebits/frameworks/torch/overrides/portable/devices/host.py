@@ -63,7 +63,7 @@ def run(op: internals.Operator, kernel: Callable[..., Any], device: torch.device
 
 
 def run_composite(name: str, kernel: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a composite op that takes other steps on a GPU. Autograd sees the copies, and goes the same way."""
+    """Call an op that takes other steps on a GPU. Autograd sees the copies, and goes the same way."""
     tensors: list[Tensor] = []
     each_tensor(tensors.append, args)
     if (device := next((x.device for x in tensors if x.is_cuda), None)) is None:
