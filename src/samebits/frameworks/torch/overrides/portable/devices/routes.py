@@ -24,9 +24,9 @@ from samebits.frameworks.torch.overrides.portable.values import is_ordinary
 
 # The modules of `ops/` whose kernels use nothing but the primitives and other ops, and make no tensor on the CPU.
 _FAMILIES = """
-    activations arithmetic average_pooling casts convolution draws folding functions interpolation lengths likelihoods
-    loss_scaling losses max_pooling norms optimizers ordering padding products ranges rectifiers reductions slices
-    softmax tangents
+    activations arithmetic average_pooling convolution draws folding functions interpolation lengths likelihoods
+    loss_scaling losses max_pooling norms optimizers ordering padding products ranges rectifiers reductions softmax
+    tangents
 """
 # The ops among them that need the CPU's generator, its scan, or a kernel of PyTorch's that is safe only there.
 _ON_CPU = "random", "cumsum", "max_pool3d", "max_unpool", "adaptive_max", "fractional_max", "_unique", "unique", "mode"

@@ -19,7 +19,7 @@ _BY_ELEMENT = """
     bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor bucketize cat ceil channel_shuffle complex
     conj_physical copy copysign empty empty_strided eq eye fill flip floor gather gcd ge gt im2col index index_fill
     index_select is_set_to isnan isneginf isposinf lcm le logical_and logical_not logical_or logical_xor lt masked_fill
-    masked_scatter masked_select ne nonzero nonzero_static record_stream reflection_pad1d reflection_pad2d
+    masked_scatter masked_select narrow_copy ne nonzero nonzero_static record_stream reflection_pad1d reflection_pad2d
     reflection_pad3d repeat_interleave replication_pad1d replication_pad2d replication_pad3d resize roll round
     searchsorted set signbit split_with_sizes_copy take tril tril_indices triu triu_indices trunc unfold view
     view_as_complex view_as_real where zero
@@ -57,7 +57,8 @@ class Verdict:
 
     def __init__(self, op: str) -> None:
         name, self._condition = safe.name_of(op), safe.condition_for(op)
-        is_plain = op.startswith("aten::") and safe.is_always_safe(op, is_composite=False) and not needs_route(op)
+        # Some of these have kernels of ours, for faults that only the CPU's have.
+        is_plain = name in _ALWAYS and op.startswith("aten::") and safe.is_always_safe(op, is_composite=False)
         self._is_always = is_plain or name in _QUESTIONS.split()
         self._is_as_on_cpu, self._is_exact = name in _AS_ON_CPU.split(), name in _EXACT.split()
 
