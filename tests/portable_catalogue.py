@@ -76,7 +76,9 @@ def other_forms_agree(op, sample, restride):
 
     def call(function, first=sample.input, **more):
         torch.manual_seed(0)
-        return function(first, *sample.args, **sample.kwargs, **more)
+        # Batch normalization writes its running statistics, which other samples share.
+        args = _pytree.tree_map(lambda x: x.clone() if is_dense(x) else x, sample.args)
+        return function(first, *args, **sample.kwargs, **more)
 
     def is_dense(x):
         return torch.is_tensor(x) and x.layout is torch.strided
@@ -121,13 +123,11 @@ def faults_in(op, samples, rng):
     faults += [] if all(map(same, ours * LAYOUTS, strided)) else ["strides"]
     has_truth = DTYPE is torch.float32 or (DTYPE is torch.float64 and not op.name.startswith(ROUGH_IN_FLOAT64))
     if has_truth and not is_random:
-        # Normalizing a batch of two samples leaves a gradient that is nearly all cancellation.
-        slack = SLACK * (20 if "batch_norm" in op.name else 1)
         stock, exact = ([x for s in samples for x in outcome(op, s, how)] for how in (torch.clone, torch.Tensor.double))
         for mine, theirs, true in zip(ours, stock, exact, strict=True):
             if (mine.shape, mine.dtype) != (theirs.shape, theirs.dtype):
                 faults.append("type")
-            elif true.shape == mine.shape and error_of(mine, true) > max(8 * error_of(theirs, true), slack):
+            elif true.shape == mine.shape and error_of(mine, true) > max(8 * error_of(theirs, true), SLACK):
                 faults.append("accuracy")
     return sorted(set(faults)), digest(ours)
 

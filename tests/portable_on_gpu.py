@@ -154,7 +154,8 @@ def cases(part, words):
         steps = words.pop(0)
         return [(x, DIGESTS.get(steps, {}).get(x), partial(stored.of_model, x, int(steps))) for x in stored.models()]
     if part == "ops":
-        return [(x, DIGESTS["ops"][x], lambda device, case=case: of_op(device, *case)) for x, case in stored.op_cases()]
+        each = ((x, case) for x, case in stored.op_cases() if not (IS_SIMULATED and "sparse" in x))
+        return [(x, DIGESTS["ops"][x], lambda device, case=case: of_op(device, *case)) for x, case in each]
     if part == "choices":
         return [(x, None, lambda device, op=op: of_op(device, op, torch.float32)) for x, op in CHOICES.items()]
     return catalogue()

@@ -249,7 +249,8 @@ def test_pytorchs_catalogue_is_refused_or_accurate_and_keeps_its_bits():
     assert run(ATEN_CPU_CAPABILITY="default", OMP_NUM_THREADS="1") == found
     faults = {name: faults for name, (faults, _) in found.items() if faults not in ([], ["refused"])}
     # Autograd takes another way through a lazy conjugate's views, to a zero of the other sign. One gradient of `cov`
-    # is a difference of large and equal terms, which PyTorch happens to round alike.
-    assert faults == {"cov": ["accuracy"]} | {name: ["conjugates"] for name in ("real", "imag", "repeat_interleave")}
+    # is a difference of large and equal terms, which PyTorch happens to round alike on some CPUs.
+    assert faults.pop("cov", None) in (None, ["accuracy"])
+    assert faults == {name: ["conjugates"] for name in ("real", "imag", "repeat_interleave")}
     assert sum(not faults for faults, _ in found.values()) >= 275
     assert not any(faults for name, (faults, _) in found.items() if "fft" in name)

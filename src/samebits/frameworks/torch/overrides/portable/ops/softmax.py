@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from samebits.frameworks.torch.overrides.destinations import can_receive, deliver
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.core import REAL
 from samebits.frameworks.torch.overrides.portable.records import Entry, covers
@@ -64,3 +65,10 @@ def logsumexp(x: Tensor, axes: list[int], keepdim: bool = False) -> Any:
     total = core.sum("exp_of_difference", REAL, axes or None, True, x, top)
     result = core.map("add_log", x.dtype, top, total)
     return result if keepdim else result.squeeze(axes or list(range(x.dim())))
+
+
+@covers("logsumexp.out", entry=Entry.CHECKED, alone=True)
+def logsumexp_into(x: Tensor, axes: list[int], keepdim: bool = False, *, out: Tensor) -> Any:
+    """PyTorch composes this form, and in 16 bits would round at each step."""
+    is_ours = x.is_floating_point() and can_receive(out, x.dtype)
+    return deliver(result, out) if is_ours and (result := logsumexp(x, axes, keepdim)) is not None else None
