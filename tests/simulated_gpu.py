@@ -125,6 +125,7 @@ def install():
     torch._C._cuda_getDevice = torch.cuda._exchange_device = torch.cuda._maybe_exchange_device = lambda *_: 0
     torch._C._dynamo.guards._empty_strided_cuda = lambda *layout: seen_on("cuda", _poisoned(*layout))
     torch.UntypedStorage.__new__ = _new_storage
+    torch.cuda.device_count = lambda: 1
     torch.cuda.get_device_capability = lambda *_: (9, 0)
     torch.cuda.is_current_stream_capturing = lambda: False
     torch.autograd.set_multithreading_enabled(False)

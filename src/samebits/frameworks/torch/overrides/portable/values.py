@@ -6,6 +6,8 @@ from typing import Final
 import torch
 from torch import Tensor
 
+from samebits.frameworks.torch.overrides.portable.devices.current import HAS_GPU
+
 
 class Destination(Enum):
     # A new tensor of the type that the call computes in: float64 if it reads a tensor of that, and else float32.
@@ -19,4 +21,4 @@ INTEGERS = frozenset({torch.bool, torch.uint8, torch.int8, torch.int16, torch.in
 
 def is_ordinary(tensor: Tensor) -> bool:
     """Whether it is a strided tensor in the memory of the CPU or of a CUDA device."""
-    return (tensor.is_cpu or tensor.is_cuda) and tensor.layout is torch.strided and not tensor.is_nested
+    return (tensor.is_cpu or (HAS_GPU and tensor.is_cuda)) and tensor.layout is torch.strided and not tensor.is_nested

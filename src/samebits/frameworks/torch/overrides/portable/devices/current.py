@@ -13,9 +13,10 @@ if TYPE_CHECKING:
 
 _Primitive = TypeVar("_Primitive", bound=Callable[..., Any])
 
-# A PyTorch that can have no GPU does not pay for asking where each call's tensors are.
 IS_FORCED = is_triton_forced()
-MAY_BE_OTHER = IS_FORCED or torch.backends.cuda.is_built()
+# Counting does not start CUDA. A process with no GPU does not pay for asking where each call's tensors are.
+HAS_GPU = torch.backends.cuda.is_built() and torch.cuda.device_count() > 0
+MAY_BE_OTHER = IS_FORCED or HAS_GPU
 
 
 class _Thread(threading.local):

@@ -4,7 +4,7 @@ import math
 import threading
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -41,12 +41,10 @@ def _test(device: torch.device) -> None:
     _under_test[device] = None
     try:
         with internals.without_dispatch_modes(), internals.without_torch_function(), internals.without_autocast():
-            if wrong := [
-                name for name, a, b in _stock_results(device) if self_test.bytes_of(a) != self_test.bytes_of(b)
-            ]:
+            if wrong := _wrong_stock_kernels(device):
                 raise RuntimeError(
                     f"portable mode failed its self-test on {device}: PyTorch's own kernels there differ from the "
-                    f"CPU's in {', '.join(dict.fromkeys(wrong))}. Please report the GPU and PyTorch's version."
+                    f"CPU's in {', '.join(wrong)}. Please report the GPU and PyTorch's version."
                 )
             # It has warned if Triton does not work.
             _tested[device] = None if backend_for(device) in (None, CPU) else _with_right_bits(device)
@@ -74,34 +72,34 @@ def _with_right_bits(device: torch.device) -> "Primitives | None":
     return None
 
 
-def _stock_results(device: torch.device) -> Iterator[tuple[str, Tensor, Tensor]]:
-    """Hard cases of each kind of kernel that could round or break a tie otherwise, on the CPU and on the device."""
+def _wrong_stock_kernels(device: torch.device) -> list[str]:
+    """Try hard cases of each kind of kernel that could round or break a tie otherwise, and list those that do."""
     near_ties = [1 + 2**-11 + 2**-30, 1 + 2**-8 + 2**-30, 1 + 3 * 2**-8, 2**-25, 2**-140, 65520, 2.5, -0.5, 0.1]
     doubles = torch.tensor([*near_ties, -0.0, 0.0, -math.inf, 0.1, 2.5, 2.5, -0.0], dtype=torch.float64, device="cpu")
     ties = (torch.arange(2 * 3 * 9 * 9, device="cpu") * 7 // 5 % 3).float().view(2, 3, 9, 9)
     ties[0, 0, :4] = -math.inf
     ties[1, 2, 4, 3:5] = math.nan
     grad = doubles.float().repeat(10)[:150].view(2, 3, 5, 5).nan_to_num(neginf=1e8)
-    for (name, here), (_, there) in zip(
-        _stock_calls(doubles, ties, grad), _stock_calls(*(x.to(device) for x in (doubles, ties, grad))), strict=True
-    ):
-        yield name, here, there
+    here, there = (
+        [
+            (name, self_test.bytes_of(result))
+            for name, result in _stock_calls(*(x.to(to) for x in (doubles, ties, grad)))
+        ]
+        for to in ("cpu", device)
+    )
+    return sorted({ours[0] for ours, theirs in zip(here, there, strict=True) if ours != theirs})
 
 
 def _stock_calls(doubles: Tensor, ties: Tensor, grad: Tensor) -> Iterator[tuple[str, Tensor]]:
-    def stock(op: str, *args: object) -> Tensor:
-        result: Tensor = internals.call_backend(internals.operator_named(op), [ties], args, {})
-        return result
+    def stock(op: str, *args: object, **kwargs: object) -> Any:
+        return internals.call_backend(internals.operator_named(op), [ties], args, kwargs)
 
     for dtype in (torch.float32, torch.bfloat16, torch.float16):
         yield from (("casts", x) for x in (doubles.to(dtype), doubles.float().to(dtype).double()))
         yield "comparisons", (doubles.to(dtype) == 0.1) | (doubles.to(dtype) > 0)
     yield from (("rounding", x) for x in (doubles.float().round(), doubles.float().floor(), doubles.float().ceil()))
     yield from (("ties", x) for x in (ties.argmax(-1), ties.flatten(1).argmin(1), ties.max(2).indices))
-    yield (
-        "ties",
-        internals.call_backend(internals.operator_named("aten::sort.stable"), [ties], [ties], {"stable": True})[1],
-    )
+    yield "ties", stock("aten::sort.stable", ties, stable=True)[1]
     window = [3, 3], [2, 2], [1, 1], [1, 1], False
     places = stock("aten::max_pool2d_with_indices", ties, *window)[1]
     yield "max pooling", places
