@@ -60,6 +60,7 @@ def every_formula_and_type():
         core.map("copy", torch.float16, x)
         core.matmul(2, x[:200], x[:100].T, x[0, :1])
         core.matmul(2, x.T, x, x[0])
+        core.contract(dtype, *[(x, 0, (99, 30, 30), (1024, 32, 1))] * 2, 0, 0, 3)
         core.matmul(2, x[:, :9], x[:9, :1])
         core.contract(x[:1, :1], x[:1, :1], x[:1, :1], 0, 1, 1, None, True)
         core.contract(dtype, (x, 0, (4, 20, 20, 3, 3, 3), (1452, 22, 1, 484, 22, 1)), x[:81].view(3, 3, 3, -1), 0, 3, 3)

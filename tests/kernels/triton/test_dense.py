@@ -48,6 +48,7 @@ def small_tiles(monkeypatch):
     for module, name, size in (
         *((maps, "_TILE", 256), (reductions, "_TILE", 256), (reductions, "_FINISHED", 32)),
         *((products, "_MOST_ROWS", 32), (products, "_MOST_COLUMNS", 32), (products, "_DEPTH", 16)),
+        (products, "_LONGEST_TABLE", 20),
     ):
         monkeypatch.setattr(module, name, size)
 
@@ -133,6 +134,7 @@ def test_products_of_any_type_and_layout(agree, small_tiles, seed):
         agree("contract", tensor(rng, (2, m, n), dtype), a, b, 1, 1, 1, None, True)
     image, weight = values(rng, (3, 8, 8), 0), values(rng, (3, 3, 3, 4), 0)
     agree("contract", REAL, (image, 18, (6, 6, 3, 3, 3), (8, 1, 64, -8, -1)), weight, 0, 2, 3)
+    agree("contract", REAL, (image, 0, (7, 7, 2, 2, 2), (8, 1, 64, 8, 1)), weight[:2, :2, :2], 0, 2, 3)
     # A product that underflows to -0.
     agree("matmul", 2, torch.tensor([[-1e-30]]), torch.tensor([[1e-30]]))
 

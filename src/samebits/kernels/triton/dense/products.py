@@ -24,6 +24,8 @@ from samebits.kernels.triton.launch import INTERPRETED, Kernel, blocks, inlined,
 # `tl.dot` takes no side that is shorter.
 _LEAST_SIDE = 16
 _MOST_ROWS, _MOST_COLUMNS, _DEPTH = (1024, 1024, 256) if INTERPRETED else (128, 64, 16)
+# Tables are kept. For a longer k, one leaves out the outermost axis.
+_LONGEST_TABLE = 1 << 16
 _OUT, _A, _B, _START, _ADDEND = range(5)
 
 
@@ -83,10 +85,11 @@ def _run_chains(
     groups = _groups(views, ranks)
     batch, m, n, k = map(count_of, groups.values())
     tile = _tile(real, m, n, k)
-    # Taking k apart into several axes would cost more than the FMAs do.
-    places = _places_along(tuple(groups["k"]), _device_of(out)) if len(groups["k"]) > 1 and k else None
-    if places is not None:
-        groups["k"] = [Axis(k, (0,) * len(views))]
+    # Taking k apart into several axes would cost more than the FMAs do, so a table stands for them.
+    kept, places = int(k > _LONGEST_TABLE), None
+    if k and len(listed := groups["k"][kept:]) > 1:
+        places = _places_along(tuple(listed), _device_of(out))
+        groups["k"][kept:] = [Axis(count_of(listed), (0,) * len(views))]
     pattern, values = describe(real, views, groups)
     programs = max(blocks(k, CHAIN_LENGTH), 1) * batch * blocks(m, tile.rows) * blocks(n, tile.columns)
     _kernel(pattern, tile, addend is not None, places is not None).run(programs, [*values, batch, chain_stride, places])
@@ -156,8 +159,9 @@ def _kernel(pattern: Pattern, tile: Tile, has_addend: bool, has_places: bool) ->
     text.walk("k", text.span("at", depth, "[None, :]"), "ka")
     text.walk("k", text.span("at", depth, "[:, None]"), "kb")
     if has_places:
-        text.add(f"ka_place{_A} = tl.load(places + ka, mask=ka_is_inside, other=0)")
-        text.add(f"kb_place{_B} = tl.load(places + k_count + kb, mask=kb_is_inside, other=0)")
+        inner, length = ("1", "k_size1") if len(dict(pattern.groups)["k"]) > 1 else ("", "k_count")
+        text.add(f"ka_place{_A} += tl.load(places + ka{inner}, mask=ka_is_inside, other=0)")
+        text.add(f"kb_place{_B} += tl.load(places + {length} + kb{inner}, mask=kb_is_inside, other=0)")
     # Past the end both factors are zeros, which can change only the sign of a zero.
     text.add(f"a = {text.load(_A, ('batch', 'm', 'ka'))}", f"b = {text.load(_B, ('batch', 'kb', 'n'))}")
     text.add(f"total = {'chain' if depth > 1 else 'tl.fma'}(a, b, total)")
