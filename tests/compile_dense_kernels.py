@@ -9,7 +9,9 @@ from samebits.frameworks.torch.overrides.portable.values import REAL
 from samebits.kernels.portable.formulas import DOUBLE_FORMULAS, FORMULAS
 
 # Flushing, approximating, tensor cores, float atomics, and arithmetic that names no rounding and so may yet be fused.
-FORBIDDEN = re.compile(r"\S*(\.ftz|\.approx|div\.full|mma|tf32|\bmad\.r|(atom|red)\S*\.f\d|\b(add|sub|mul)\.f\d)\S*")
+FORBIDDEN = re.compile(
+    r"\S*(\.ftz|\.approx|div\.full|\b(w|wg)?mma\.|tf32|\bmad\.r|(atom|red)\S*\.f\d|\b(add|sub|mul)\.f\d)\S*"
+)
 
 
 def check(kernel, binary):

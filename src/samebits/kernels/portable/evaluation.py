@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -18,11 +17,13 @@ def _fused_doubles(a: float, b: float, c: float) -> float:
         return a * b + c
     if not math.isfinite(c):
         return c
-    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    (a_top, a_bottom), (b_top, b_bottom), (c_top, c_bottom) = (x.as_integer_ratio() for x in (a, b, c))
+    top = a_top * b_top * c_bottom + c_top * a_bottom * b_bottom
     try:
-        return float(exact)
+        # Python rounds a quotient of integers once.
+        return top / (a_bottom * b_bottom * c_bottom)
     except OverflowError:
-        return math.inf if exact > 0 else -math.inf
+        return math.inf if top > 0 else -math.inf
 
 
 def fused_multiply_add(a: Buffer, b: Buffer, c: Buffer) -> Buffer:
