@@ -23,7 +23,8 @@ if "catalogue" in sys.argv:
     import torch.testing._internal.common_methods_invocations
 
 DEVICE = "cpu" if os.environ.get("SAMEBITS_KERNELS") == "triton" else "cuda"
-if IS_SIMULATED := DEVICE == "cuda" and not torch.cuda.is_available():
+# pytest imports this file too, and its process must not get the simulation.
+if IS_SIMULATED := __name__ == "__main__" and DEVICE == "cuda" and not torch.cuda.is_available():
     import simulated_gpu
 
     simulated_gpu.install()
