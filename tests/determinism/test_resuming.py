@@ -29,6 +29,18 @@ def test_no_two_lists_of_keys_share_a_seed():
     assert derive_seed(np.uint8(1), np.int64(7)) == derive_seed(1, torch.tensor(7)) == derive_seed(1, 7)
 
 
+def test_a_derived_seed_of_any_width_is_the_leading_bits_of_the_widest():
+    for key in range(20):
+        widest = derive_seed(0, key, bits=256)
+        assert [derive_seed(0, key, bits=bits) for bits in range(1, 257)] == [widest >> n for n in range(255, -1, -1)]
+        assert derive_seed(0, key) == derive_seed(0, key, bits=np.int8(63))
+        np.random.RandomState(derive_seed(0, key, bits=32))
+    assert max(derive_seed(0, key, bits=32) for key in range(20)).bit_length() == 32
+    for bits, error in [(0, ValueError), (257, ValueError), (32.0, TypeError), (True, TypeError), (None, TypeError)]:
+        with pytest.raises(error, match="bits must be"):
+            derive_seed(0, bits=bits)
+
+
 @pytest.mark.parametrize("arguments", [(None,), (1.5,), (-1,), (0, 1.0), (0, None), (0, (1, 2)), (0, np.ones(2, int))])
 def test_what_has_no_lasting_form_is_refused(arguments):
     with pytest.raises((TypeError, ValueError), match=r"(seed|a key) must be"):
