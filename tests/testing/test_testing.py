@@ -28,6 +28,18 @@ def test_a_change_to_an_argument_is_compared():
         assert_deterministic(np.random.default_rng().shuffle, np.arange(50))
 
 
+def test_keyword_arguments_are_passed_on_copied_and_compared():
+    def shuffle(alias, *, items, generator):
+        assert alias is items
+        generator().shuffle(items)
+
+    items = np.arange(50)
+    assert_deterministic(shuffle, items, items=items, generator=lambda: np.random.default_rng(0), runs=2)
+    assert items.tolist() == list(range(50))
+    with pytest.raises(AssertionError, match=r"kwargs\['x'\]"):
+        assert_deterministic(lambda *, x: np.random.default_rng().shuffle(x), x=items)
+
+
 def test_a_function_that_repeats_passes_and_its_arguments_are_left_alone():
     model = torch.nn.Linear(3, 2)
     before = samebits.fingerprint(model)

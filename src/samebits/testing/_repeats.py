@@ -56,19 +56,19 @@ class Repeats(ExitStack):
         format.describe(path, status=0, stopped=False, limited=False)
         self._paths.append(path)
 
-    def call(self, function: Callable[..., object], arguments: list[object]) -> None:
+    def call(self, function: Callable[..., object], args: list[object], kwargs: dict[str, object]) -> None:
         """Call a function inside `traced`, and add its return value and the NumPy arguments that it changes."""
         stream, code = current.stream, getattr(function, "__code__", None)
         assert stream is not None
         line = (code.co_filename, code.co_firstlineno) if code else None
-        before = _numpy_arrays_in(arguments)
-        value = function(*arguments)
+        before = _numpy_arrays_in(args, kwargs)
+        value = function(*args, **kwargs)
         try:
             if value is not None:
                 observe(stream, "the return value", value, line)
         except TypeError as error:
             raise TypeError(f"assert_deterministic cannot compare what {self._name} returns. {error}") from None
-        for path, after in _numpy_arrays_in(arguments).items():
+        for path, after in _numpy_arrays_in(args, kwargs).items():
             if path not in before or before[path].digest != after.digest:
                 outputs.observe_all(stream, [(path, after.array)], line, is_result=False)
 
@@ -91,7 +91,8 @@ class _Snapshot(NamedTuple):
     digest: int
 
 
-def _numpy_arrays_in(arguments: list[object]) -> dict[str, _Snapshot]:
+def _numpy_arrays_in(args: list[object], kwargs: dict[str, object]) -> dict[str, _Snapshot]:
     """The NumPy arrays anywhere inside the arguments, by their paths."""
-    found = ArraySearch().arrays(arguments, "args")
+    search = ArraySearch()
+    found = [*search.arrays(args, "args"), *search.arrays(kwargs, "kwargs")]
     return {path: _Snapshot(array, hash(array.tobytes())) for path, array in found if isinstance(array, np.ndarray)}
