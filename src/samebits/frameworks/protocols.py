@@ -134,6 +134,22 @@ class FlowRecording(Protocol):
         """End the process if it has taken enough steps."""
 
 
+class StepLog(Protocol):
+    """What a pinned test's run offers to a framework that finds its training steps."""
+
+    # Each is called when the run has ended, and gives the trained models' other arrays with their names.
+    on_end: list[Callable[[], Sequence[tuple[str, object]]]]
+
+    def knows(self, parameter: object) -> bool:
+        """Whether a parameter has been added."""
+
+    def add_parameter(self, name: str, parameter: object, start: str) -> None:
+        """Add an array that is being trained. `start` is its fingerprint from before its first step."""
+
+    def end_step(self, parameters: Sequence[object]) -> None:
+        """Record a step that has updated these parameters."""
+
+
 class Arrays(NamedTuple):
     """How to know a framework's arrays without importing it, and how to load their adapter."""
 
@@ -175,3 +191,5 @@ class Framework(NamedTuple):
     older_cpu: Callable[[], dict[str, str]] | None = None
     # Loads the function that logs what flows into its weights, if `samebits compare` can follow its ops.
     flow: Callable[[], Callable[[FlowRecording, Patches], None]] | None = None
+    # Loads the function that logs its training steps for a pin, if portable mode covers it.
+    steps: Callable[[], Callable[[StepLog, Patches], None]] | None = None

@@ -12,6 +12,7 @@ from samebits.frameworks.protocols import (
     Framework,
     Generators,
     Seeding,
+    StepLog,
     Switch,
     Tracer,
 )
@@ -61,6 +62,12 @@ def _load_flow() -> Callable[[FlowRecording, Patches], None]:
     return hooks.install
 
 
+def _load_steps() -> Callable[[StepLog, Patches], None]:
+    from samebits.frameworks.torch import pinned_steps
+
+    return pinned_steps.install
+
+
 TORCH = Framework(
     "torch",
     Arrays(_is_tensor_type, load_adapter),
@@ -74,4 +81,5 @@ TORCH = Framework(
     save_function="save",
     hashed_by_address=("Tensor", "nn.Module"),
     flow=_load_flow,
+    steps=_load_steps,
 )
