@@ -19,7 +19,7 @@ def test_a_stored_pin_holds_with_other_threads_and_kernels_and_fails_with_anothe
     out = project.call("pytest", "-rA").out
     assert "PASSED test_same.py::test_training" in out
     assert "FAILED test_changed.py::test_training" in out
-    assert re.search(r"the weights first differ after step 1, in \d\.(weight|bias)", out)
+    assert re.search(r"the weights first differ after step 0, in \d\.(weight|bias)", out)
 
 
 def test_a_pin_is_missing_then_written_then_held_to(project):
@@ -168,3 +168,15 @@ def test_the_plugin_loads_next_to_nothing_when_it_is_not_used(project):
         "test_it.py",
     )
     assert project.call("pytest").code == 0
+
+
+@pytest.mark.slow
+def test_the_manuals_example_gives_the_pin_and_the_failure_that_it_shows(project):
+    page = (DATA.parents[1] / "docs/pins.md").read_text()
+    code, _, failure, pin = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    project.write(code, "test_train.py")
+    assert project.call("pytest", "--samebits-update").code == 0
+    (written,) = pins_in(project).values()
+    assert re.sub("made-with.*", "", written.decode()) == re.sub("made-with.*", "", pin)
+    project.write(code.replace("1e-5", "0.00002"), "test_train.py")
+    assert failure.partition("...\n")[2] in project.call("pytest").out

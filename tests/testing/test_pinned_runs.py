@@ -58,7 +58,7 @@ def loss_of(model):
 def train(steps=3, nudge_at=None, after=lambda model: None, optimizer=torch.optim.SGD, lr=0.1, **options):
     model = network(**options)
     stepper = optimizer(model.parameters(), lr=lr)
-    for step in range(1, steps + 1):
+    for step in range(steps):
         stepper.zero_grad()
         loss_of(model).backward()
         if step == nudge_at:
@@ -70,7 +70,7 @@ def train(steps=3, nudge_at=None, after=lambda model: None, optimizer=torch.opti
 @pytest.mark.parametrize(
     ("changed", "message"),
     [
-        ({"eps": 2e-5}, "the weights first differ after step 1, in first.weight, "),
+        ({"eps": 2e-5}, "the weights first differ after step 0, in first.weight, "),
         ({"nudge_at": 2}, "the weights first differ after step 2, in last.bias"),
         ({"steps": 4}, "the run took 4 steps, but the pin has 3"),
         ({"steps": 1}, "the run took 1 step, but the pin has 3"),
@@ -98,7 +98,7 @@ def test_other_initial_weights_are_told_from_a_change_in_a_step():
 def test_updates_by_hand_are_steps(way):
     def run(nudge_at=None):
         model = network()
-        for step in range(1, 5):
+        for step in range(5):
             inputs = torch.randn(5, 3, requires_grad=True)
             outputs = checkpoint(model, inputs, use_reentrant=True) if way == "checkpoint" else model(inputs)
             loss = (outputs - torch.randn(5, 4)).square().mean()
@@ -133,7 +133,7 @@ def test_several_optimizers_share_one_count_and_one_inside_another_takes_no_step
             for optimizer in optimizers:
                 optimizer.step()
 
-    assert changes(run, scale=2).startswith("the weights first differ after step 2, in first.weight (2), ")
+    assert changes(run, scale=2).startswith("the weights first differ after step 1, in first.weight (2), ")
     made = pin(run)
     assert (made.step_count, list(made.parameters)[-1]) == (6, "parameter 0")
 
@@ -245,7 +245,7 @@ def test_the_process_is_left_as_it_was_found(fails):
 def made_up(steps, parameters, changed=(), at=0):
     """The pin of a run in which some parameters take other values at one step, and all do from the next."""
     history = History()
-    for step in range(1, steps + 1):
+    for step in range(steps):
         differs = range(parameters) if 0 < at < step else changed if step == at else ()
         history.add_step((each, f"{step} {each} {each in differs}") for each in range(parameters))
     return Pin(1, {f"p{each}": Parameter("float32[1]", "0", "0") for each in range(parameters)}, history.finish())
@@ -255,12 +255,12 @@ def made_up(steps, parameters, changed=(), at=0):
     ("steps", "parameters", "changed", "at", "message", "size"),
     [
         (1000, 6, [4], 777, "step 777, in p4", 10_000),
-        (1000, 6, [4], 1000, "step 1000, in p4", 10_000),
-        (1000, 6, [1, 4], 768, "step 768, in p1, p4", 10_000),
-        (1000, 6, [1, 4], 777, "step 777; by step 832 they have differed in p0, p1, p2, p3 and 2 more", 10_000),
+        (1000, 6, [4], 999, "step 999, in p4", 10_000),
+        (1000, 6, [1, 4], 767, "step 767, in p1, p4", 10_000),
+        (1000, 6, [1, 4], 777, "step 777; by step 831 they have differed in p0, p1, p2, p3 and 2 more", 10_000),
         (100, 300, [299], 67, "step 67, in p299", 35_000),
         (20_000, 1, [0], 16_383, "step 16383, in p0", 105_000),
-        (20_000, 1, [0], 17_000, "one of the steps 16385 to 18432; by step 18432 they have differed in p0", 105_000),
+        (20_000, 1, [0], 17_000, "one of the steps 16384 to 18431; by step 18431 they have differed in p0", 105_000),
     ],
 )
 def test_a_small_pin_names_the_step_in_a_long_run_or_a_big_model(steps, parameters, changed, at, message, size):
@@ -304,8 +304,8 @@ def test_a_pin_opens_as_editors_and_git_save_it(tmp_path, saved):
     [
         (lambda text: b"", "does not begin with its format"),
         (lambda text: text[: len(text) // 2], "does not end with its checksum"),
-        (lambda text: text.replace(b"step 3 ", b"<<<<<<< HEAD\nstep 3 "), "merge conflict at line 13"),
-        (lambda text: text.replace(b"step 3 ", b"step three "), "line 13 cannot be read"),
+        (lambda text: text.replace(b"step 3 ", b"<<<<<<< HEAD\nstep 3 "), "merge conflict at line 14"),
+        (lambda text: text.replace(b"step 3 ", b"step three "), "line 14 cannot be read"),
         (lambda text: text.replace(b"step 3 ", b"# step 3 "), "checksum is wrong"),
         (lambda text: b"\xff" + text, "not UTF-8"),
         (lambda text: text.replace(b"format 1", b"format 2\nnew things"), "format 2, from a newer samebits"),

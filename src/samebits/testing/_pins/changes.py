@@ -64,7 +64,7 @@ def _in_steps(pinned: Pin, run: Pin, are_aligned: bool) -> str | None:
             where = f", in {names[position]}"
         else:
             where = f"; by step {ours.last} they have differed in {_listed(changed)}" if changed else ""
-        if step:
+        if step is not None:
             return f"the weights first differ after step {step}{where}"
         if is_whole:
             return f"the weights first differ after one of the steps {ours.first} to {ours.last}{where}"

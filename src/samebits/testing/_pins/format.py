@@ -24,7 +24,7 @@ class Parameter(NamedTuple):
 
 
 class Steps(NamedTuple):
-    """Some consecutive steps, counted from 1. The digest says whether a run has changed, and the marks say where."""
+    """Some consecutive steps, counted from 0. The digest says whether a run has changed, and the marks say where."""
 
     first: int
     last: int
@@ -56,7 +56,7 @@ class Pin:
 
     @property
     def step_count(self) -> int:
-        return self.steps[-1].last if self.steps else 0
+        return self.steps[-1].last + 1 if self.steps else 0
 
 
 class UnreadablePinError(ValueError):

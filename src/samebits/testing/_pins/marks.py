@@ -11,7 +11,7 @@ import xxhash
 
 from samebits.testing._pins.format import DIGITS, PARAMETER_MARK, STEP_MARK, Steps
 
-# The last step that has a mark of its own.
+# How many steps have marks of their own.
 MARKED_STEPS = 16_384
 # The greatest prime that fits in half of a step's mark.
 _PRIME = 262_139
@@ -50,10 +50,10 @@ class History:
         return self._lines
 
     def _end_line(self) -> None:
-        first = self._lines[-1].last + 1 if self._lines else 1
-        if first <= self._count:
+        first = self._lines[-1].last + 1 if self._lines else 0
+        if first <= (last := self._count - 1):
             marks = "".join(_digits(each, PARAMETER_MARK) for each in self._hashes)
-            self._lines.append(Steps(first, self._count, self._digest.hexdigest(), marks, "".join(self._step_marks)))
+            self._lines.append(Steps(first, last, self._digest.hexdigest(), marks, "".join(self._step_marks)))
             self._step_marks.clear()
 
 
