@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 # The variables by which libraries let their caches be moved, such as HF_DATASETS_CACHE and TRITON_CACHE_DIR.
-_VARIABLE = re.compile(r".*_CACHE.*|(HF|TORCH|KERAS)_HOME|TORCH_EXTENSIONS_DIR|MPLCONFIGDIR|PYTHONPYCACHEPREFIX")
+_VARIABLE = re.compile(r".*_CACHE.*|(HF|TORCH|KERAS)_HOME|(TORCH_EXTENSIONS_|MPLCONFIG|IPYTHON)DIR|PYTHONPYCACHEPREFIX")
 # How the names begin of what compilers keep in the temporary folder.
 _COMPILED = ("torchinductor_", "__autograph_generated_file")
 
@@ -13,12 +13,12 @@ _COMPILED = ("torchinductor_", "__autograph_generated_file")
 def is_cache(path: str, named: Iterable[str] | None = None) -> bool:
     """Whether a file or a folder is part of a library's own cache.
 
-    Inside the working folder, only `__pycache__`, `~/.cache` and a folder that a variable names can be one. A
-    caller with many paths passes `named_folders()`.
+    Inside the working folder, only `__pycache__`, `.ipython`, `~/.cache` and a folder that a variable names can be
+    one. A caller with many paths passes `named_folders()`.
     """
     path = os.path.abspath(path)
     parts, home = path.split(os.sep), os.path.expanduser("~")
-    if "__pycache__" in parts:
+    if "__pycache__" in parts or ".ipython" in parts:
         return True
     working = _working_folder()
     # A project may itself lie in such a folder, and its files are no cache.

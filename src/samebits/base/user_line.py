@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from types import CodeType, FrameType
 
-from samebits.base import shadows
+from samebits.base import cells, shadows
 
 Line = tuple[str, int]
 
@@ -28,7 +28,7 @@ _USER, _LIBRARY, _MACHINERY = _Owner.USER, _Owner.LIBRARY, _Owner.MACHINERY
 _OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _STANDARD = os.path.dirname(os.path.abspath(os.__file__)) + os.sep
 _FRAMEWORKS = {"torch", "functorch", "numpy", "tensorflow", "keras", "jax", "jaxlib", "_pytest", "pluggy", "pytest"}
-_FRAMEWORKS |= {"tf_keras", "optree"}
+_FRAMEWORKS |= {"tf_keras", "optree", "IPython", "ipykernel", "matplotlib_inline", "traitlets", "nbformat"}
 _SENT_BY_VALUE = "<dynamic-code>"
 _kinds: dict[str, _Owner] = {}
 
@@ -75,20 +75,32 @@ def file_of(frame: FrameType) -> str:
 def file_of_code(code: CodeType, variables: Mapping[str, object]) -> str:
     """The file that code is from, also where cloudpickle has sent it to a worker without its file's name."""
     file = code.co_filename
-    return str(variables.get("__file__") or file) if file == _SENT_BY_VALUE else file
+    if file != _SENT_BY_VALUE:
+        return file
+    notebook = os.environ.get(cells.VARIABLE) if code.co_firstlineno > cells.LINES_A_CELL else None
+    return str(variables.get("__file__") or notebook or file)
 
 
 def describe_user_line() -> str:
     """The user's file and line, for a message."""
     # A backward pass on a GPU runs in a thread with no frames of theirs.
     line = user_line() or user_line(sys._current_frames().get(threading.main_thread().ident or 0))
-    return f"{line[0]}:{line[1]}" if line else "an unknown line"
+    if line is None:
+        return "an unknown line"
+    # A live IPython gives each input a file with a made-up name, and knows it by its prompt.
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    prompt = getattr(shell.compile, "format_code_name", lambda file: None)(line[0]) if shell else None
+    return f"cell {prompt[1]}, line {line[1]}" if prompt else cells.place(*line)
 
 
 def source_of(file: str, number: int | None) -> str:
     """The text of a line of source, or nothing if it cannot be read."""
     # From Python 3.13, `linecache` imports what it needs only now.
     with shadows.ASIDE:
+        if cells.is_notebook(file):
+            from samebits.base.notebooks import line_of
+
+            return line_of(file, number or 0)
         return linecache.getline(file, number or 0)
 
 
@@ -131,7 +143,9 @@ def _kind_of(file: str, module: str) -> _Owner:
         return _USER if module == "__main__" else _MACHINERY
     parts = file.split(os.sep)
     installed = [i for i, part in enumerate(parts[:-1]) if part in ("site-packages", "dist-packages")]
-    if file.startswith("<"):
+    if cells.is_notebook(file):
+        kind = _USER
+    elif file.startswith("<"):
         kind = _USER if file.startswith(("<stdin", "<ipython", "<python-input", "<doctest")) else _MACHINERY
     elif (
         parts[-1].startswith("__autograph_generated_file")
@@ -151,7 +165,9 @@ def _kind_of(file: str, module: str) -> _Owner:
 
 
 def main_file() -> str | None:
-    """The path of the script, if there is one."""
+    """The path of the script or the notebook, if there is one."""
+    if cells.running:
+        return cells.running[0]
     # Python removes `__main__.__file__` before it runs exit hooks.
     variables = vars(sys.modules["__main__"])
     file = variables.get("__file__") or getattr(variables.get("__loader__"), "path", None)

@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
+from samebits.base.source_code import parsed
 from samebits.base.user_line import Line
-from samebits.check.set_lines import parsed
 
 _SEED = re.compile(r"(?i)(^|[-_])seeds?$|^random_state$")
 _SEEDS = re.compile(r"(?i)seed|rng$|^(Random|RandomState|PRNGKey|key|fold_in|PCG64\w*|Philox|MT19937|SFC64)$")
@@ -33,7 +33,7 @@ def lines_reaching_results(files: Iterable[str], readings: Collection[Line], see
 
     `seedings` are the lines that are known to seed a generator.
     """
-    flow = _Flow({file: tree for file in files if (tree := parsed(file))}, readings, seedings)
+    flow = _Flow({file: parsed(file) for file in files}, readings, seedings)
     lines = flow.reaching
     for _ in range(_PASSES):
         lines = lines.union(*(ends for ends in flow.timers if ends & lines))

@@ -2,8 +2,9 @@
 
 import ast
 from collections.abc import Iterable
-from pathlib import Path
 
+from samebits.base.source_code import parsed
+from samebits.base.user_line import source_of
 from samebits.trace.reader import Site
 
 
@@ -16,15 +17,9 @@ def made_without_seed(class_name: str, files: Iterable[str], used_at: Site | Non
 
 
 def _calls_in(file: str, class_name: str) -> list[Site]:
-    try:
-        source = Path(file).read_bytes()
-        tree = ast.parse(source)
-    except (OSError, SyntaxError, ValueError):
-        return []
-    lines = source.splitlines()
     return [
-        Site(file, call.lineno, lines[call.lineno - 1].decode(errors="replace").strip())
-        for call in ast.walk(tree)
+        Site(file, call.lineno, source_of(file, call.lineno).strip())
+        for call in ast.walk(parsed(file))
         if isinstance(call, ast.Call) and _makes_unseeded(call, class_name)
     ]
 

@@ -4,11 +4,11 @@ It starts where the difference showed, and goes back along the values that diffe
 is not blamed.
 """
 
-import linecache
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
+from samebits.base.user_line import source_of
 from samebits.outputs.output import VALUE_PREFIX
 from samebits.trace.reader import Site
 
@@ -151,4 +151,4 @@ def _where_paths_part(ours: list[_Effect], theirs: list[_Effect]) -> FirstLine |
 
 def _site_of(effect: _Effect) -> Site:
     file, line = effect.line
-    return Site(file, line, linecache.getline(file, line).strip()[:500])
+    return Site(file, line, source_of(file, line).strip()[:500])

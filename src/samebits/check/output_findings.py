@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from samebits.check.result import Divergence, Result
 from samebits.outputs.comparison import Comparison, Difference
-from samebits.outputs.output import Kind, Outputs
+from samebits.outputs.output import VALUE_PREFIX, Kind, Outputs
 from samebits.trace.format import OpFlag
 from samebits.trace.reader import Op, Trace
 from samebits.trace.recorder import digest_of
@@ -33,7 +33,9 @@ def add_to(result: Result, comparison: Comparison, outputs: RunOutputs) -> None:
         result.compared.append("standard output")
     if names[Kind.FILE]:
         result.compared.append(f"the files written ({_listed(names[Kind.FILE])})")
-    if names[Kind.VALUE]:
+    if not all(name.startswith(VALUE_PREFIX) for name in names[Kind.VALUE]):
+        result.compared.append("what the cells display")
+    if any(name.startswith(VALUE_PREFIX) for name in names[Kind.VALUE]):
         result.compared.append("the values left in __main__")
     result.set_aside += [f"{kind.value} in {_listed(found)}" for kind, found in comparison.set_aside.items() if found]
     result.set_aside += outputs.first.set_aside

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 
+from samebits.base.cells import place
 from samebits.check import doubts, machines, setups
 from samebits.check.alignment import Alignment
 from samebits.outputs.output import VALUE_PREFIX
@@ -75,7 +76,7 @@ def _leftover_files(trace: Trace) -> Iterator[str]:
     for reading in trace.readings(ReadingKind.FILE):
         if reading.what == LeftoverUse.CACHE.value:
             continue
-        where = f" at {os.path.basename(reading.site.file)}:{reading.site.line}" if reading.site else ""
+        where = f" at {place(os.path.basename(reading.site.file), reading.site.line)}" if reading.site else ""
         yield f"the first run wrote {reading.value}, and a later run read it{where}: the runs did not start alike"
 
 

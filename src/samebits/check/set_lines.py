@@ -1,8 +1,8 @@
 """Finds the lines of a script where the order of a set, or a `hash()`, might get out. Experiments tell which did."""
 
 import ast
-import tokenize
 
+from samebits.base.source_code import parsed
 from samebits.trace.reader import Trace
 
 _MAKERS = {"set", "frozenset", "hash", "union", "intersection", "difference", "symmetric_difference"}
@@ -14,19 +14,9 @@ def users_files(trace: Trace) -> set[str]:
     return {file for process in trace.processes().values() for file in process.facts.get("files", ())}
 
 
-def parsed(file: str) -> ast.Module | None:
-    """The syntax tree of a Python file, or None if it cannot be read."""
-    try:
-        with tokenize.open(file) as source:
-            return ast.parse(source.read())
-    except (OSError, SyntaxError, ValueError, RecursionError):
-        return None
-
-
 def lines_using_sets(file: str) -> list[int]:
     """The numbers of the lines that may use a set. A file that cannot be read has none."""
-    if (tree := parsed(file)) is None:
-        return []
+    tree = parsed(file)
     names = _names_of_sets(tree)
     lines: set[int] = set()
     for node in ast.walk(tree):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from samebits.base import cells
 from samebits.check import commands as checking
 from samebits.compare.alignment import Pairing, gap, shared_steps, total
 from samebits.compare.judgement import Fault, Judge, Judgement
@@ -207,7 +208,7 @@ def why_it_varies(label: str, target: Target, options: Options, progress: Progre
     if result.divergence is None or result.divergence.difference:
         return None
     site = result.cause.origin or result.divergence.op.site
-    place = f" at {os.path.relpath(site.file)}:{site.line}" if site else ""
+    place = f" at {cells.place(os.path.relpath(site.file), site.line)}" if site else ""
     return (
         f"{label} does not repeat by itself: the cause is {result.cause.kind.label}{place}. `samebits check` says more"
     )

@@ -29,6 +29,8 @@ _SHAPES = [
     (Bookkeeping.TEMPORARY, r"(?<=/tmp\.)[A-Za-z0-9]{10}\b"),
     (Bookkeeping.PROCESS, r"\b(?:Thread|ThreadPoolExecutor|\w*Process|\w*PoolWorker)-\d+(?:[_:]\d+)*"),
     (Bookkeeping.PROCESS, r"\b(?:localhost|127\.0\.0\.1):\d{5}\b"),
+    # pandas names a styled table after the start of a UUID.
+    (Bookkeeping.RUN_ID, r'(?<=["#]T_)[0-9a-f]{5}(?![0-9a-z])'),
     # Matplotlib salts the ids in an SVG file with a UUID.
     (Bookkeeping.RUN_ID, r'(?:(?<=id=")|(?<=href="#)|(?<=url\(#))(?:[pmh]|image|C\w+_)[0-9a-f]{10}\b'),
 ]

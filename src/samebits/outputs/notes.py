@@ -40,6 +40,8 @@ class Note(str, Enum):
     WRITER = "writer"
     # The process's name, its command line, when it began, the variable, the user's line, and the value as text.
     VALUE = "value"
+    # The process's name, the name of what a notebook displayed, the user's line, and the display as text.
+    DISPLAY = "display"
     # A phrase for the report.
     SET_ASIDE = "set aside"
     # A line that ran in an experiment: see recording/experiments/line_effects.py.

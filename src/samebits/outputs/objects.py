@@ -19,6 +19,7 @@ _WORKINGS = (
     *("tqdm", "rich", "matplotlib", "seaborn", "loguru", "wandb", "tensorboard", "tensorboardX", "psutil", "joblib"),
     *("torch.utils.tensorboard", "torch.profiler", "torch.autograd", "torch.distributed", "torch._dynamo", "torch._C"),
     *("mlflow", "ray", "dask", "distributed", "filelock", "h5py", "requests", "urllib3", "httpx", "_pytest"),
+    "IPython.core.display_functions.DisplayHandle",
     # It keeps the names of the model's arguments in the order of a set.
     "transformers.trainer_utils.RemoveColumnsCollator",
 )

@@ -44,7 +44,7 @@ class Output:
     """One thing that left a run."""
 
     kind: Kind
-    # "stdout", a path, or "__main__.x". A file's path starts from the working folder, if it is inside.
+    # "stdout", a path, "__main__.x" or "cell2.output1". A file's path starts from the working folder, if it is inside.
     name: str
     digest: str
     # The user's line that opened the file, or last assigned to the variable.

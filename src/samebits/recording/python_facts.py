@@ -7,6 +7,7 @@ from types import ModuleType
 
 from xxhash import xxh32_intdigest
 
+from samebits.base import cells, notebooks
 from samebits.base.user_line import is_users_file, main_file
 from samebits.trace.format import Facts
 
@@ -16,7 +17,7 @@ _MOST_FILES = 200
 def describe() -> Facts:
     versions = {"python": sys.version.split()[0], "numpy": getattr(sys.modules.get("numpy"), "__version__", None)}
     versions["NumPy CPU kernels"] = numpy_kernels()
-    files = _users_files(len(sys.modules), main_file())
+    files = [*_users_files(len(sys.modules), main_file()), *dict.fromkeys(cells.running)]
     return Facts(
         environment={name: version for name, version in versions.items() if version},
         files=files,
@@ -26,7 +27,9 @@ def describe() -> Facts:
 
 @functools.cache
 def _hash_of(file: str) -> int:
-    """The hash of a source file, or 0 if it cannot be read."""
+    """The hash of a source file, or 0 if it cannot be read. Of a notebook, only the code counts."""
+    if cells.is_notebook(file):
+        return xxh32_intdigest(ascii([cell.source for cell in notebooks.cells_of(file).values()]).encode())
     try:
         with io.FileIO(file) as source:
             return xxh32_intdigest(source.readall())

@@ -5,7 +5,7 @@ import math
 
 from samebits.check.result import Divergence, Dump, Result, StepDistance, WeightDifference
 from samebits.report import wording
-from samebits.trace.reader import Site
+from samebits.report.source import place_in_json
 
 
 def render(result: Result) -> str:
@@ -32,15 +32,15 @@ def _divergence(result: Result, divergence: Divergence) -> dict[str, object]:
     cause = result.cause
     return {
         "op": divergence.op.name,
-        **_place(result, divergence.op.site),
+        **place_in_json(divergence.op.site, result.folder),
         "module": divergence.op.module,
-        "calls": [_place(result, site) for site in divergence.op.calls],
+        "calls": [place_in_json(site, result.folder) for site in divergence.op.calls],
         "step": divergence.op.step,
         "size": _size(result.weight_difference) if result.weight_difference else None,
         "rank": None if divergence.was_received else divergence.rank,
         "library": divergence.library,
         "cause": cause.kind.label,
-        "origin": _place(result, cause.origin) if cause.origin else None,
+        "origin": place_in_json(cause.origin, result.folder) if cause.origin else None,
         "evidence": cause.evidence,
         "advice": wording.advice(result),
         "varied": result.differs_with.value if result.differs_with else None,
@@ -51,12 +51,6 @@ def _dump(dump: Dump) -> dict[str, object]:
     # JSON has no infinity.
     max_abs = dump.max_abs if dump.max_abs is not None and math.isfinite(dump.max_abs) else None
     return {"files": list(map(str, dump.files)), "exact": dump.is_exact, "max_abs": max_abs, "note": dump.note or None}
-
-
-def _place(result: Result, site: Site | None) -> dict[str, object]:
-    if site is None:
-        return {"file": None, "line": None}
-    return {"file": wording.short_path(result, site.file), "line": site.line}
 
 
 def _size(difference: WeightDifference) -> dict[str, object]:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from samebits.compare.result import Change, Comparison, Place, Verdict
-from samebits.report.source import path_from, place_of
+from samebits.report.source import place_in_json, place_of
 from samebits.report.text import UNWRAPPED, plain_text, printed
 from samebits.trace.reader import Site
 
@@ -108,7 +108,7 @@ def as_json(result: Comparison) -> str:
 
 def _change(result: Comparison, change: Change) -> dict[str, object]:
     def line(site: Site | None) -> dict[str, object]:
-        return {"file": site and path_from(result.folder, site.file), "line": site and site.line}
+        return place_in_json(site, result.folder)
 
     def place(given: Place) -> dict[str, object]:
         return {"op": given.op, "module": given.module, **line(given.site), "calls": list(map(line, given.calls))}

@@ -6,7 +6,7 @@ from itertools import islice
 from samebits.check.cause_kinds import CauseKind
 from samebits.check.result import Divergence, Factor, Result
 from samebits.outputs.output import VALUE_PREFIX
-from samebits.report.source import path_from, place_of
+from samebits.report.source import place_of
 from samebits.trace.format import OpFlag
 from samebits.trace.reader import Op, Site
 
@@ -17,10 +17,6 @@ _VARIED = {
     Factor.CPU: "other CPU kernels",
     Factor.WORKERS: "another number of DataLoader workers",
 }
-
-
-def short_path(result: Result, file: str) -> str:
-    return path_from(result.folder, file)
 
 
 def place(result: Result, site: Site) -> str:

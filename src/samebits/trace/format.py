@@ -152,6 +152,8 @@ PORTABLE_ARITHMETIC = "portable arithmetic"
 RECEIPT_OP = "data from other ranks"
 STEP_OP = "optimizer.step"
 TASK_OP = "the end of a task"
+# The name of the clock reading that stands for the number of loops in a notebook's magic.
+TIMED_LOOPS = "%timeit"
 
 TABLES = """
 CREATE TABLE run (key TEXT PRIMARY KEY, value TEXT);

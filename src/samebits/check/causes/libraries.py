@@ -1,8 +1,10 @@
 """The causes inside a library that has no op trace: `native-order`, `library-call`, and its threads and its memory."""
 
-import linecache
+import ast
 import re
 
+from samebits.base.source_code import parsed
+from samebits.base.user_line import source_of
 from samebits.check.cause_kinds import CauseKind
 from samebits.check.experiments import Experiments
 from samebits.check.first_line import FirstLine
@@ -64,7 +66,8 @@ def _call_at_fault(experiments: Experiments) -> FirstLine | None:
 
 def _line_asking_for_threads(call: Site) -> Site:
     """The nearest line at or above a call that sets a number of threads, or else the call's own."""
-    for number in range(call.line, 0, -1):
-        if _ASKS_FOR_THREADS.search(text := linecache.getline(call.file, number).partition("#")[0]):
+    with_code = {getattr(node, "lineno", call.line) for node in ast.walk(parsed(call.file))}
+    for number in sorted((number for number in with_code if number <= call.line), reverse=True):
+        if _ASKS_FOR_THREADS.search(text := source_of(call.file, number).partition("#")[0]):
             return Site(call.file, number, text.strip()[:500])
     return call

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from samebits.base.cells import place
 from samebits.check import setups
 from samebits.check.cause_kinds import CauseKind
 from samebits.check.evidence import Evidence
@@ -88,6 +89,6 @@ def _was_let_through(trace: Trace, op: Op) -> bool:
     name = op.name.rpartition(".")[2].strip("_")
     for text in setups.let_through(trace):
         what, _, line = text.partition(" at ")
-        if name in what or (op.site and line == f"{op.site.file}:{op.site.line}"):
+        if name in what or (op.site and line == place(op.site.file, op.site.line)):
             return True
     return False

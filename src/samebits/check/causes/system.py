@@ -7,7 +7,7 @@ from samebits.check.cause_kinds import CauseKind
 from samebits.check.evidence import Evidence
 from samebits.check.experiments import Experiments, Group
 from samebits.check.result import Cause
-from samebits.trace.format import ReadingKind
+from samebits.trace.format import TIMED_LOOPS, ReadingKind
 from samebits.trace.pins import Pin
 from samebits.trace.reader import Reading
 
@@ -62,6 +62,9 @@ def decisive_clock(experiments: Experiments, clocks: Group) -> str:
 
 def blame_value(evidence: Evidence, reading: Reading) -> Cause:
     """Blame a reading of the clock, of the process id or of the system's random bytes."""
+    if reading.what == TIMED_LOOPS:
+        sentence = "The number of loops that %timeit makes follows the clock, and the result depends on it."
+        return Cause(CauseKind.CLOCK_OR_PID, reading.site, sentence, "Give the number with -n, or use --fix.")
     is_random = reading.kind == ReadingKind.SYSTEM and not _is_pid(reading)
     kind = CauseKind.UNSEEDED_RNG if is_random else CauseKind.CLOCK_OR_PID
     return Cause(kind, reading.site, f"This line reads {reading.what}(), and the result depends on it.")

@@ -1,5 +1,6 @@
 """The cause `unknown`, which is better than a guess."""
 
+from samebits.base.cells import place
 from samebits.check import setups
 from samebits.check.cause_kinds import CauseKind
 from samebits.check.evidence import Evidence
@@ -22,7 +23,7 @@ def with_suspects(evidence: Evidence) -> Cause:
     """Nothing explains the divergence, so the report lists what might."""
 
     def at(reading: Reading) -> str:
-        return f" at {evidence.short_path(reading.site.file)}:{reading.site.line}" if reading.site else ""
+        return f" at {place(evidence.short_path(reading.site.file), reading.site.line)}" if reading.site else ""
 
     changed = evidence.changed_folders()
     suspects = [

@@ -1,7 +1,6 @@
 """Watches one run from its start, and makes its `Outputs` when it has ended."""
 
 import hashlib
-import linecache
 import os
 import re
 import shutil
@@ -16,6 +15,7 @@ from typing import Any
 from xxhash import xxh3_128_hexdigest
 
 from samebits.base.twins import true_path
+from samebits.base.user_line import source_of
 from samebits.launch.capture import contents, times
 from samebits.launch.capture.system_calls import Watcher
 from samebits.launch.capture.tee import Tee
@@ -91,6 +91,7 @@ class Capture:
         outputs.has_workers = bool(trace.query("SELECT 1 FROM readings WHERE kind = ? LIMIT 1", ReadingKind.WORKER))
         outputs.set_aside = sorted({phrase for (phrase,) in found[Note.SET_ASIDE]})
         outputs.items = [self._stdout(outputs), *self._written(outputs), *_values(found, Masker(circumstances))]
+        outputs.items += _displays(found)
         return outputs
 
     def _stdout(self, outputs: Outputs) -> Output:
@@ -196,7 +197,7 @@ def _our_own_outputs() -> set[int]:
 
 
 def _site(line: Sequence[Any] | None) -> Site | None:
-    return Site(line[0], line[1], linecache.getline(line[0], line[1] or 0).strip()[:500]) if line else None
+    return Site(line[0], line[1], source_of(line[0], line[1]).strip()[:500]) if line else None
 
 
 def _values(found: _Notes, masker: Masker) -> Iterator[Output]:
@@ -213,6 +214,16 @@ def _values(found: _Notes, masker: Masker) -> Iterator[Output]:
     for process, _, began, name, line, text in values:
         number = numbers[process].setdefault(began, len(numbers[process]) + 1)
         owner = process if number == 1 else f"{process}#{number}"
-        data = text.encode(errors="backslashreplace")
-        title = VALUE_PREFIX + name + ("" if owner == "main" else f" in {owner.removeprefix('main/')}")
-        yield Output(Kind.VALUE, title, xxh3_128_hexdigest(data), _site(line), data, arrays=len(_ARRAY.findall(text)))
+        yield _as_value(VALUE_PREFIX + name, owner, line, text)
+
+
+def _displays(found: _Notes) -> list[Output]:
+    """What a notebook displayed, each in its last state."""
+    last = {(process, name): (line, text) for process, name, line, text in found[Note.DISPLAY]}
+    return [_as_value(name, process, line, text) for (process, name), (line, text) in last.items() if text]
+
+
+def _as_value(name: str, process: str, line: Sequence[Any] | None, text: str) -> Output:
+    data = text.encode(errors="backslashreplace")
+    title = name + ("" if process == "main" else f" in {process.removeprefix('main/')}")
+    return Output(Kind.VALUE, title, xxh3_128_hexdigest(data), _site(line), data, arrays=len(_ARRAY.findall(text)))

@@ -4,7 +4,7 @@ import ast
 from functools import cache
 from typing import NamedTuple
 
-from samebits.recording.outputs.source_lines import parsed
+from samebits.base.source_code import parsed
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 

@@ -2,6 +2,7 @@
 
 import sys
 
+from samebits.base.source_code import parsed
 from samebits.base.user_line import main_file
 from samebits.recording.outputs import durations, source_lines
 from samebits.recording.outputs.found_arrays import is_numpy, observe_all
@@ -16,7 +17,7 @@ def observe_main(stream: Stream, numpy_too: bool) -> None:
     from samebits.arrays.nested import ArraySearch
 
     file, search = main_file() or "", ArraySearch()
-    script = source_lines.parsed(file)
+    script = parsed(file)
     lines = source_lines.assignment_lines(script)
     ignored, timings = source_lines.ignored_names(script), durations.duration_names(script)
     variables = list(vars(sys.modules["__main__"]).items())

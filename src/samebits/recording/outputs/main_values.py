@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 
+from samebits.base.source_code import parsed
 from samebits.base.user_line import is_users_file, main_file
 from samebits.outputs.notes import Note, NoteWriter
 from samebits.outputs.output import VALUE_PREFIX
@@ -22,7 +23,7 @@ def note_main(recorder: Recorder, notes: NoteWriter) -> None:
     module = getattr(vars(main).get("__spec__"), "name", "")
     if module.startswith(_LAUNCHERS) or (file and not module and not is_users_file(file)):
         return
-    script = source_lines.parsed(file)
+    script = parsed(file)
     lines, timings = source_lines.assignment_lines(script), durations.duration_names(script)
     ignored = source_lines.ignored_names(script)
     reasons = dict.fromkeys(unordered_loops.temporaries(script, vars(main)), "from a loop that has no fixed order")
@@ -48,7 +49,7 @@ def note_main(recorder: Recorder, notes: NoteWriter) -> None:
 
 def _variables() -> Iterator[tuple[str, object]]:
     """The script's own variables, without the constants that it imported."""
-    imported = source_lines.imported_names(source_lines.parsed(main_file() or ""))
+    imported = source_lines.imported_names(parsed(main_file() or ""))
     for name, value in list(vars(sys.modules["__main__"]).items()):
         if not name.startswith("__") and not (name in imported and _is_librarys(imported[name])):
             yield name, value

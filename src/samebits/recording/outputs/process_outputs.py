@@ -17,7 +17,7 @@ from samebits.outputs.output import Circumstances
 from samebits.processes import lineage
 from samebits.processes.plan import Plan
 from samebits.recording.call_sites import users_line
-from samebits.recording.outputs import opened_files, saves
+from samebits.recording.outputs import displays, opened_files, saves
 from samebits.recording.outputs.printing import Printing
 from samebits.trace.recorder import Recorder, Stream
 
@@ -38,6 +38,7 @@ class ProcessOutputs:
 
     def install(self, patches: Patches) -> None:
         self._printing.install(patches)
+        displays.install(self._recorder, self._notes, self._printing.listeners)
         if self._recorder.name == "main":
             self._note_ids()
         else:

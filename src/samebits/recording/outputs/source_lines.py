@@ -2,23 +2,13 @@
 
 import ast
 import re
-import tokenize
 from collections.abc import Iterator
 from functools import cache
 
+from samebits.base.source_code import parsed
 from samebits.base.user_line import Line
 
 _EXISTENCE_TEST = re.compile(r"(not )?[^ ]*\b(exists|isfile|isdir|is_file|is_dir)\(([^()]|\([^()]*\))*\)")
-
-
-@cache
-def parsed(file: str) -> ast.Module:
-    """A file's syntax tree, which is empty if the file cannot be read or parsed."""
-    try:
-        with tokenize.open(file) as source:
-            return ast.parse(source.read())
-    except (OSError, SyntaxError, ValueError):
-        return ast.Module([], [])
 
 
 @cache

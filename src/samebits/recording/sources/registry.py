@@ -23,6 +23,7 @@ from samebits.recording.sources import (
     seeds,
     set_orders,
     system,
+    timed_loops,
     uninitialized,
     workers,
 )
@@ -37,6 +38,7 @@ _SOURCES: tuple[Callable[[Patches, Replay], None], ...] = (
     fresh_arrays.install,
     frameworks.install,
     clock.install,
+    timed_loops.install,
     system.install,
     workers.install,
     completion.install,
