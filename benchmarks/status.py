@@ -4,37 +4,42 @@ import json
 import subprocess
 import sys
 import tempfile
+import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from samebits.audit.catalogue import CATALOGUE
 from samebits.launch.environment import describe_machine
 
+Finding = dict[str, Any]
+Report = dict[str, Any]
+
 NAMES = {"torch": "PyTorch", "tensorflow": "TensorFlow", "jax": "JAX", "numpy": "NumPy"}
-PAGE = """# Status of each op
+RACES, THREADS, ORDER, STABLE = "Differs from run to run", "Depends on the threads", "Depends on row order", "Stable"
+INTRODUCTION = """\
+<!-- Written by `make status`. Edit benchmarks/status.py, and run it again. -->
 
-`make status` generated this page with [`samebits audit`](audit.md), on {machine}:
-{versions}.
-Your install may differ, so run the audit on it.
+# Which ops repeat
 
-A cell gives the result, then the gradient. What follows an arrow holds under `samebits run`. In italics, the framework
-has no call of its own in the catalogue, and the cell is about samebits's function.
+This page shows what [`samebits audit`](audit.md) finds in each framework, as it is installed and under `samebits run`.
+It was measured on {machine}, where each op that repeated did so in {fewest} to {most} runs. Your install may
+differ, so run the audit on it.
 
-| Word | The bytes |
+An op's result and its gradient are each listed under the first of these findings that applies.
+
+| Finding | Meaning |
 |---|---|
-| **races** | differed from run to run |
-| threads | repeated, but changed with the thread count |
-| order | repeated at both thread counts, but changed with the order of the rows |
-| stable | never changed |
+| Differs from run to run | The same input gave different bytes. A script that uses the op does not repeat. |
+| Depends on the threads | It repeats, but gives other bytes with another thread count. |
+| Depends on row order | It repeats at either thread count, but gives other bytes when the input's rows are shuffled. |
 
-Each op that repeated did so in {fewest} to {most} runs.
-
-| Op | {columns} |
-|---|---|---|---|---|
+An op that a framework's section does not name was stable: its bytes never changed. The last section lists
+[all the ops](#the-ops-of-the-audit). In PyTorch, [portable mode](portable.md) ends the dependence on threads.
 """
 
 
-def audited(*options: str) -> dict[str, Any]:
+def audited(*options: str) -> Report:
     """Run a whole audit with these options, and return its JSON report."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "audit.json")
@@ -45,36 +50,56 @@ def audited(*options: str) -> dict[str, Any]:
     return report
 
 
-def word(finding: dict[str, Any]) -> str:
-    """Return the table's word for one finding."""
+def title(finding: Finding) -> str:
+    """Return the row under which a finding is listed."""
     if finding["status"] != "ok":
-        return {"varies": "**races**", "unsupported": "none"}.get(finding["status"], f"**{finding['status']}**")
+        return RACES if finding["status"] == "varies" else finding["status"].capitalize()
     if finding["same_across_threads"] is False:
-        return "threads"
-    return "order" if finding["same_across_row_order"] is False else "stable"
+        return THREADS
+    return ORDER if finding["same_across_row_order"] is False else STABLE
 
 
-def cell(op: str, framework: str, *reports: dict[str, Any]) -> str:
-    """Return the table's cell for an op on a framework, from the reports without and with `--fix`."""
-    stock, fixed = (
-        [x for x in report["findings"] if (x["op"], x["framework"]) == (op, framework)] for report in reports
+def names(ops: Iterable[str]) -> str:
+    return ", ".join(f"`{op}`" for op in dict.fromkeys(ops))
+
+
+def cell(row: str, findings: list[Finding]) -> str:
+    """Return the results and the gradients that belong in a row."""
+    results, gradients = (
+        names(x["op"] for x in findings if (title(x), x["part"]) == (row, part)) for part in ("forward", "gradient")
     )
-    text = " → ".join(dict.fromkeys(", ".join(map(word, findings)) for findings in (stock, fixed)))
-    return f"*{text}*" if stock and stock[0]["call"].startswith("samebits") else text
+    return "<br>".join(filter(None, [results, gradients and f"The gradient of {gradients}"])) or "None"
+
+
+def section(framework: str, *reports: Report) -> str:
+    """Return one framework's findings, from the reports without and with `--fix`."""
+    stock, fixed = ([x for x in report["findings"] if x["framework"] == framework] for report in reports)
+    rows = [row for row in dict.fromkeys([RACES, THREADS, ORDER, *map(title, stock + fixed)]) if row != STABLE]
+    text = f"## {NAMES[framework]} {reports[0]['frameworks'][framework]['version']}\n\n"
+    text += "| Finding | As installed | Under `samebits run` |\n|---|---|---|\n"
+    text += "".join(f"| {row} | {cell(row, stock)} | {cell(row, fixed)} |\n" for row in rows)
+    if missing := names(op for op in CATALOGUE if all(x["op"] != op for x in stock)):
+        text += f"\n{textwrap.fill(f'Not measured: {missing}.', 120)}\n"
+    if ours := names(x["op"] for x in stock if x["call"].startswith("samebits")):
+        sentence = f"The audit has no {NAMES[framework]} call for these, and measures samebits's function: {ours}."
+        text += f"\n{textwrap.fill(sentence, 120)}\n"
+    return text
+
+
+def page(machine: str, *reports: Report) -> str:
+    runs = [finding["runs"] for report in reports for finding in report["findings"] if finding["repeats"]]
+    parts = [
+        INTRODUCTION.format(machine=machine, fewest=min(runs), most=max(runs)),
+        *(section(framework, *reports) for framework in NAMES),
+        f"## The ops of the audit\n\n`--op` takes these names.\n\n{textwrap.fill(names(CATALOGUE), 120)}\n",
+    ]
+    return "\n".join(parts)
 
 
 def main() -> None:
-    reports, machine = (audited(), audited("--fix")), describe_machine({})
-    runs = [finding["runs"] for report in reports for finding in report["findings"] if finding["repeats"]]
-    page = PAGE.format(
-        machine=f"{machine['cores']} cores ({machine['CPU']})",
-        versions=", ".join(f"{NAMES[name]} {found['version']}" for name, found in reports[0]["frameworks"].items()),
-        fewest=min(runs),
-        most=max(runs),
-        columns=" | ".join(NAMES.values()),
-    )
-    page += "".join(f"| `{op}` | {' | '.join(cell(op, name, *reports) for name in NAMES)} |\n" for op in CATALOGUE)
-    (Path(__file__).parents[1] / "docs/status.md").write_text(page, "utf-8")
+    machine = describe_machine({})
+    text = page(f"{machine['cores']} cores ({machine['CPU']})", audited(), audited("--fix"))
+    (Path(__file__).parents[1] / "docs/status.md").write_text(text, "utf-8")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,8 @@ def test_it_covers_every_op_of_ours_and_the_dense_ones():
 
 
 def test_the_status_page_lists_every_op():
-    listed = re.findall(r"^\| `(\S+)` \|", (Path(__file__).parents[2] / "docs/status.md").read_text(), re.MULTILINE)
+    page = (Path(__file__).parents[2] / "docs/status.md").read_text()
+    listed = re.findall(r"`(\w\S*)`", page.partition("\n## The ops of the audit\n")[2])
     assert listed == list(CATALOGUE), "run `make status`"
 
 
