@@ -2,7 +2,7 @@
 
 
 class NondeterministicError(RuntimeError):
-    """An op has no deterministic result, and the settings say to refuse it."""
+    """The RuntimeError for an op that cannot repeat, or is not portable, unless the settings let it through."""
 
     __module__ = "samebits"
 

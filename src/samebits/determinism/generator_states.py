@@ -82,9 +82,9 @@ def get_rng_state() -> dict[str, Any]:
 
 
 def set_rng_state(state: Mapping[str, Any]) -> None:
-    """Put back what `get_rng_state` gave, in any release. It imports the frameworks that the state is of.
+    """Put the global generators back into a state that `get_rng_state` returned, in this or an earlier release.
 
-    If the state cannot be used, no generator changes.
+    It imports the frameworks whose generators the state holds. If the state cannot be used, no generator changes.
     """
     if not isinstance(state, Mapping) or type(state.get("format")) is not int:
         raise TypeError(

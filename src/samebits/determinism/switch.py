@@ -27,9 +27,9 @@ def enable_determinism(
         seed: Seeds Python, NumPy, the frameworks, and libraries such as numba. Without one, no generator is touched.
         portable: Whether PyTorch's ops are to give the same bits on any CPU. If it is left out, the mode stays as it
             is, so that a script does not undo `samebits run --portable`.
-        on_nondeterministic: "error" or "warn", for an op that has no deterministic implementation.
-        allow: Names of such ops to let through.
-        duplicates: "last" or "error", for an overwrite whose indices repeat.
+        on_nondeterministic: What to do about an op that cannot repeat: raise an "error", or "warn" and run it.
+        allow: The names of such ops that are to run silently.
+        duplicates: What to do about an indexed write whose indices repeat: let the "last" win, or raise an "error".
     """
     chosen = checked_settings(on_nondeterministic, allow, duplicates)
     return STACK.enable(chosen, checked_seed(seed), checked_portable(portable))
@@ -55,7 +55,7 @@ def deterministic(
 ) -> Block:
     """Turn determinism on for a block or a decorated function, with the arguments of `enable_determinism`.
 
-    The earlier settings return however it ends.
+    The earlier settings are put back when the block ends, also if it raises. Blocks may be nested.
     """
     return Block(
         checked_settings(on_nondeterministic, allow, duplicates), checked_seed(seed), checked_portable(portable)
@@ -63,7 +63,7 @@ def deterministic(
 
 
 def patch() -> Record:
-    """Deprecated name of `enable_determinism()`."""
+    """Call `enable_determinism()`, of which this is a deprecated name."""
     warnings.warn(
         "samebits.patch() is deprecated; call samebits.enable_determinism()", DeprecationWarning, stacklevel=2
     )

@@ -11,7 +11,8 @@ from samebits.tfops._arguments import TfArguments, working_type
 def zeta(x: Array, q: Array) -> Array:
     """The Hurwitz zeta function: the sum of `(q + k) ** -x` over k from 0. As in TensorFlow, only `q` has a gradient.
 
-    It is infinite at `x == 1` and NaN below. Where `q <= 0`, `x` must be whole, and even if `q` is whole, or it is NaN.
+    It is infinite at `x == 1`, and NaN below. Where `q <= 0`, it is NaN unless `x` is whole. If such a `q` is whole
+    too, an even `x` gives infinity and an odd one NaN.
 
     >>> zeta([2.0, 1.0, 0.5], 1.0)
     array([1.64493407,        inf,        nan])

@@ -44,7 +44,10 @@ def _current_stream() -> "Stream | None":
 
 
 def watch(name: str, value: object) -> None:
-    """Add a value to the trace: anything that `fingerprint` takes. Outside a traced run this does nothing."""
+    """Have `samebits check` compare a value at this line, and report it under `name` if it differs.
+
+    The value may be anything that `fingerprint` takes. Outside a traced run this does nothing.
+    """
     if not isinstance(name, str):
         raise TypeError(f"watch: name must be a string, but it is a {type(name).__name__}; call watch(name, value)")
     if stream := _current_stream():
@@ -86,7 +89,11 @@ def observe(stream: "Stream", what: str, value: object, line: Line | None, is_re
 
 @contextmanager
 def ignore() -> Iterator[None]:
-    """Leave what this thread does in a block out of the trace, such as logging the time."""
+    """Have `samebits check` leave out what this thread does in a `with` block, such as logging the time.
+
+    That covers the block's ops, what it prints, the files that it opens, and the variables that it last assigns.
+    Outside a traced run this does nothing.
+    """
     owner = _current_stream() or _untraced
     owner.ignoring += 1
     try:
