@@ -39,7 +39,7 @@ These are the operators of PyTorch's dispatcher that [portable mode](portable.md
 in-place and `out=` forms. Functions that PyTorch composes from them, such as `matmul`, `einsum` and `cross_entropy`,
 are covered too and are not listed. Nor are the `foreach` forms. Any other op is refused, and so is a call with a
 type, a layout or a device that its op's kernel does not take. To learn what a script needs, [let it
-warn](determinism.md#portable-mode).
+warn](portable.md#when-an-op-is-refused).
 """
 
 

@@ -1,4 +1,4 @@
-"""A new cause or factor is of no use until it is tried, worded and documented."""
+"""A new cause or factor is of no use until it is tried and worded. tests/docs holds each cause to its page."""
 
 import re
 from pathlib import Path
@@ -7,12 +7,6 @@ from samebits.check import causes
 from samebits.check.cause_kinds import CauseKind
 from samebits.check.result import Factor, Result, Verdict
 from samebits.report import wording
-
-
-def test_the_docs_list_every_cause():
-    page = (Path(__file__).parents[2] / "docs/check.md").read_text()
-    section = page.partition("\n## Causes\n")[2].partition("\n## ")[0]
-    assert sorted(re.findall(r"^\| `([a-z-]+)` \|", section, re.MULTILINE)) == sorted(kind.label for kind in CauseKind)
 
 
 def test_some_rule_names_every_cause():

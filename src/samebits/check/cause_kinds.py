@@ -6,7 +6,7 @@ RUN_DETERMINISTICALLY = "`samebits run` or samebits.enable_determinism(seed)."
 
 
 class CauseKind(Enum):
-    """A reason why two runs differ. docs/check.md lists the labels, which programs read from the JSON report."""
+    """A reason why two runs differ. docs/causes.md lists the labels, which programs read from the JSON report."""
 
     def __init__(self, label: str, advice: str, advice_when_fixed: str | None = None) -> None:
         self.label, self.advice = label, advice
