@@ -25,7 +25,10 @@ app.command(context_settings={"ignore_unknown_options": True})(compare.compare)
 app.command()(audit.audit)
 
 
-def _show_version(wanted: bool) -> None:
+def _show_version(wanted: object) -> None:
+    # With click 8.3, an old typer gives "False" for every absent flag. Each command would pass without having run.
+    if not isinstance(wanted, bool):
+        raise UsageError(f"typer {typer.__version__} misreads flags with the installed click. Upgrade typer")
     if wanted:
         print(f"samebits {__version__}")
         raise typer.Exit
