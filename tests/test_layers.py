@@ -126,7 +126,7 @@ def test_only_a_frameworks_home_imports_it():
 
 def test_other_layers_reach_a_framework_through_the_loader():
     def find(file, text):
-        inner = re.compile(r"samebits\.frameworks\.(?!loader|protocols)")
+        inner = re.compile(r"samebits\.frameworks\.(?!loader|protocols|minimums|too_old)")
         return set(filter(inner.match, imports(nodes_of(text))))
 
     assert faults(find, [file for file in FILES if not file.startswith((*HOMES, "distributed/"))]) == {}

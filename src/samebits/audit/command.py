@@ -8,6 +8,7 @@ from samebits.audit.launch import Job, WorkerEnded, examine_in_workers
 from samebits.audit.messages import Ready
 from samebits.audit.op import Op
 from samebits.audit.result import Audit, Finding, Install, Part, Status
+from samebits.base.errors import TooOldError
 from samebits.base.threads import variables_for
 from samebits.kernels import instruction_sets
 from samebits.launch import other_cpu
@@ -26,7 +27,8 @@ def run(
 ) -> None:
     """Audit the ops on each framework, and fill `audit` on the way, so that an interrupted one still has its findings.
 
-    A framework that lacks the device or the ops leaves a gap if the frameworks `are_required`, and else a warning.
+    A framework that is too old, or lacks the device or the ops, leaves a gap if the frameworks `are_required`, and
+    else a warning.
     """
     for framework in frameworks:
         passed_over = audit.gaps if are_required else audit.warnings
@@ -37,6 +39,8 @@ def run(
             _FrameworkAudit(audit, Job(framework, device, audit.fix, audit.portable), progress).run(present)
         except NoSuchDevice:
             passed_over.append(f"{framework} has no device {audit.device}")
+        except TooOldError as error:
+            passed_over.append(str(error))
         except WorkerEnded as ending:
             audit.gaps.append(f"{framework} could not be loaded: its process {ending}")
     if audit.portable and audit.findings and all(finding.status is Status.REFUSED for finding in audit.findings):

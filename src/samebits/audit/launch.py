@@ -17,6 +17,7 @@ from samebits.audit.examine import blank_findings
 from samebits.audit.messages import Ready, Request
 from samebits.audit.op import Op
 from samebits.audit.result import Finding, Status
+from samebits.base.errors import TooOldError
 
 PATIENCE_SECONDS = 300
 # The user's folder is left off the path, where a file such as torch.py would stand in for the framework.
@@ -86,7 +87,7 @@ def examine_in_workers(
 ) -> Generator[list[Finding], None, None]:
     """Yield each op's findings, from workers with these environment variables. Each tells `on_ready` of its framework.
 
-    It raises `NoSuchDevice`, or `WorkerEnded` if the framework cannot even be loaded.
+    It raises `NoSuchDevice`, `TooOldError`, or `WorkerEnded` if the framework cannot even be loaded.
     """
     done = 0
     while done < len(ops):
@@ -103,6 +104,8 @@ def examine_in_workers(
             worker.start(request, variables)
             if (ready := worker.receive()) is None:
                 raise NoSuchDevice
+            if isinstance(ready, str):
+                raise TooOldError(ready)
             on_ready(ready)
             for op in ops[done:]:
                 done += 1

@@ -17,7 +17,10 @@ class Request(TypedDict):
 
 
 class Ready(TypedDict):
-    """A worker's first message, once it has loaded the framework. It sends null instead if the device is missing."""
+    """A worker's first message, once it has loaded the framework.
+
+    It sends null instead if the device is missing, and a sentence if the framework is too old.
+    """
 
     version: str
     threads: int

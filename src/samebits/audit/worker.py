@@ -1,5 +1,6 @@
 """The process in which one framework is audited. It sends a line of JSON when it is ready, and one for each op."""
 
+import importlib
 import json
 import os
 import sys
@@ -11,7 +12,22 @@ from samebits.audit.callers.lookup import caller_for
 from samebits.audit.catalogue import PORTABLE_CATALOGUE
 from samebits.audit.examine import Examination
 from samebits.audit.messages import Ready, Request
+from samebits.base.errors import TooOldError
 from samebits.determinism.switch import enable_determinism
+from samebits.frameworks.loader import FRAMEWORKS
+from samebits.frameworks.minimums import found_too_old
+
+
+def _shortfall(name: str) -> TooOldError | None:
+    """Import a framework, and return the error for its version if that is too old."""
+    try:
+        importlib.import_module(name)
+    except RuntimeError:
+        # With determinism on, the import itself is refused.
+        if name not in found_too_old:
+            raise
+        return found_too_old[name]
+    return next((each.minimum.shortfall() for each in FRAMEWORKS if each.name == name and each.minimum), None)
 
 
 def main() -> None:
@@ -25,6 +41,9 @@ def main() -> None:
     warnings.simplefilter("ignore")
     if request["fix"]:
         enable_determinism(portable=request["portable"])
+    if error := _shortfall(request["framework"]):
+        send(str(error))
+        return
     try:
         caller = caller_for(request["framework"], Device(*request["device"]))
     except NoSuchDevice:

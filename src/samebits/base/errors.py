@@ -7,5 +7,9 @@ class NondeterministicError(RuntimeError):
     __module__ = "samebits"
 
 
+class TooOldError(RuntimeError):
+    """A framework is older than the oldest that samebits works with."""
+
+
 class UsageError(Exception):
     """A command cannot do what was asked. The message is complete, and needs no traceback."""

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from samebits.base import shadows
+from samebits.base.errors import TooOldError
 from samebits.base.user_line import is_users_file
 
 
@@ -15,6 +16,9 @@ def act_on(module: ModuleType, action: Callable[[ModuleType], object]) -> None:
     """Run an action that is meant for a library. It may fail on a user's own module of that name, as a `joblib.py`."""
     try:
         action(module)
+    except TooOldError:
+        # The import alone does no harm. `frameworks/too_old.py` tells the user, and refuses any use.
+        pass
     except (AttributeError, ImportError):
         top = sys.modules.get(module.__name__.partition(".")[0])
         if hasattr(top, "__version__") or not is_users_file(getattr(top, "__file__", None) or "<none>"):

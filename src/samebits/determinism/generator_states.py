@@ -5,9 +5,11 @@ import random
 import sys
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from samebits.base import shadows
+from samebits.base.errors import TooOldError
 from samebits.determinism import entropy
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Generators
@@ -77,7 +79,12 @@ def get_rng_state() -> dict[str, Any]:
     """
     importlib.import_module("numpy.random")
     with ignore():
-        loaded = {name: part.get() for name, part in _PARTS.items() if shadows.loaded(part.module) is not None}
+        loaded = {}
+        for name, part in _PARTS.items():
+            # A framework that is too old may have been imported by a library, and never used.
+            with suppress(TooOldError):
+                if shadows.loaded(part.module) is not None:
+                    loaded[name] = part.get()
     return {"format": FORMAT, **loaded}
 
 

@@ -49,15 +49,17 @@ class Record:
 
 def record_settings(new_variables: set[str], started: Mapping[Determinism, list[str]]) -> Record:
     """Describe the variables and frameworks. `started` holds those that are on, with what each cannot be given."""
-    applied, on_import = variables.describe(), list[str]()
+    applied, on_import, unavailable = variables.describe(), list[str](), list(itertools.chain(*started.values()))
     for framework in FRAMEWORKS:
-        if framework.switch:
+        if error := framework.minimum and framework.minimum.shortfall():
+            unavailable.append(str(error))
+        elif framework.switch:
             section = on_import if sys.modules.get(framework.name) is None else applied
             section.append(framework.switch.summary)
     too_late = [text for determinism in started for text in determinism.too_late(new_variables)]
     if "HOROVOD_FUSION_THRESHOLD" in new_variables and "horovod" in sys.modules:
         too_late.append("HOROVOD_FUSION_THRESHOLD=0, if hvd.init() has been called")
-    return Record(tuple(applied), tuple(on_import), tuple(too_late), tuple(itertools.chain(*started.values())))
+    return Record(tuple(applied), tuple(on_import), tuple(too_late), tuple(unavailable))
 
 
 def with_portable_mode(record: Record, settings: Settings) -> Record:

@@ -16,6 +16,7 @@ from samebits.base.settings import Settings, plain_name
 from samebits.determinism import entropy, seeding, variables
 from samebits.determinism.arguments import as_options
 from samebits.determinism.record import Record, record_settings, with_portable_mode, with_seed
+from samebits.frameworks import too_old
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Determinism, Switch
 from samebits.processes import children, lineage, plan
@@ -137,6 +138,7 @@ class RequestStack:
             variables.restore()
             return
         try:
+            too_old.install(self._patches)
             base = self._base_plan or plan.Plan()
             if latest.settings.portable and latest.settings.on_nondeterministic == "warn":
                 base = replace(base, let_through_file=let_through.list_at_exit())

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 from samebits.base.patches import Patches
 from samebits.base.settings import Settings
 from samebits.base.user_line import Line
+from samebits.frameworks.minimums import Minimum
 
 if TYPE_CHECKING:
     from samebits.arrays.adapter import Adapter
@@ -193,3 +194,5 @@ class Framework(NamedTuple):
     flow: Callable[[], Callable[[FlowRecording, Patches], None]] | None = None
     # Loads the function that logs its training steps for a pin, if portable mode covers it.
     steps: Callable[[], Callable[[StepLog, Patches], None]] | None = None
+    # The loader lets no part be loaded for an older version.
+    minimum: Minimum | None = None

@@ -6,6 +6,7 @@ from functools import partial
 from types import ModuleType
 
 from samebits.base.patches import Patches
+from samebits.frameworks import minimums, too_old
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Tracer
 from samebits.trace.format import Facts
@@ -41,6 +42,7 @@ class Tracers:
 
     def start(self) -> None:
         """Start each tracer now, or as soon as its framework is imported."""
+        too_old.install(self._patches)
         for framework in FRAMEWORKS:
             if framework.tracer:
                 self._patches.on_import(framework.name, partial(self._start, framework.name, framework.tracer))
@@ -88,4 +90,5 @@ class Tracers:
         found: dict[str, object] = {}
         for tracer in list(self._started.values()):
             found |= tracer.settings()
-        return Facts(environment=found)
+        old = [f"{name} ({error})" for name, error in minimums.found_too_old.items()]
+        return Facts(environment=found, untraced=sorted({*self._recorder.untraced, *old}))

@@ -9,6 +9,7 @@ from typing import Any
 from samebits.base import shadows
 from samebits.base.patches import Patches
 from samebits.determinism import entropy, listings, ray_ranks, switch
+from samebits.frameworks import too_old
 from samebits.processes import lineage, plan
 
 _HASHES_VARY = "samebits: Python ignores PYTHONHASHSEED under -I and -E, so the order of a set of strings may vary"
@@ -41,6 +42,8 @@ def _carry_out(inherited: plan.Plan) -> None:
     # These patches last as long as the process.
     patches = Patches()
     lineage.adopt_inherited_name()
+    # A command ends with the one sentence. A pool would take a worker's exit for a crash, and start another.
+    too_old.install(patches, SystemExit if lineage.process_name() == "main" else RuntimeError)
     entropy.install(patches)
     switch.start_with(inherited)
     patches.on_import("multiprocessing.spawn", lambda module: patches.wrap(module, "prepare", _prepare_spawned))

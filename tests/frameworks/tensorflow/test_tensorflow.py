@@ -2,7 +2,6 @@
 
 import os
 import sys
-import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -283,15 +282,10 @@ def test_a_seed_reaches_tensorflow_and_keras():
     assert not set(found[2]) & set(found[3])
 
 
-def test_a_missing_hook_is_named_and_an_old_version_refused(monkeypatch):
+def test_a_missing_hook_is_named(monkeypatch):
     monkeypatch.delattr(sys.modules["tensorflow.python.ops.gen_math_ops"], "segment_mean")
     with pytest.warns(UserWarning, match="keeps its own deterministic kernels for segment_mean"):
         assert "segment_mean" in samebits.enable_determinism().unavailable[0]
-    samebits.disable_determinism()
-    monkeypatch.setitem(sys.modules, "tensorflow", types.SimpleNamespace(__version__="2.7.4"))
-    with pytest.raises(RuntimeError, match=r"needs TensorFlow 2\.8 or later, but this is 2\.7\.4"):
-        samebits.enable_determinism()
-    assert not samebits.is_enabled()
 
 
 def test_a_private_module_that_has_moved_costs_only_the_feature_that_needs_it(project):

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from samebits.frameworks.minimums import Minimum
 from samebits.frameworks.protocols import Arrays, Determinism, Framework, Switch, Tracer
 
 if TYPE_CHECKING:
@@ -49,4 +50,5 @@ JAX = Framework(
     ),
     tracer=_load_tracer,
     older_cpu=_older_cpu,
+    minimum=Minimum("jax", "JAX", "0.5"),
 )

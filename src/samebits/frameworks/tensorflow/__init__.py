@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from samebits.frameworks.minimums import Minimum
 from samebits.frameworks.protocols import Arrays, Determinism, Framework, Generators, Seeding, Switch, Tracer
 
 if TYPE_CHECKING:
@@ -52,4 +53,5 @@ TENSORFLOW = Framework(
     ),
     Seeding("tf.random.set_seed", 63, _load_generators),
     _load_tracer,
+    minimum=Minimum("tensorflow", "TensorFlow", "2.8"),
 )

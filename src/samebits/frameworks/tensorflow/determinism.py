@@ -1,7 +1,6 @@
 """Fills in `protocols.Determinism` for TensorFlow: its own switch and our kernels go on and off together."""
 
 import os
-import re
 import sys
 from collections.abc import Mapping
 
@@ -10,7 +9,6 @@ from samebits.base.settings import Settings
 from samebits.frameworks.tensorflow import internals
 from samebits.frameworks.tensorflow.refusal import REFUSAL
 
-_OLDEST = 2, 8
 _SWITCH = "TF_DETERMINISTIC_OPS"
 
 # TensorFlow's only switches for the exceptions of its GPU kernels, with the ops that each lets through.
@@ -31,8 +29,6 @@ _exception_switches = Patches()
 
 def install(patches: Patches, environment: Mapping[str, str]) -> list[str]:
     version = sys.modules["tensorflow"].__version__
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST:
-        raise RuntimeError(f"samebits needs TensorFlow 2.8 or later, but this is {version}")
     patches.on_undo(_exception_switches.undo)
     patches.on_undo(lambda: REFUSAL.follow(False))
     unavailable = []

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from samebits.base.patches import Patches
+from samebits.frameworks.minimums import Minimum
 from samebits.frameworks.protocols import (
     Arrays,
     Determinism,
@@ -68,6 +69,12 @@ def _load_steps() -> Callable[[StepLog, Patches], None]:
     return pinned_steps.install
 
 
+def _on_any_module_call(patches: Patches, action: Callable[[], None]) -> None:
+    hook = sys.modules["torch"].nn.modules.module.register_module_forward_pre_hook(lambda *_: action())
+    patches.on_undo(hook.remove)
+
+
+MINIMUM = Minimum("torch", "PyTorch", "2.9", _on_any_module_call)
 TORCH = Framework(
     "torch",
     Arrays(_is_tensor_type, load_adapter),
@@ -82,4 +89,5 @@ TORCH = Framework(
     hashed_by_address=("Tensor", "nn.Module"),
     flow=_load_flow,
     steps=_load_steps,
+    minimum=MINIMUM,
 )

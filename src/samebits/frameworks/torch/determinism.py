@@ -28,16 +28,12 @@ _portable: Patches | None = None
 
 
 def install(patches: Patches, environment: Mapping[str, str]) -> list[str]:
-    """Register the kernels, and arrange for the flags to be put back. Returns what this version cannot be given."""
-    unavailable = []
-    if hasattr(torch.library, "get_kernel"):
-        refusals.leave_alerts_to_kernels(patches)
-        for overrides in (alerts.ALERTS, fallbacks.FALLBACKS, sparse_products.SPARSE_PRODUCTS, exact.EXACT):
-            registry.install(patches, overrides)
-        registry.install(patches, other_devices.notices())
-        ddp_models.install(patches)
-    else:
-        unavailable = [f"torch {torch.__version__} keeps its own deterministic kernels and alerts, since ours need 2.9"]
+    """Register the kernels, and arrange for the flags to be put back."""
+    refusals.leave_alerts_to_kernels(patches)
+    for overrides in (alerts.ALERTS, fallbacks.FALLBACKS, sparse_products.SPARSE_PRODUCTS, exact.EXACT):
+        registry.install(patches, overrides)
+    registry.install(patches, other_devices.notices())
+    ddp_models.install(patches)
     # These are undone before the kernels are, or another thread's op could meet PyTorch's switch without them.
     switch = torch.are_deterministic_algorithms_enabled()
     warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
@@ -47,7 +43,7 @@ def install(patches: Patches, environment: Mapping[str, str]) -> list[str]:
     patches.on_undo(partial(cuda.enable_cudnn_sdp, cuda.cudnn_sdp_enabled()))
     internals.make_inductor_deterministic(patches, otherwise=_warn_of_autotuning)
     patches.on_undo(partial(_make_portable, False))
-    return unavailable
+    return []
 
 
 def apply(settings: Settings) -> None:
@@ -73,8 +69,6 @@ def _warn_of_autotuning() -> None:
 def _make_portable(is_wanted: bool) -> None:
     global _portable
     if is_wanted and _portable is None:
-        if not hasattr(torch.library, "get_kernel"):
-            raise RuntimeError(f"portable mode needs PyTorch 2.9 or later, but this is {torch.__version__}")
         # Other runs should not wait for this import.
         from samebits.frameworks.torch.overrides.portable import gate
 

@@ -14,12 +14,17 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
-from torch import Tensor, _compile
-from torch._C._dynamo import eval_frame
-from torch.autograd import forward_ad
-from torch.utils import _python_dispatch
 
 from samebits.base.patches import Patches
+from samebits.frameworks.torch import MINIMUM
+
+# Every way into this package leads here, where an older PyTorch would fail on some name.
+MINIMUM.require()
+
+from torch import Tensor, _compile  # noqa: E402
+from torch._C._dynamo import eval_frame  # noqa: E402
+from torch.autograd import forward_ad  # noqa: E402
+from torch.utils import _python_dispatch  # noqa: E402
 
 if TYPE_CHECKING or torch.distributed.is_available():
     GradBucket = torch._C._distributed_c10d.GradBucket
