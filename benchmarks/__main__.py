@@ -15,6 +15,7 @@ BENCHMARKS = [
     "indexing",
     "training",
     "tracing",
+    "recording",
     "checking",
     "comparing",
     "frameworks",

@@ -10,8 +10,8 @@ import sys
 import tempfile
 import time
 
+from benchmarks.recording import peak_megabytes
 from benchmarks.timing import heading, row
-from benchmarks.tracing import peak_megabytes
 
 _CASES = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "tests", "data", "cases")
 _TRAINING = """

@@ -7,8 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.recording import peak_megabytes
 from benchmarks.timing import heading, row
-from benchmarks.tracing import peak_megabytes
 
 _SCRIPT = f"""
 import functools, sys, torch

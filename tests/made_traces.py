@@ -6,6 +6,7 @@ from contextlib import closing
 import numpy as np
 
 from samebits.trace import format
+from samebits.trace.format import Detail
 from samebits.trace.marks import end_step
 from samebits.trace.reader import Trace
 from samebits.trace.recorder import Recorder, Stream
@@ -19,13 +20,14 @@ def training(steps=6, seed=0):
     return [{name: chance.standard_normal(shape, "f") for name, shape in shapes.items()} for _ in range(steps + 1)]
 
 
-def trace_of(path, *ranks, status=0, is_old=False, sketches=True):
+def trace_of(path, *ranks, status=0, is_old=False, sketches=True, detail=Detail.OPS, **about):
     """A finished trace with a process for each training. An old one lacks the tables that came later."""
     path = str(path)
-    format.create(path, command="train.py", folder="/project", environment={}, key=1, poison=1)
+    about = {"command": "train.py", "folder": "/project", "environment": {}, "detail": detail.value} | about
+    format.create(path, key=1, poison=1, **about)
     for rank, states in enumerate(ranks):
         name = f"main/rank {rank}" if len(ranks) > 1 else "main"
-        recorder = Recorder(path, name, sketches=sketches)
+        recorder = Recorder(path, name, sketches=sketches, detail=detail)
         recorder.rank = (rank, len(ranks)) if len(ranks) > 1 else None
         stream = Stream(recorder, name, daemon=False)
         start, *later = ([NamedArray(*item) for item in state.items()] for state in states)

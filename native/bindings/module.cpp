@@ -9,6 +9,7 @@
 #include "bindings/dense.hpp"
 #include "bindings/factor.hpp"
 #include "bindings/tensor.hpp"
+#include "bindings/tracing.hpp"
 #include "bindings/xla.hpp"
 #include "hash/hash.hpp"
 #include "hash/moments.hpp"
@@ -219,6 +220,7 @@ NB_MODULE(_native, m) {
         xla_minor_version = minor;
         return nb::capsule(reinterpret_cast<void*>(xla_handler));
     });
+    tracing::bind(m);
     bind_controls(m);
     nb::module_ portable = m.def_submodule("dense");
     dense::bind(portable);

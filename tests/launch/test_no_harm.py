@@ -72,7 +72,8 @@ def finish(process):
 def watched(path):
     with suppress(UsageError), closing(Trace(str(path))) as trace:
         trace.verify()
-        return trace.query("SELECT count(*) FROM ops JOIN labels ON id = op WHERE text = 'watch(line)'")[0][0]
+        ops = (trace.op(stream, at) for stream in trace.streams().values() for at in range(stream.length))
+        return sum(op.name == "watch(line)" for op in ops)
     return None
 
 
@@ -107,7 +108,7 @@ def test_a_job_may_save_its_work_after_a_signal_has_ended_its_shell(project):
 
 
 @pytest.mark.parametrize(
-    "hold", ["BEGIN; SELECT * FROM ops", pytest.param("BEGIN EXCLUSIVE; DELETE FROM run", marks=pytest.mark.slow)]
+    "hold", ["BEGIN; SELECT * FROM blocks", pytest.param("BEGIN EXCLUSIVE; DELETE FROM run", marks=pytest.mark.slow)]
 )
 def test_a_reader_holds_nothing_up(project, hold):
     path = project.folder / "a.trace"

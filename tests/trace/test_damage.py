@@ -19,7 +19,9 @@ JSON_VALUES = [None, -1, 10**30, 1.5, "text", [], [1], [None], {}, {"a": [1]}, T
 
 def rows_of(path):
     with closing(sqlite3.connect(path)) as connection:
-        tables = ("run", "processes", "streams", "labels", "sites", "ops", "steps", "readings")
+        is_first_format = connection.execute("PRAGMA user_version").fetchone() == (1,)
+        tables = ["run", "processes", "streams", "labels", "sites", "steps", "readings"]
+        tables += ["ops"] if is_first_format else ["kinds", "blocks"]
         return {table: sorted(map(repr, connection.execute(f"SELECT * FROM {table}"))) for table in tables}
 
 
@@ -69,12 +71,15 @@ def diff(tmp_path, monkeypatch, capsys):
     return run
 
 
-@pytest.mark.parametrize("count", [30, pytest.param(400, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("folder", ["format-1", "format-2"])
+@pytest.mark.parametrize("count", [15, pytest.param(400, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("is_sealed", [True, False])
 @pytest.mark.parametrize("damage", [truncate, flip, edit])
-def test_damage_gives_a_message(tmp_path, diff, damage, is_sealed, count):
+def test_damage_gives_a_message(tmp_path, diff, damage, is_sealed, count, folder):
     sound, bad = tmp_path / "sound", tmp_path / "bad"
-    shutil.copy(DATA / "format-1/fixed.trace", sound)
+    shutil.copy(DATA / folder / "fixed.trace", sound)
+    with closing(sqlite3.connect(sound)) as connection, connection:
+        connection.execute("DELETE FROM run WHERE key = ?", [soundness.CHECKSUMS])
     if is_sealed:
         soundness.seal(str(sound))
     others = [sound, DATA / "format-1/seed-1.trace"]
@@ -114,16 +119,16 @@ def test_damage_to_a_new_trace_with_outputs_never_changes_the_verdict(project, d
     assert codes.count(2) > 20
 
 
-def test_a_recorded_trace_shows_a_changed_hash_but_may_be_compacted(project, diff):
+def test_a_recorded_trace_shows_a_changed_value_but_may_be_compacted(project, diff):
     project.write("import samebits\nsamebits.watch('x', 1)")
     project.samebits("record", "-o", "a", "train.py")
     first, second = project.folder / "a", shutil.copy(project.folder / "a", project.folder / "b")
     with closing(sqlite3.connect(second, isolation_level=None)) as connection:
         connection.executescript("CREATE TABLE notes (text); VACUUM")
         assert diff(first, second)[0] == 0
-        connection.execute("UPDATE ops SET outputs = outputs - 1")
+        connection.execute("UPDATE kinds SET threads = threads + 1")
     assert diff(first, second) == (
         2,
         "",
-        f"samebits: the trace {second} is damaged: its table ops has changed since it was recorded\n",
+        f"samebits: the trace {second} is damaged: its table kinds has changed since it was recorded\n",
     )

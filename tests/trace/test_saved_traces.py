@@ -5,6 +5,9 @@ from contextlib import closing
 import pytest
 from command_line import DATA
 
+from samebits.base.errors import UsageError
+from samebits.check import commands
+from samebits.check.result import Verdict
 from samebits.trace.format import Ending, OpFlag, ReadingKind
 from samebits.trace.reader import Trace
 
@@ -34,15 +37,51 @@ def test_two_recordings_are_compared_with_what_differs_around_them(project):
     assert sorted(path.name for path in project.folder.iterdir()) == ["a", "b", "c", "d", "report.json", "w.npy"]
 
 
-def test_format_1_still_opens_and_a_run_today_agrees_with_it(project):
+def test_each_format_still_opens_and_a_run_today_agrees_with_it(project):
     stored = DATA / "format-1/fixed.trace"
     assert project.samebits("record", "--fix", "-o", "new", DATA / "format-1/train.py").code == 0
     mixed = project.reporting("diff", stored, "new")
     mixed.assert_identical()
     assert "only what both traces hold" in mixed.report["warnings"][0]
+    for newer in ("fixed", "steps"):
+        assert (
+            commands.diff(str(DATA / f"format-2/{newer}.trace"), str(project.folder / "new")).verdict
+            is Verdict.IDENTICAL
+        )
     finished = project.reporting("diff", stored, DATA / "format-1/seed-1.trace")
     assert finished.divergence.items() >= {"file": "train.py", "line": 7, "step": 0}.items()
     assert finished.report["weights"]["differ"]
+
+
+def test_both_formats_hold_the_same_ops_and_sketches_for_one_script():
+    with (
+        closing(Trace(str(DATA / "format-1/fixed.trace"))) as old,
+        closing(Trace(str(DATA / "format-2/fixed.trace"))) as new,
+    ):
+        found = []
+        for trace in (old, new):
+            trace.verify()
+            stream = trace.streams()["main"]
+            ops = [trace.op(stream, at) for at in range(stream.length)]
+            rows = [(op.name, op.outputs, op.inputs, op.step, op.shape, op.flags, op.site.line) for op in ops]
+            found.append((rows, [trace.step(stream, step).sketch for step in range(3)], trace.op_names()))
+        assert found[0] == found[1]
+        assert new.place_of(ops[7]) == ("main", 7)
+
+
+@pytest.mark.parametrize(
+    ("sql", "message"),
+    [
+        ("DELETE FROM blocks WHERE position = 0", "some of its ops are missing"),
+        ("UPDATE blocks SET count = count + 1", "a block of its ops cannot be read"),
+        ("UPDATE blocks SET data = substr(data, 2)", "a block of its ops cannot be read"),
+        ("DELETE FROM kinds WHERE id = (SELECT min(id) FROM kinds)", "some of its kinds are missing"),
+    ],
+)
+def test_damage_to_the_blocks_is_named(tmp_path, sql, message):
+    execute(sql)(path := shutil.copy(DATA / "format-2/fixed.trace", tmp_path / "bad"))
+    with closing(Trace(str(path))) as trace, pytest.raises(UsageError, match=message):
+        trace.verify()
 
 
 def test_stored_outputs_agree_with_a_run_today(project):
@@ -69,7 +108,8 @@ def execute(sql):
         (lambda path: path.write_text(""), "bad is not a samebits trace"),
         (lambda path: path.write_text("weights\n" * 100), "bad is not a samebits trace"),
         (execute("PRAGMA application_id = 0"), "bad is not a samebits trace"),
-        (execute("PRAGMA user_version = 2"), "from a newer samebits"),
+        (execute("PRAGMA user_version = 3"), "from a newer samebits"),
+        (execute("PRAGMA user_version = 2"), "is missing, or lacks a column"),
         (lambda path: path.write_bytes(path.read_bytes()[:9000]), "the trace bad is damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:8192].ljust(path.stat().st_size, b"\xff")), "is damaged"),
         (execute("DELETE FROM ops WHERE position = 1"), "some of its ops are missing"),

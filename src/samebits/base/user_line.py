@@ -68,6 +68,17 @@ def user_calls(frame: FrameType | None) -> tuple[Line, ...]:
     return tuple(reversed(lines))
 
 
+def line_in(frame: FrameType) -> tuple[Line, bool] | None:
+    """A frame's line, and whether that is the user's and not a library's. It is None for any other code."""
+    if _kinds.get(frame.f_globals.get("__file__", "")) is _MACHINERY:
+        return None
+    file = frame.f_code.co_filename
+    if (kind := _kinds.get(file)) is None:
+        file = file_of(frame)
+        kind = _kinds.get(file) or _kind_of(file, frame.f_globals.get("__name__") or "")
+    return None if kind is _MACHINERY else ((file, frame.f_lineno), kind is _USER)
+
+
 def file_of(frame: FrameType) -> str:
     return file_of_code(frame.f_code, frame.f_globals)
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from samebits.base.threads import usable_cores
-from samebits.check import causes, doubts, hash_seeds, later_clock, machines, worker_counts
+from samebits.check import causes, doubts, hash_seeds, later_clock, machines, next_commands, worker_counts
 from samebits.check.bookkeeping import Bookkeeper
 from samebits.check.causes import kernels
 from samebits.check.dump import dump
@@ -137,4 +137,7 @@ def _diff_files(first_path: str, second_path: str, ignore: Sequence[str]) -> Res
             cause = causes.find_in_traces(evidence)
             result.divergence = evidence.traced_back(cause)
             result.cause = kernels.unless_setups_differ(cause, result.environment)
+            if not result.has_ops:
+                step = None if result.divergence.difference else result.divergence.op.step
+                result.next_commands = next_commands.after_diff(first, second, step)
         return result

@@ -2,9 +2,11 @@
 
 import signal
 
+from samebits.check import setups
 from samebits.check.alignment import Alignment
+from samebits.frameworks.loader import FRAMEWORKS
 from samebits.outputs.output import Outputs
-from samebits.trace.format import STEP_OP, Ending, OpFlag
+from samebits.trace.format import STEP_OP, Detail, Ending, OpFlag
 from samebits.trace.reader import Trace
 
 _WATCH = "Call samebits.watch(name, value) on its results"
@@ -73,6 +75,13 @@ def has_nothing(trace: Trace, outputs: Outputs | None) -> bool:
     return not any(stream.length for stream in trace.streams().values()) and not (outputs and outputs.has_any)
 
 
+def hides_training(trace: Trace) -> bool:
+    """Whether a run loaded a framework, while its trace holds neither ops nor steps."""
+    if trace.detail is Detail.OPS or any(stream.steps for stream in trace.streams().values()):
+        return False
+    return not setups.setup_of(trace).keys().isdisjoint(framework.name for framework in FRAMEWORKS if framework.tracer)
+
+
 def _too_little_seen(trace: Trace, outputs: Outputs | None) -> str | None:
     processes = trace.processes().values()
     untraced = sorted({name for process in processes for name in process.facts.get("untraced", ())})
@@ -84,5 +93,7 @@ def _too_little_seen(trace: Trace, outputs: Outputs | None) -> str | None:
         return f"{outputs.unreadable[0]}. Pass it to --ignore if it is no result"
     if untraced and not any(name == STEP_OP or name.startswith("watch(") for name in trace.op_names(OpFlag.OBSERVED)):
         return f"the target uses {' and '.join(untraced)}, whose ops cannot be traced. {_WATCH}"
+    if hides_training(trace) and not trace.op_names(OpFlag.OBSERVED):
+        return f"--detail steps saw no optimizer's step, and no array that was kept. {_WATCH}, or record every op"
     not_finite = [why for process in processes for why in process.facts.get("not_finite", ())]
     return f"{not_finite[0]}, so equal bits prove nothing" if not_finite else None

@@ -105,9 +105,8 @@ def _best_replay(launcher: Launcher, run: Run, plan: Plan, op: Op | None, other:
 
 def _replay(launcher: Launcher, run: Run, plan: Plan, op: Op) -> _Saved | None:
     # In a pool, the two runs may have the op in different workers.
-    sql = "SELECT stream, position FROM ops WHERE time = ? AND outputs = ?"
-    ((stream_id, position), *_) = run.trace.query(sql, op.time, op.outputs)
-    key, name = next((key, one.name) for key, one in run.trace.streams().items() if one.id == stream_id)
+    key, position = run.trace.place_of(op)
+    name = run.trace.streams()[key].name
     deadline = time.monotonic() + 30 + 5 * run.seconds
 
     def has_gone_far_enough(trace: Trace) -> bool:

@@ -134,6 +134,8 @@ class Result:
     runs: int = 2
     # Whether the runs were made with `--fix`.
     fixed: bool = False
+    # Whether both traces hold every op, and not only the steps.
+    has_ops: bool = True
     ops_compared: int = 0
     steps_compared: int = 0
     # Standard output, each file and each variable count as one output. The arrays are those in the variables.
@@ -146,6 +148,8 @@ class Result:
     # The first step after which the weights differ, if both runs got that far.
     weight_difference: WeightDifference | None = None
     cause: Cause = Cause(CauseKind.UNKNOWN)
+    # The commands that would find the op, if a trace holds none.
+    next_commands: list[str] = field(default_factory=list)
     # Why the verdict is inconclusive, and the end of what a failed target printed.
     reason: str | None = None
     output: str = ""

@@ -35,10 +35,12 @@ def compared(trace: Trace) -> list[str]:
     return found + [text for text, starts in _OBSERVED.items() if any(name.startswith(starts) for name in observed)]
 
 
-def unseen(trace: Trace, alignment: Alignment, has_outputs: bool) -> list[str]:
+def unseen(trace: Trace, alignment: Alignment, has_outputs: bool, has_ops: bool) -> list[str]:
     """The parts of the run that were not compared."""
     processes = trace.processes().values()
     found = ["standard error" if has_outputs else "NumPy and Python values that reach none of those"]
+    if not has_ops:
+        found.append("the results of single ops, which --detail steps leaves out")
     if any(name.startswith(_COMPILED_CALLS) for name in trace.op_names()):
         found.append("the inside of compiled calls")
     found += sorted({f"the ops of {name}" for process in processes for name in process.facts.get("untraced", ())})
@@ -58,6 +60,8 @@ def warnings(first: Trace, second: Trace) -> list[str]:
     """The files that the first run left for the second, the children that failed, and the ops that were let through."""
     leftovers = sorted(set(_leftover_files(second)))
     found = leftovers[:_MOST_WARNINGS_OF_A_KIND] + _failed_children(first)[:_MOST_WARNINGS_OF_A_KIND]
+    if any(doubts.hides_training(trace) for trace in (first, second)):
+        found.append("no optimizer's step was seen, so weights that were neither kept nor saved were not compared")
     return found + _let_through(first, second)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from samebits.check import doubts, output_findings, scope, setups
 from samebits.check.alignment import align
+from samebits.check.next_commands import lacks_ops
 from samebits.check.output_findings import RunOutputs
 from samebits.check.result import Result, Verdict
 from samebits.check.weights import first_weight_difference
@@ -15,17 +16,18 @@ from samebits.trace.reader import Trace
 
 def judge(first: Trace, second: Trace, labels: tuple[str, str], outputs: RunOutputs | None = None) -> Result:
     """Compare two traces, and then the runs' outputs. The result has no cause yet, and no distances for later steps."""
-    alignment, about = align(first, second), first.about
+    alignment, about, has_ops = align(first, second), first.about, not lacks_ops(first, second)
     result = Result(
         Verdict.IDENTICAL,
         command=about.get("command", ""),
         folder=about.get("folder", ""),
         labels=labels,
         fixed=about.get("environment", {}).get("--fix seed") is not None,
-        ops_compared=alignment.equal_ops,
+        has_ops=has_ops,
+        ops_compared=alignment.equal_ops if has_ops else 0,
         steps_compared=min(_steps_taken(first), _steps_taken(second)),
         compared=scope.compared(first),
-        unseen=scope.unseen(first, alignment, outputs is not None),
+        unseen=scope.unseen(first, alignment, outputs is not None, has_ops),
         warnings=scope.warnings(first, second),
     )
     if not second.about.get("stopped"):
@@ -53,6 +55,9 @@ def judge(first: Trace, second: Trace, labels: tuple[str, str], outputs: RunOutp
 
 def judge_saved(first: Trace, second: Trace, ignore: Sequence[str]) -> Result:
     """Compare two saved traces by what both hold."""
+    if first.detail is not second.detail:
+        first.leave_out_ops()
+        second.leave_out_ops()
     labels, versions = (first.path, second.path), [stored.rules_of(trace) for trace in (first, second)]
     if None in versions or versions[0] != versions[1]:
         result = judge(first, second, labels)

@@ -41,7 +41,7 @@ Dump = Annotated[
 
 # The options that take the next word as their value, in the commands that have a target.
 _WITH_VALUES = {"--seed", "--threads", "--steps", "--runs", "--vary", "--ignore", "--json", "--html", "-o", "--output"}
-_WITH_VALUES |= {"--on-nondeterministic", "--allow", "--dump"}
+_WITH_VALUES |= {"--on-nondeterministic", "--allow", "--dump", "--detail"}
 
 
 def split_off_target(words: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -15,6 +15,7 @@ from samebits.compare.traces import compare_traces
 from samebits.launch.plans import Options, new_hash_seed, new_plan
 from samebits.launch.runs import Launcher
 from samebits.launch.target import Target
+from samebits.trace.format import Detail
 from samebits.trace.reader import Trace
 
 _SQLITE = b"SQLite format 3\0"
@@ -57,6 +58,11 @@ def compare(
 
 def _compare_by_traces(subjects: list[Subject], options: Options, progress: Callable[[str], None]) -> Comparison:
     with ExitStack() as opened:
+        saved = {x: opened.enter_context(closing(Trace(x))) for x in subjects if isinstance(x, str)}
+        for trace in saved.values():
+            trace.verify()
+        if any(trace.detail is Detail.STEPS for trace in saved.values()):
+            options = replace(options, detail=Detail.STEPS)
         traces, outputs = [], []
         for label, subject in zip("AB", subjects, strict=True):
             if isinstance(subject, Target):
@@ -67,14 +73,13 @@ def _compare_by_traces(subjects: list[Subject], options: Options, progress: Call
                 traces.append(run.trace)
                 outputs += [run.last_output()] if run.trace.about.get("status") else []
             else:
-                traces.append(opened.enter_context(closing(Trace(subject))))
-                traces[-1].verify()
+                traces.append(saved[subject])
         result = compare_traces(*traces)
     if result.reason:
         return replace(result, output=result.output or "".join(outputs[:1]))
     for label, subject in zip("AB", subjects, strict=True) if result.change else ():
         if isinstance(subject, Target) and result.change:
             steps = min(filter(None, (result.change.step + 1, options.steps)))
-            if why := live.why_it_varies(label, subject, replace(options, steps=steps), progress):
+            if why := live.why_it_varies(label, subject, replace(options, steps=steps, detail=Detail.OPS), progress):
                 return live.inconclusive(why)
     return result

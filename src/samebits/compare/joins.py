@@ -25,6 +25,13 @@ def unequal_steps(trainings: Trainings) -> Iterator[int]:
     return (step for step, (a, b) in enumerate(rows, trainings.start) if not agree(a, b))
 
 
+def differ_after(trainings: Trainings, step: int) -> bool:
+    """Whether the weights differ after one of the shared steps."""
+    ours = trainings.first.step_hashes(trainings.ours, step, step + 1)
+    theirs = trainings.second.step_hashes(trainings.theirs, step - trainings.start, step - trainings.start + 1)
+    return not agree(next(ours), next(theirs))
+
+
 def starts_of(trainings: Trainings) -> tuple[list[int], list[int]]:
     """The sorted hashes of what each run's first step began with. A list is empty if its trace does not tell."""
     ours, theirs = (

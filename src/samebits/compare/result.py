@@ -94,5 +94,7 @@ class Comparison:
     limits: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     weights: list[Parting] = field(default_factory=list)
+    # The commands that would find the op, if a trace holds none.
+    next_commands: list[str] = field(default_factory=list)
     # The files that `--dump` wrote.
     dumped: list[str] = field(default_factory=list)

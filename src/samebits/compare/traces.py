@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
-from samebits.check import doubts, machines, setups
+from samebits.check import doubts, machines, next_commands, setups
 from samebits.check.weights import Trainings, sums_in
 from samebits.compare import joins
 from samebits.compare.result import Cause, Change, Comparison, Parting, Verdict
@@ -33,7 +34,9 @@ def compare_traces(first: Trace, second: Trace) -> Comparison:
     pairs, unpaired = _pairs(first, second)
     results = [_compare_streams(joins.joined(pair), comparison) for pair in pairs]
     if changed := [(result.change.step, result) for result in results if result.change]:
-        result = min(changed, key=lambda found: found[0])[1]
+        step, result = min(changed, key=lambda found: found[0])
+        if next_commands.lacks_ops(first, second):
+            result.next_commands = next_commands.after_compare(first, second, step)
         if settings := setups.differences(first, second):
             result.warnings.append(f"the runs differ in {setups.in_words(settings)}")
         if any(trace.has_flag(OpFlag.UNSEEDED) for trace in (first, second)):
@@ -76,9 +79,8 @@ def _compare_streams(trainings: Trainings, blank: Comparison) -> Comparison:
     result = replace(blank, steps_compared=len(steps), joined_at=trainings.start or None, limits=[], warnings=[])
     if not steps:
         return replace(result, reason=f"the runs share no step: B goes on from where A ended, after {steps.start}")
-    unequal = set(joins.unequal_steps(trainings))
-    parted_at = min(unequal, default=None)
-    distances = trainings.distances(parted_at, unequal.__contains__)
+    parted_at = next(joins.unequal_steps(trainings), None)
+    distances = trainings.distances(parted_at, partial(joins.differ_after, trainings))
     result.weights = [Parting(at.step, at.differs, at.distance, at.parameters) for at in distances]
     if reason := _doubt(trainings, parted_at):
         return replace(result, reason=reason)

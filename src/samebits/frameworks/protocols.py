@@ -97,8 +97,11 @@ class Tracer(Protocol):
         It raises ImportError, AttributeError or ValueError if this version's ops cannot be traced at all.
         """
 
+    def install_for_ops(self, patches: Patches) -> None:
+        """Add the hooks that only a trace of every op needs, after `install`."""
+
     def tracing_thread(self, stream: "Stream") -> AbstractContextManager[object]:
-        """A block in which the calling thread's ops are added to `stream`."""
+        """A block in which the calling thread's ops are added to `stream`, if its recorder keeps ops."""
 
     def is_in_use(self) -> bool:
         """Whether the framework has run anything, and so `sees_calls` is worth asking."""

@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass, replace
 
 from samebits.processes.plan import Plan
-from samebits.trace.format import POISONS
+from samebits.trace.format import POISONS, Detail
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Options:
     # None leaves it to the script.
     on_nondeterministic: str | None = None
     allow: tuple[str, ...] = ()
+    detail: Detail = Detail.OPS
 
 
 def untraced_plan(options: Options) -> Plan:
@@ -33,7 +34,16 @@ def untraced_plan(options: Options) -> Plan:
 
 def new_plan(options: Options, poison: int) -> Plan:
     """A plan with entropy of its own, and no trace yet."""
-    return replace(untraced_plan(options), steps=options.steps, key=secrets.randbits(62), poison=poison)
+    plan = untraced_plan(options)
+    return replace(plan, detail=options.detail.value, steps=options.steps, key=secrets.randbits(62), poison=poison)
+
+
+def flags_of(plan: Plan, threads: int | None) -> list[str]:
+    """The flags that would make a target compute as it does under a plan."""
+    flags = [] if plan.seed is None else ["--portable" if plan.is_portable else "--fix"]
+    values = [("--seed", plan.seed), ("--threads", threads), ("--on-nondeterministic", plan.on_nondeterministic)]
+    values += [("--allow", op) for op in plan.allow]
+    return flags + [word for flag, value in values if value for word in (flag, str(value))]
 
 
 def new_hash_seed() -> int:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from samebits.base.errors import UsageError
 from samebits.launch.environment import describe_machine
+from samebits.launch.plans import flags_of
 from samebits.launch.target import Target
 from samebits.launch.variables import environment_for
 from samebits.processes import unreached
@@ -29,7 +30,8 @@ def begin(target: Target, plan: Plan, threads: int | None) -> None:
         format.create(
             plan.trace, command=target.text, folder=os.getcwd(), environment=machine, key=plan.key, poison=plan.poison
         )
-        format.describe(plan.trace, unseen=unreached.in_command(target.argv))
+        unseen = unreached.in_command(target.argv)
+        format.describe(plan.trace, detail=plan.detail, options=flags_of(plan, threads), unseen=unseen)
     except (sqlite3.Error, OSError) as error:
         raise UsageError(f"cannot write the trace {plan.trace}: {error}") from None
 

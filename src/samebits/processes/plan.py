@@ -24,6 +24,8 @@ class Plan:
 
     # With a trace file, the process is recorded.
     trace: str | None = None
+    # The value of a `Detail`: see trace/format.py.
+    detail: str = "ops"
     steps: int | None = None
     sketches: bool = False
     # Stands in for the system's entropy, so that a run can be repeated in part.

@@ -17,7 +17,7 @@ from samebits.recording.experiments import pins, probes
 from samebits.recording.outputs.process_outputs import ProcessOutputs
 from samebits.recording.sources import registry
 from samebits.recording.threads import Threads
-from samebits.trace.format import Facts
+from samebits.trace.format import Detail, Facts
 from samebits.trace.recorder import Recorder, current, digest_of
 
 _SET_FOR_A_RUN = re.compile(
@@ -28,7 +28,9 @@ _SET_FOR_A_RUN = re.compile(
 
 def record(plan: Plan, path: str, patches: Patches) -> None:
     """Write everything that this process and its forked children do from now on to the trace at `path`."""
-    recorder = Recorder(path, lineage.process_name(), plan.poison, plan.sketches, launched=True)
+    recorder = Recorder(
+        path, lineage.process_name(), plan.poison, plan.sketches, launched=True, detail=Detail(plan.detail)
+    )
     recorder.schedule = plan.schedule
     recorder.dump_at = dict([plan.dump_at] if plan.dump_at else [])
     recorder.describers += [python_facts.describe, _describe_start()]

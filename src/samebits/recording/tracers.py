@@ -14,6 +14,7 @@ from samebits.trace.recorder import Recorder, Stream
 
 # The tracers whose hooks are in the process. A trace taken inside a traced run shares them.
 _installed: dict[str, Tracer] = {}
+_installed_for_ops: set[str] = set()
 
 
 def installed() -> list[Tracer]:
@@ -69,6 +70,10 @@ class Tracers:
                 self._recorder.unseen.update(tracer.install(self._patches))
                 _installed[name] = tracer
                 self._patches.on_undo(partial(_installed.pop, name))
+            if self._recorder.keeps_ops and name not in _installed_for_ops:
+                tracer.install_for_ops(self._patches)
+                _installed_for_ops.add(name)
+                self._patches.on_undo(partial(_installed_for_ops.remove, name))
             # A version that cannot answer this is found out now, and not as the run ends.
             tracer.is_in_use()
             self._started[name] = tracer

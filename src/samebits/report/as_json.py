@@ -16,6 +16,7 @@ def render(result: Result) -> str:
         "outputs_compared": result.outputs_compared,
         "varied": [factor.value for factor in result.varied],
         "divergence": _divergence(result, result.divergence) if result.divergence else None,
+        "next_commands": result.next_commands,
         "reason": result.reason,
         "weights": _weights(result.weights) if result.weights else None,
         "environment": {name: list(values) for name, values in result.environment.items()},

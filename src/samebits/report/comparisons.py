@@ -10,7 +10,8 @@ from rich.text import Text
 
 from samebits.compare.result import Change, Comparison, Place, Verdict
 from samebits.report.source import place_in_json, place_of
-from samebits.report.text import UNWRAPPED, plain_text, printed
+from samebits.report.text import UNWRAPPED, command_lines, plain_text, printed
+from samebits.report.wording import before_commands
 from samebits.trace.reader import Site
 
 _STYLES = {Verdict.SAME: "green", Verdict.ROUNDING: "cyan", Verdict.DIFFERENT: "red", Verdict.INCONCLUSIVE: "yellow"}
@@ -65,7 +66,8 @@ def as_text(result: Comparison, colour: bool = False, width: int = UNWRAPPED) ->
     for label, text in (*facts(result), *([("output", result.output)] if result.output else [])):
         body.add_row(label, plain_text(text, "yellow" if label == "warning" else ""))
     head = Text.assemble((result.verdict.value, f"bold {_STYLES[result.verdict]}"), plain_text(f": {headline(result)}"))
-    return printed([head, "", body] if body.rows else [head], colour, width)
+    commands = command_lines(before_commands(result.next_commands), result.next_commands)
+    return printed([head, "", body] if body.rows else [head], colour, width) + commands
 
 
 def _rows_of_change(result: Comparison, change: Change) -> Iterator[tuple[str, RenderableType]]:
@@ -100,6 +102,7 @@ def as_json(result: Comparison) -> str:
         "lost": result.lost,
         "reason": result.reason,
         "limits": result.limits,
+        "next_commands": result.next_commands,
         "dumped": result.dumped,
         "warnings": result.warnings,
     }

@@ -8,7 +8,7 @@ from importlib import resources
 import jinja2
 
 from samebits.base.cells import cell_and_line
-from samebits.report import plot, source
+from samebits.report import plot, source, wording
 from samebits.report.text import printable
 
 
@@ -23,5 +23,5 @@ def filled(template: str, **values: object) -> str:
     environment.globals.update(
         place_of=source.place_of, lines_around=source.lines_around, plot_of=plot.plot_of, grid_of=plot.grid_of
     )
-    environment.globals.update(cell_and_line=cell_and_line)
+    environment.globals.update(cell_and_line=cell_and_line, before_commands=wording.before_commands)
     return environment.get_template(template).render(values)

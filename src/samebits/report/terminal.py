@@ -8,7 +8,7 @@ from rich.text import Text
 
 from samebits.check.result import Divergence, Result, Verdict
 from samebits.report import side_by_side, wording
-from samebits.report.text import UNWRAPPED, plain_text, printed
+from samebits.report.text import UNWRAPPED, command_lines, plain_text, printed
 from samebits.trace.reader import Site
 
 _STYLES = {Verdict.IDENTICAL: "bold green", Verdict.DIVERGED: "bold red", Verdict.INCONCLUSIVE: "bold yellow"}
@@ -23,7 +23,8 @@ def render(result: Result, colour: bool = False, width: int = UNWRAPPED) -> str:
     for row in _rows(result):
         body.add_row(*row)
     head = Text.assemble((result.verdict.value, _STYLES[result.verdict]), plain_text(f": {wording.headline(result)}"))
-    return printed([head, "", body] if body.rows else [head], colour, width)
+    commands = command_lines(wording.before_commands(result.next_commands), result.next_commands)
+    return printed([head, "", body] if body.rows else [head], colour, width) + commands
 
 
 def _rows(result: Result) -> Iterator[_Row]:

@@ -21,6 +21,12 @@ def plain_text(text: str, style: str = "") -> Text:
     return Text(printable(text), style, overflow="fold")
 
 
+def command_lines(heading: str, commands: Sequence[str]) -> str:
+    """Commands under a heading, or nothing if there are none. They are never wrapped, so that they can be copied."""
+    lines = [printable(command).replace("\n", "\\n") for command in commands]
+    return "".join([f"\n{heading}\n", *(f"  {line}\n" for line in lines)]) if commands else ""
+
+
 def printed(parts: Sequence[RenderableType], colour: bool, width: int = UNWRAPPED) -> str:
     """What a terminal is to be sent for these parts, one below another, with no trailing spaces."""
     console = Console(width=width, force_terminal=colour, color_system="standard" if colour else None, highlight=False)

@@ -29,7 +29,8 @@ def headline(result: Result) -> str:
     if (divergence := result.divergence) and divergence.difference:
         return f"in {divergence.op.name}" + (f", after {_count(ops, 'equal op')}" if ops else "")
     if divergence:
-        return f"at step {divergence.op.step}{_where(divergence)}, after {_count(result.ops_compared, 'equal op')}"
+        after = f", after {_count(ops, 'equal op')}" if result.has_ops else ""
+        return f"at step {divergence.op.step}{_where(divergence)}{after}"
     if result.reason:
         return result.reason
     counts = {"op": ops, "step": result.steps_compared, "output": result.outputs_compared}
@@ -96,7 +97,16 @@ def advice(result: Result) -> str:
     if result.cause.kind is CauseKind.UNKNOWN and result.divergence and result.divergence.difference:
         name = shlex.quote(result.divergence.difference.output.name.removeprefix(VALUE_PREFIX))
         return f"Look at what this line reads. If the output is no result, pass --ignore {name}."
+    if result.cause.kind is CauseKind.UNKNOWN and result.next_commands:
+        return "Find the op first, which tells the cause."
     return result.cause.kind.advice_when_fixed if result.fixed else result.cause.kind.advice
+
+
+def before_commands(commands: list[str]) -> str:
+    """The sentence that introduces the commands which find the op."""
+    if len(commands) == 1:
+        return "To find the op, run:"
+    return "To find the op, record again with the machine and the code that each run had, and compare:"
 
 
 def weights(result: Result) -> str | None:
@@ -108,6 +118,9 @@ def weights(result: Result) -> str | None:
         return f"equal after every step, to step {last.step}"
     if not last.differs:
         return f"differ after step {parted.step}, but are equal again after step {last.step}"
+    if not result.has_ops:
+        # Few steps then keep what a distance takes.
+        last = next((point for point in reversed(result.weights) if point.distance), last)
     if not last.distance:
         return f"differ from step {parted.step} on"
     return f"differ from step {parted.step} on, and after step {last.step} by about {last.distance:.1e} of their norm"

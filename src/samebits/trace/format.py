@@ -1,4 +1,4 @@
-"""The trace file's format. Users keep these files: docs/traces.md describes it, and tests/data holds a sample."""
+"""The trace file's format. Users keep these files: docs/traces.md describes it, and tests/data holds samples."""
 
 import json
 import os
@@ -12,11 +12,19 @@ from typing import TypedDict
 
 from samebits.base.user_line import Line
 
-FORMAT = 1
+FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"sbit", "big")
 HASH = "splitmix64-sum"
 # Uninitialized memory is filled with one of this many values. A trace's `poison` says which its run used.
 POISONS = 16
+
+
+class Detail(Enum):
+    """How much of a run its trace holds. The values are stored, and are the words of `--detail`."""
+
+    OPS = "ops"
+    # The weights after each step, watched and saved values, and the outputs.
+    STEPS = "steps"
 
 
 class OpFlag(IntFlag):
@@ -148,7 +156,8 @@ WEIGHTS_NOT_FINITE = "the weights are not finite"
 PORTABLE_ARITHMETIC = "portable arithmetic"
 
 
-# The names of the rows of `ops` that stand for no op of a framework.
+# The names of a stream's entries that stand for no op of a framework.
+OUTSIDE_WRITE_OP = "a write from outside PyTorch"
 RECEIPT_OP = "data from other ranks"
 STEP_OP = "optimizer.step"
 TASK_OP = "the end of a task"
@@ -161,10 +170,8 @@ CREATE TABLE processes (id INTEGER PRIMARY KEY, name TEXT, rank INTEGER, started
 CREATE TABLE streams (id INTEGER PRIMARY KEY, process INTEGER, name TEXT, daemon INTEGER, pooled INTEGER);
 CREATE TABLE labels (id INTEGER PRIMARY KEY, text TEXT);
 CREATE TABLE sites (id INTEGER PRIMARY KEY, file TEXT, line INTEGER, text TEXT);
-CREATE TABLE ops (
-    stream INTEGER, position INTEGER, op INTEGER, outputs INTEGER, inputs INTEGER, step INTEGER, site INTEGER,
-    origin INTEGER, shape INTEGER, flags INTEGER, threads INTEGER, time INTEGER, PRIMARY KEY (stream, position)
-) WITHOUT ROWID;
+CREATE TABLE kinds (id INTEGER PRIMARY KEY, op INTEGER, site INTEGER, origin INTEGER, flags INTEGER, threads INTEGER);
+CREATE TABLE blocks (stream INTEGER, position INTEGER, count INTEGER, data BLOB, PRIMARY KEY (stream, position));
 CREATE TABLE steps (
     stream INTEGER, step INTEGER, weights INTEGER, norm REAL, sketch BLOB, PRIMARY KEY (stream, step)
 ) WITHOUT ROWID;
@@ -174,6 +181,13 @@ CREATE TABLE layouts (id INTEGER PRIMARY KEY, parameters TEXT);
 CREATE TABLE parameters (
     stream INTEGER, step INTEGER, layout INTEGER, hashes BLOB, sketches BLOB, PRIMARY KEY (stream, step)
 );
+"""
+# Format 1 has this table in place of `kinds` and `blocks`.
+OPS_OF_FORMAT_1 = """
+CREATE TABLE ops (
+    stream INTEGER, position INTEGER, op INTEGER, outputs INTEGER, inputs INTEGER, step INTEGER, site INTEGER,
+    origin INTEGER, shape INTEGER, flags INTEGER, threads INTEGER, time INTEGER, PRIMARY KEY (stream, position)
+) WITHOUT ROWID;
 """
 
 # The `step` of the row of `parameters` that holds the weights before a stream's first step.

@@ -117,10 +117,12 @@ def end_step(
 
     The step's own hash covers the weights, or else the arrays `hashed`.
     """
-    from samebits.trace.hashes import chained, chained_later, hash_array
+    from samebits.trace.hashes import chained, chained_later, hash_array, is_finite
     from samebits.trace.weights import sketch, weights_of
 
     kept = weights_of(weights)
+    if hashed is None and not stream.recorder.keeps_ops:
+        # No tracer has looked at what the step wrote.
+        stream.recorder.note_weights(kept.names, all(is_finite(array) for _, array in weights), line)
     digest = chained_later(kept.hashes) if hashed is None else chained(map(hash_array, hashed))
-    is_sketched = stream.recorder.sketches or stream.is_due_a_sketch
-    stream.end_step(digest, kept, line, sketch([array for _, array in weights]) if is_sketched else None)
+    stream.end_step(digest, kept, line, sketch([array for _, array in weights]) if stream.is_due_a_sketch else None)

@@ -6,19 +6,23 @@ import sqlite3
 import struct
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from samebits.base.errors import UsageError
 from samebits.base.memo import Memo
 from samebits.trace import format, namesakes, soundness
-from samebits.trace.format import Ending, Facts, OpFlag, ReadingKind
+from samebits.trace.format import Detail, Ending, Facts, OpFlag, ReadingKind
+from samebits.trace.stored_ops import ChosenOps, Kind, OpBlocks, OpRows, Row, StoredOps
 
-_ROWS_A_QUERY = 4096
 _STEPS_A_QUERY = 256
 # Calling an enum is slow beside a lookup. An `OpFlag` keeps any bit that a later release has added.
 _FLAGS = Memo[int, OpFlag](OpFlag)
 _KINDS = Memo[str, ReadingKind](ReadingKind)
+# Values that are observed only where every op is traced, or that are hashes of ops.
+_SEEN_WITH_OPS = (format.OUTSIDE_WRITE_OP, format.RECEIPT_OP, format.TASK_OP)
 
 
 class Site(NamedTuple):
@@ -146,6 +150,9 @@ class Trace:
         # Whether each stream ends before the arrays left in `__main__`, as they are compared among the outputs.
         self.hides_main_arrays = False
         self._layouts = Memo[int, list[tuple[str, str]]](self._read_layout)
+        self._labels = Memo[int, str](self._read_label)
+        # By a stream's id and length, how many ops come before the arrays left in `__main__`.
+        self._before_main_arrays = Memo[tuple[int, int], int](self._count_before_main_arrays)
         try:
             if not is_trace(path):
                 raise UsageError(f"{path} is not a samebits trace")
@@ -162,8 +169,14 @@ class Trace:
             )
         # An older trace lacks some.
         self._tables = {name for (name,) in self.query("SELECT name FROM sqlite_master WHERE type = 'table'")}
-        if self.about.get("hash") != format.HASH:
-            raise self.damaged(f"its hash is {self.about.get('hash')!r}, not {format.HASH!r}")
+        self._ops: StoredOps = (OpRows if version == 1 else OpBlocks)(self.query, self.damaged)
+        if (about := self.about).get("hash") != format.HASH:
+            raise self.damaged(f"its hash is {about.get('hash')!r}, not {format.HASH!r}")
+        try:
+            # What was recorded, whatever is left out later.
+            self.detail = Detail(about.get("detail", Detail.OPS))
+        except ValueError as error:
+            raise self.damaged(error) from None
 
     def close(self) -> None:
         self._connection.close()
@@ -171,6 +184,15 @@ class Trace:
     def follow(self, model: "Trace") -> None:
         """Give each stream the key that its counterpart has in the finished trace of another run."""
         self._model = model
+
+    def leave_out_ops(self) -> None:
+        """From now on, show only what any trace of this run would hold, whatever its detail."""
+
+        def is_always_seen(kind: Kind) -> bool:
+            return bool(kind.flags & OpFlag.OBSERVED) and self._labels[kind.op] not in _SEEN_WITH_OPS
+
+        self._ops = ChosenOps(self.query, self.damaged, self._ops, is_always_seen)
+        self._before_main_arrays.clear()
 
     def damaged(self, why: object) -> UsageError:
         """The error to raise when the file's contents cannot be trusted."""
@@ -211,57 +233,74 @@ class Trace:
         in the trace that this one follows.
         """
         rows = self.query(
-            """SELECT s.id, s.name, daemon, pooled, process,
-                      (SELECT max(position) + 1 FROM ops WHERE stream = s.id),
-                      (SELECT max(step) + 1 FROM steps WHERE stream = s.id)
+            """SELECT s.id, s.name, daemon, pooled, process, (SELECT max(step) + 1 FROM steps WHERE stream = s.id)
                FROM streams s JOIN processes p ON p.id = s.process ORDER BY p.started"""
         )
         processes, seen, found = self.processes(), Counter[str](), {}
-        for id, name, daemon, pooled, process, length, steps in rows:
-            if length and self.hides_main_arrays:
-                sql = """SELECT position + 1 FROM ops JOIN labels ON labels.id = op
-                         WHERE stream = ? AND text NOT GLOB '__main__.*' ORDER BY position DESC LIMIT 1"""
-                length = next((end for (end,) in self.query(sql, id)), 0)
+        for id, name, daemon, pooled, process, steps in rows:
+            length = self._ops.length(id)
+            if self.hides_main_arrays:
+                length = self._before_main_arrays[id, length]
             if length:
                 seen[name] += 1
                 key = name if seen[name] == 1 else f"{name}#{seen[name]}"
             else:
                 key = f"{name}@{id}"
-            found[key] = StreamInfo(id, name, bool(daemon), bool(pooled), processes[process], length or 0, steps or 0)
+            found[key] = StreamInfo(id, name, bool(daemon), bool(pooled), processes[process], length, steps or 0)
         return namesakes.keyed_like(self._model.streams(), found) if self._model else found
+
+    def _count_before_main_arrays(self, key: tuple[int, int]) -> int:
+        stream, length = key
+        while length and self._labels[next(self._ops.rows(stream, length - 1, length)).kind.op].startswith("__main__."):
+            length -= 1
+        return length
 
     def results(self, stream: StreamInfo | None, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, int]]:
         """Yield what two runs must agree on: the id of each op's name, and the hash of its results."""
         if stream is None:
             return
         stop = stream.length if stop is None else min(stop, stream.length)
-        for at in range(start, stop, _ROWS_A_QUERY):
-            sql = "SELECT op, outputs FROM ops WHERE stream = ? AND position >= ? AND position < ? ORDER BY position"
-            yield from self.query(sql, stream.id, at, min(at + _ROWS_A_QUERY, stop))
+        kind_of = self._ops.kind_of
+        for block in self._ops.blocks(stream.id, start, stop):
+            yield from zip([kind_of[id].op for id in block.kinds], block.outputs, strict=True)
 
     def op(self, stream: StreamInfo | None, position: int) -> Op | None:
         """The op at a position in a stream, or None if there is none."""
         if stream is None or not 0 <= position < stream.length:
             return None
-        sql = "SELECT op, outputs, inputs, step, site, origin, shape, flags, threads, time FROM ops"
-        ((op, outputs, inputs, step, site, origin, shape, flags, threads, time),) = self.query(
-            f"{sql} WHERE stream = ? AND position = ?", stream.id, position
-        )
-        module, calls = self._path_to(site)
+        row = next(self._ops.rows(stream.id, position, position + 1))
+        module, calls = self._path_to(row.kind.site)
         return Op(
-            name=self._label(op),
-            outputs=outputs,
-            inputs=inputs,
-            step=step,
-            site=self.site(site),
-            origin=self.site(origin),
-            shape=self._label(shape),
-            flags=_FLAGS[flags],
-            threads=threads,
-            time=time,
+            name=self._labels[row.kind.op],
+            outputs=row.outputs,
+            inputs=row.inputs,
+            step=row.step,
+            site=self.site(row.kind.site),
+            origin=self.site(row.kind.origin),
+            shape=self._labels[row.shape],
+            flags=_FLAGS[row.kind.flags],
+            threads=row.kind.threads,
+            time=row.time,
             module=module,
             calls=calls,
         )
+
+    def place_of(self, op: Op) -> tuple[str, int]:
+        """The key of the stream that holds one of this trace's ops, and its position there."""
+        return next(
+            (key, row.position)
+            for key, stream in self.streams().items()
+            for row in self._rows(stream.id)
+            if (row.time, row.outputs) == (op.time, op.outputs)
+        )
+
+    def shapes_until(self, stream: StreamInfo, position: int) -> set[str]:
+        """The distinct types and shapes of a stream's ops, up to and including the one at a position."""
+        ids = {id for block in self._ops.blocks(stream.id, 0, position + 1) for id in block.shapes}
+        return {self._labels[id] for id in ids}
+
+    def _rows(self, stream: int) -> Iterator[Row]:
+        return self._ops.rows(stream, 0, self._ops.length(stream))
 
     def _path_to(self, site: int | None) -> tuple[str | None, tuple[Site, ...]]:
         """The module of the ops at a site, and the calls that led there."""
@@ -294,15 +333,16 @@ class Trace:
         rows = self.query("SELECT weights, norm, sketch FROM steps WHERE stream = ? AND step = ?", stream.id, step)
         return Step(*rows[0]) if rows else None
 
-    def step_hashes(self, stream: StreamInfo, start: int = 0) -> Iterator[StepHashes]:
-        """Yield the hashes of the weights after each step from `start` on."""
+    def step_hashes(self, stream: StreamInfo, start: int = 0, stop: int | None = None) -> Iterator[StepHashes]:
+        """Yield the hashes of the weights after each step from `start` on, and before any `stop`."""
+        stop = stream.steps if stop is None else min(stop, stream.steps)
         each = "NULL"
         if "parameters" in self._tables:
             each = "(SELECT hashes FROM parameters p WHERE p.stream = steps.stream AND p.step = steps.step)"
         sql = f"SELECT weights, {each} FROM steps WHERE stream = ? AND step >= ? AND step < ? ORDER BY step"
-        for at in range(start, stream.steps, _STEPS_A_QUERY):
-            rows = self.query(sql, stream.id, at, at + _STEPS_A_QUERY)
-            if len(rows) < min(_STEPS_A_QUERY, stream.steps - at):
+        for at in range(start, stop, _STEPS_A_QUERY):
+            rows = self.query(sql, stream.id, at, end := min(at + _STEPS_A_QUERY, stop))
+            if len(rows) < end - at:
                 raise self.damaged("some of its steps are missing")
             for weights, hashes in rows:
                 if hashes is not None and len(hashes) % format.PARAMETER_HASH.size:
@@ -333,48 +373,45 @@ class Trace:
 
     def op_names(self, flag: OpFlag = OpFlag.NONE) -> list[str]:
         """The distinct names of all ops, or of those with a flag."""
-        sql = "SELECT text FROM labels WHERE id IN (SELECT op FROM ops WHERE flags & ? = ?)"
-        return [text for (text,) in self.query(sql, flag, flag)]
+        return sorted({self._labels[kind.op] for kind in self._ops.kinds() if flag in _FLAGS[kind.flags]})
 
     def first_op_missing_from(
         self, streams: list[int], other: "Trace", other_streams: list[int]
     ) -> tuple[int, int] | None:
         """The stream and position of the earliest op in `streams` that none of the other's has, with its result."""
-        self.query("ATTACH DATABASE ? AS other", format.address(other.path))
-        try:
-            ours, theirs = (",".join(map(str, ids)) for ids in (streams, other_streams))
-            rows = self.query(
-                f"""SELECT stream, position FROM ops WHERE stream IN ({ours})
-                    AND outputs NOT IN (SELECT outputs FROM other.ops WHERE stream IN ({theirs}))
-                    ORDER BY time LIMIT 1"""
-            )
-        finally:
-            self.query("DETACH DATABASE other")
-        return rows[0] if rows else None
+        # A table in a temporary file keeps memory flat.
+        with closing(sqlite3.connect("")) as scratch:
+            scratch.execute("CREATE TABLE theirs (outputs INTEGER PRIMARY KEY)")
+            theirs = ((row.outputs,) for stream in other_streams for row in other._rows(stream))
+            scratch.executemany("REPLACE INTO theirs VALUES (?)", theirs)
+
+            def is_missing(row: Row) -> bool:
+                return not scratch.execute("SELECT 1 FROM theirs WHERE outputs = ?", (row.outputs,)).fetchone()
+
+            firsts = [(next(filter(is_missing, self._rows(stream)), None), stream) for stream in streams]
+        earliest = min(((row.time, stream, row.position) for row, stream in firsts if row), default=None)
+        return earliest and earliest[1:]
 
     def has_ops(self) -> bool:
-        return bool(self.query("SELECT 1 FROM ops LIMIT 1"))
+        return any(self._ops.length(stream) for (stream,) in self.query("SELECT id FROM streams"))
 
     def task_ends(self, stream: StreamInfo) -> dict[int, tuple[int, int]]:
         """By the hash of each task's name, the position and the result of its last op. Release 0.1 named no task."""
-        rows = self.query(
-            """SELECT mark.inputs, last.position, last.outputs FROM ops mark JOIN ops last
-               ON last.stream = mark.stream AND last.position = mark.position - 1 AND last.op != mark.op
-               WHERE mark.stream = ? AND mark.inputs AND mark.op = (SELECT id FROM labels WHERE text = ?)""",
-            stream.id,
-            format.TASK_OP,
-        )
-        return {name: (position, result) for name, position, result in rows}
+        return {
+            mark.inputs: (last.position, last.outputs)
+            for last, mark in pairwise(self._rows(stream.id))
+            if self._labels[mark.kind.op] == format.TASK_OP and mark.inputs and last.kind.op != mark.kind.op
+        }
 
     def has_flag(self, flag: OpFlag) -> bool:
         """Whether any op has this flag."""
-        return bool(self.query("SELECT 1 FROM ops WHERE flags & ? LIMIT 1", flag))
+        return any(_FLAGS[kind.flags] & flag for kind in self._ops.kinds())
 
     def is_incomplete(self) -> bool:
         """Whether some process could not write all of its part."""
         return bool(self.about.get("incomplete")) or os.path.exists(format.failure_marker(self.path))
 
-    def _label(self, id: int) -> str:
+    def _read_label(self, id: int) -> str:
         rows = self.query("SELECT text FROM labels WHERE id = ?", id)
         return str(rows[0][0]) if rows else "?"
 

@@ -5,8 +5,8 @@ import os
 import sqlite3
 import sys
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
@@ -18,11 +18,13 @@ from typing import Any, NamedTuple, cast
 from xxhash import xxh3_64_intdigest
 
 from samebits.base import let_through, settings
+from samebits.base.memo import Memo
 from samebits.base.user_line import Line, source_of, user_calls
 from samebits.kernels import portable
-from samebits.trace import batches, format, later, marks
-from samebits.trace.format import STEP_OP, TASK_OP, Ending, Facts, OpFlag, ReadingKind, failure_marker
-from samebits.trace.later import Digest
+from samebits.trace import batches, blocks, format, later, marks
+from samebits.trace.blocks import Block
+from samebits.trace.format import STEP_OP, TASK_OP, Detail, Ending, Facts, OpFlag, ReadingKind, failure_marker
+from samebits.trace.later import Digest, Later
 
 _BATCH_ROWS = 4096
 _BATCH_NANOSECONDS = 200_000_000
@@ -32,14 +34,19 @@ _MOST_LABELS = 50_000
 _MOST_CALLS = 12
 # So many steps all keep the sketch of each parameter. Then every second one does, then every fourth, and so on.
 _DENSE_STEPS = 1024
+# Likewise for the steps that get any sketch in a trace without ops, where one would take most of the time and room.
+_DENSE_STEPS_WITHOUT_OPS = 32
 # A stored hash has 63 bits, since SQLite's integers are signed.
 MASK = 2**63 - 1
-_PORTABLE = int(OpFlag.PORTABLE)
+# Arithmetic on flags takes about a microsecond.
+_OBSERVED = OpFlag.OBSERVED
+_IS_OBSERVED = Memo[OpFlag, bool](lambda flags: _OBSERVED in flags)
 
 # The rows that wait to be written, by table. Each is a plain tuple, for speed, in the order of its table's columns.
+# Those under "ops" hold a stream, a position and the columns of a `Block`, and are packed as they are written.
 _Batches = dict[str, list[tuple[Any, ...]]]
 # A table comes before those whose rows refer to it.
-_TABLES = ("labels", "sites", "calls", "layouts", "streams", "ops", "steps", "parameters", "readings")
+_TABLES = ("labels", "sites", "calls", "kinds", "layouts", "streams", "ops", "steps", "parameters", "readings")
 
 
 class Sketch(NamedTuple):
@@ -93,17 +100,39 @@ def _storable(text: str) -> str:
 
 
 def _settled(rows: _Batches) -> _Batches:
-    """The same rows, with each hash as the integer that is stored. This waits for any device."""
+    """The same rows as they are stored: each hash as an integer, and the ops in blocks. This waits for any device."""
     later.settle()
-    value_of = later.value_of
-    # The hashes are the columns `outputs` and `inputs` of an op, and `weights` of a step.
-    ops = [(*row[:3], value_of(row[3]) & MASK, value_of(row[4]) & MASK, *row[5:]) for row in rows["ops"]]
-    steps = [(*row[:2], value_of(row[2]) & MASK, *row[3:]) for row in rows["steps"]]
+    # The hashes are the columns `weights` of a step, and `hashes` of its parameters.
+    steps = [(*row[:2], *_stored(row[2:3]), *row[3:]) for row in rows["steps"]]
     pack = format.PARAMETER_HASH.pack
-    parameters = [
-        (*row[:3], b"".join([pack(value_of(x) & MASK) for x in row[3]]), row[4]) for row in rows["parameters"]
-    ]
-    return rows | {"ops": ops, "steps": steps, "parameters": parameters}
+    parameters = [(*row[:3], b"".join(map(pack, _stored(row[3]))), row[4]) for row in rows["parameters"]]
+    others = {table: batch for table, batch in rows.items() if table != "ops"}
+    return others | {"blocks": list(_blocks_of(rows["ops"])), "steps": steps, "parameters": parameters}
+
+
+def _stored(digests: Iterable[Digest]) -> list[int]:
+    return [(x.value if type(x) is Later else x) & MASK for x in digests]
+
+
+def _blocks_of(ops: list[tuple[Any, ...]]) -> Iterator[tuple[int, int, int, bytes]]:
+    """A row of `blocks` for each stream that has any of these ops."""
+    by_stream = defaultdict[int, list[tuple[Any, ...]]](list)
+    for op in ops:
+        by_stream[op[0]].append(op)
+    for stream, own in by_stream.items():
+        block = Block(*list(zip(*own, strict=True))[2:])
+        inputs = (_digest_of_list(x) if isinstance(x, list) else x for x in block.inputs)
+        data = blocks.pack(block._replace(outputs=_stored(block.outputs), inputs=_stored(inputs)))
+        yield stream, own[0][1], len(own), data
+
+
+def _digest_of_list(values: list[object]) -> int:
+    return digest_of(repr([x.value if type(x) is Later else x for x in values]))
+
+
+def _is_kept(step: int, dense_steps: int) -> bool:
+    """Whether a step is among the first so many, among every second of as many again, and so on."""
+    return step % (1 << (step // dense_steps).bit_length()) == 0
 
 
 def _task_digest(op_count: int, last_result: int) -> int:
@@ -139,48 +168,30 @@ class Stream:
         line: Line | None,
         shape: str = "",
         flags: OpFlag = OpFlag.OBSERVED,
-        inputs: Digest = 0,
+        inputs: Digest | list[object] = 0,
         origin: Line | None = None,
         threads: int = 0,
         path: CallPath | None = None,
     ) -> None:
         """Add an op with the hashes of its results and inputs, or by default a value that was observed.
 
+        The inputs may be a list of hashes and scalars, which is hashed when it is written, with many others.
         `origin` is where the uninitialized memory that it read was allocated. Without a `path`, the calls that
         led to the line are taken from the stack.
         """
         recorder = self.recorder
-        if self.ignoring or recorder.ending:
+        if self.ignoring or recorder.ending or not (recorder.keeps_ops or _IS_OBSERVED[flags]):
             return
-        ids, now = recorder.ids, monotonic_ns()
-        # SQLite takes twice as long over a subclass of `int`.
-        stored_flags = int(flags)
-        if (chosen := settings.current) and chosen.portable:
-            stored_flags |= _PORTABLE
-            recorder.was_portable = True
-        site = None
-        if path:
-            site = ids.get(path) or recorder.site_of_path(path)
-        elif line:
-            site = recorder.site_on_stack(line)
-        rows = recorder.pending["ops"]
-        rows.append(
-            (
-                self.id or self._register(),
-                self.position,
-                ids.get(op) or recorder.label(op),
-                outputs,
-                inputs,
-                self.step,
-                site,
-                recorder.site(origin) if origin else None,
-                ids.get(shape) or recorder.label(shape),
-                stored_flags,
-                threads,
-                now,
-            )
-        )
-        self.position += 1
+        if not self.id:
+            self._register()
+        ids, now, chosen = recorder.ids, monotonic_ns(), settings.current
+        site = path or (line and recorder.site_on_stack(line))
+        key = op, site, origin, flags, threads, chosen is not None and chosen.portable
+        kind, shape_id = ids.get(key) or recorder.kind(*key), ids.get(shape) or recorder.label(shape)
+        # No call comes between taking a position and queueing the row, so no other thread and no signal can.
+        rows, position = recorder.pending["ops"], self.position
+        self.position = position + 1
+        rows.append((self.id, position, kind, shape_id, outputs, inputs, self.step, now))
         self._latest = outputs
         if now > recorder.flush_at or len(rows) >= _BATCH_ROWS:
             recorder.flush()
@@ -203,6 +214,7 @@ class Stream:
         sketch: Sketch | None,
         flags: OpFlag = OpFlag.NONE,
         origin: Line | None = None,
+        path: CallPath | None = None,
     ) -> None:
         """Add an optimizer's step, with one hash of all the weights after it. This may end the process."""
         if self.ignoring:
@@ -210,10 +222,11 @@ class Stream:
         if self.recorder.ending:
             self.recorder.after_step(self)
             return
-        self.add(STEP_OP, digest, line, "weights", OpFlag.OBSERVED | flags, origin=origin)
+        self.add(
+            STEP_OP, digest, line, "weights", OpFlag.OBSERVED | flags if flags else _OBSERVED, origin=origin, path=path
+        )
         norm, sums, each = sketch or (None, None, None)
-        is_kept = self.step % (1 << (self.step // _DENSE_STEPS).bit_length()) == 0
-        self._add_parameters(self.step, weights, each if is_kept else None)
+        self._add_parameters(self.step, weights, each if _is_kept(self.step, _DENSE_STEPS) else None)
         self.recorder.pending["steps"].append((self.id, self.step, digest, norm, sums))
         self.step += 1
         self.recorder.trains = True
@@ -221,8 +234,10 @@ class Stream:
 
     @property
     def is_due_a_sketch(self) -> bool:
-        """Whether this step gets a sketch even if the run asks for none, as steps 0, 1, 3, 7 and so on do."""
-        return not self.step & (self.step + 1)
+        """Whether this step gets a sketch. Even if the run asks for none, steps 0, 1, 3, 7 and so on do."""
+        if not self.recorder.keeps_ops:
+            return _is_kept(self.step, _DENSE_STEPS_WITHOUT_OPS)
+        return self.recorder.sketches or not self.step & (self.step + 1)
 
     def _add_parameters(self, step: int, weights: Weights, sketches: bytes | None) -> None:
         row = self.id or self._register(), step, self.recorder.layout(weights), weights.hashes, sketches
@@ -278,8 +293,17 @@ class Recorder:
     In a run that was `launched`, it sends them to the launcher. Otherwise this process alone writes the trace.
     """
 
-    def __init__(self, path: str, name: str, poison: int = 0, sketches: bool = False, launched: bool = False) -> None:
+    def __init__(
+        self,
+        path: str,
+        name: str,
+        poison: int = 0,
+        sketches: bool = False,
+        launched: bool = False,
+        detail: Detail = Detail.OPS,
+    ) -> None:
         self.path = path
+        self.keeps_ops = detail is Detail.OPS
         self._writer = None if launched else getpid()
         # The number that picks what uninitialized memory holds in this run.
         self.poison = poison
@@ -308,7 +332,7 @@ class Recorder:
         self.ending: Ending | None = None
         # This process's rank and the number of ranks, once a collective has told them.
         self.rank: tuple[int, int] | None = None
-        # The ids of the labels, sites, paths and layouts that have their rows already.
+        # The ids of the labels, sites, paths, kinds and layouts that have their rows already.
         self.ids: dict[object, int] = {}
         self.pending: _Batches = {table: [] for table in _TABLES}
         self.flush_at = 0
@@ -341,6 +365,17 @@ class Recorder:
         number = digest_of(text) >> 16
         self.pending["labels"].append((number, _storable(text)))
         return self._remember(text, number)
+
+    def kind(
+        self, op: str, place: CallPath | int | None, origin: Line | None, flags: OpFlag, threads: int, portable: bool
+    ) -> int:
+        """Queue the row of what an op shares with its repeats, and return its id. `place` may be the id of a site."""
+        self.was_portable |= portable
+        site = (self.ids.get(place) or self.site_of_path(place)) if isinstance(place, CallPath) else place
+        stored_flags = int(flags | OpFlag.PORTABLE if portable else flags)
+        row = self.ids.get(op) or self.label(op), site, origin and self.site(origin), stored_flags, threads
+        self.pending["kinds"].append((number := digest_of(repr(row)) >> 16, *row))
+        return self._remember((op, place, origin, flags, threads, portable), number)
 
     def site(self, line: Line) -> int:
         """The id of a line of source, which is the same in every run. Its row is queued the first time."""

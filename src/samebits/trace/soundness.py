@@ -4,12 +4,13 @@ import json
 import sqlite3
 import types
 import typing
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 
 from xxhash import xxh3_64
 
-from samebits.trace import format
+from samebits.trace import blocks, format
 
 # The key in `run` that holds a checksum for each table. An older trace, or that of a killed run, has none.
 CHECKSUMS = "checksums"
@@ -18,8 +19,10 @@ _PRIME = 2_038_074_743
 _FOR_NULL = 1_327_217_885
 _ROWS_AT_A_TIME = 4096
 
-# Every trace has these tables. An older one lacks those that came later, whose columns may all be null.
-_FIRST_TABLES = {"run", "processes", "streams", "labels", "sites", "ops", "steps", "readings"}
+# Every trace has these tables, and those that hold the ops in its format. An older one lacks the others, whose columns
+# may all be null.
+_FIRST_TABLES = {"run", "processes", "streams", "labels", "sites", "steps", "readings"}
+_OP_TABLES = {1: {"ops"}, 2: {"kinds", "blocks"}}
 _MAY_BE_NULL = {"rank", "ending", "site", "origin", "line", "norm", "sketch"}
 # A column that holds an id, and the table that must have it.
 _REFERENCES = (
@@ -28,6 +31,9 @@ _REFERENCES = (
     ("ops", "op", "labels"),
     ("ops", "shape", "labels"),
     ("ops", "site", "sites"),
+    ("blocks", "stream", "streams"),
+    ("kinds", "op", "labels"),
+    ("kinds", "site", "sites"),
     ("steps", "stream", "streams"),
     ("readings", "stream", "streams"),
     ("parameters", "layout", "layouts"),
@@ -49,7 +55,14 @@ _AT_THE_START = {
     "poison": int,
 }
 _AT_THE_END = {"status": int, "stopped": bool, "limited": bool}
-_OPTIONAL = {"incomplete": bool, "ops": int, "unseen": list[str], CHECKSUMS: dict[str, str]}
+_OPTIONAL = {
+    "detail": str,
+    "options": list[str],
+    "incomplete": bool,
+    "ops": int,
+    "unseen": list[str],
+    CHECKSUMS: dict[str, str],
+}
 
 
 def seal(path: str) -> None:
@@ -63,13 +76,17 @@ def faults(connection: sqlite3.Connection) -> Iterator[str]:
     """Yield what is wrong with a trace. Take only the first: each test relies on those before it."""
     if (finding := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
         yield str(finding)
-    yield from _column_faults(connection)
+    if (version := connection.execute("PRAGMA user_version").fetchone()[0]) not in _OP_TABLES:
+        yield f"there is no trace format {version}"
+    own_tables = set(_tables(connection)).difference(*_OP_TABLES.values()) | _FIRST_TABLES | _OP_TABLES[version]
+    yield from _column_faults(connection, own_tables)
     about = {key: json.loads(value) for key, value in connection.execute("SELECT key, value FROM run")}
     required = _AT_THE_START | (_AT_THE_END if about.keys() & _AT_THE_END else {})
     yield from (f"it lacks its {key}" for key in required if key not in about)
     yield from _wrong_types(about, required | _OPTIONAL)
     yield from _json_faults(connection)
-    yield from _missing_rows(connection, about.get("ops"))
+    yield from (_missing_rows if version == 1 else _block_faults)(connection, about.get("ops"))
+    yield from _missing_references(connection, own_tables)
     for table, checksum in about.get(CHECKSUMS, {}).items():
         if table not in _tables(connection) or _checksum(connection, table) != checksum:
             yield f"its table {table} has changed since it was recorded"
@@ -84,10 +101,9 @@ def _columns(connection: sqlite3.Connection, table: str) -> dict[str, str]:
     return {name: kind.lower() for _, name, kind, *_ in connection.execute(f'PRAGMA table_info("{table}")')}
 
 
-def _column_faults(connection: sqlite3.Connection) -> Iterator[str]:
+def _column_faults(connection: sqlite3.Connection, wanted: set[str]) -> Iterator[str]:
     with closing(sqlite3.connect(":memory:")) as model:
-        model.executescript(format.TABLES)
-        wanted = _FIRST_TABLES.union(_tables(connection))
+        model.executescript(format.TABLES + format.OPS_OF_FORMAT_1)
         expected = {table: _columns(model, table) for table in _tables(model) if table in wanted}
     for table, columns in expected.items():
         if not columns.items() <= _columns(connection, table).items():
@@ -101,7 +117,7 @@ def _column_faults(connection: sqlite3.Connection) -> Iterator[str]:
 
 
 def _may_be_null(table: str, column: str) -> bool:
-    return column in _MAY_BE_NULL or table not in _FIRST_TABLES
+    return column in _MAY_BE_NULL or table not in _FIRST_TABLES.union(*_OP_TABLES.values())
 
 
 def _json_faults(connection: sqlite3.Connection) -> Iterator[str]:
@@ -122,8 +138,27 @@ def _missing_rows(connection: sqlite3.Connection, op_count: int | None) -> Itera
     has_gaps = any((first, last) != (0, count - 1) for count, first, last in streams)
     if has_gaps or op_count not in (None, sum(count for count, _, _ in streams)):
         yield "some of its ops are missing"
+
+
+def _block_faults(connection: sqlite3.Connection, op_count: int | None) -> Iterator[str]:
+    lengths, kinds, shapes = Counter[int](), set[int](), set[int]()
+    for stream, position, count, data in connection.execute("SELECT * FROM blocks ORDER BY stream, position"):
+        if position != lengths[stream]:
+            yield "some of its ops are missing"
+        block = blocks.unpack(data, count)
+        lengths[stream] += count
+        kinds.update(block.kinds)
+        shapes.update(block.shapes)
+    if op_count not in (None, lengths.total()):
+        yield "some of its ops are missing"
+    for table, used in (("kinds", kinds), ("labels", shapes)):
+        if used.difference(id for (id,) in connection.execute(f"SELECT id FROM {table}")):
+            yield f"some of its {table} are missing"
+
+
+def _missing_references(connection: sqlite3.Connection, tables: set[str]) -> Iterator[str]:
     for table, column, other in _REFERENCES:
-        if table not in _tables(connection):
+        if table not in tables:
             continue
         sql = f"SELECT 1 FROM {table} WHERE {column} NOTNULL AND {column} NOT IN (SELECT id FROM {other}) LIMIT 1"
         if connection.execute(sql).fetchone():
@@ -157,6 +192,10 @@ def _checksum(connection: sqlite3.Connection, table: str) -> str:
         sql = f"SELECT sum(({row}) % {_PRIME} * (position % 1021 + 1) % {_PRIME}) FROM ops"
         return f"{connection.execute(sql).fetchone()[0] or 0:x}"
     digest = xxh3_64()
+    if table == "blocks":
+        for *key, data in connection.execute("SELECT * FROM blocks ORDER BY stream, position"):
+            digest.update(json.dumps(key).encode() + data)
+        return digest.hexdigest()
     where = f"WHERE key != '{CHECKSUMS}' ORDER BY key" if table == "run" else ""
     cursor = connection.execute(f'SELECT * FROM "{table}" {where}')
     while rows := cursor.fetchmany(_ROWS_AT_A_TIME):

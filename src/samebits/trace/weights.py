@@ -4,21 +4,32 @@ Two runs' sketches differ by about as much as their weights do. Stored traces de
 """
 
 import functools
+import struct
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from samebits.kernels import _native
 from samebits.kernels.codes import NAMES, Buffer
-from samebits.trace.format import PARAMETER_BINS, PARAMETER_SKETCH
+from samebits.trace.format import PARAMETER_BINS
 from samebits.trace.hashes import FLOAT_CODES, describe, hash_array
 from samebits.trace.recorder import Sketch, Weights, digest_of
 
-# Both are odd primes, so that a column of a weight matrix does not fall into one bin.
+# As in native/hash/sketch.hpp.
 _BINS = 61
 _COLUMNS = _BINS * 67
-_EMPTY = PARAMETER_SKETCH.pack(*[0.0] * (1 + PARAMETER_BINS))
+_NORM = struct.Struct("<d")
+
+
+class Floats(NamedTuple):
+    """Adjacent elements of float32 or float64, and what keeps them in memory."""
+
+    address: int
+    length: int
+    itemsize: int
+    owner: object
 
 
 class NamedArray(NamedTuple):
@@ -34,8 +45,10 @@ def weights_of(arrays: Sequence[NamedArray]) -> Weights:
 
 def distinct(names: Iterable[str]) -> tuple[str, ...]:
     """The names, with a count after each that has come before."""
+    if len(set(given := tuple(names))) == len(given):
+        return given
     seen, found = Counter[str](), []
-    for name in names:
+    for name in given:
         seen[name] += 1
         found.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return tuple(found)
@@ -43,36 +56,32 @@ def distinct(names: Iterable[str]) -> tuple[str, ...]:
 
 def sketch(weights: Iterable[Buffer | None]) -> Sketch:
     """The sketch of all the weights together, and of each. One that is no floating-point array counts as zeros."""
-    squares, total, each = 0.0, np.zeros(_COLUMNS), []
-    bins, signs = _bins_and_signs()
-    with np.errstate(all="ignore"):
-        for weight in weights:
-            if weight is None or NAMES[weight.dtype] not in FLOAT_CODES or not weight.size:
-                each.append(_EMPTY)
-                continue
-            flat = weight.reshape(-1) if weight.itemsize > 2 else weight.reshape(-1).astype(np.float32)
-            columns, square = _column_sums(flat), float(np.einsum("i,i", flat, flat))
-            width = len(columns)
-            total[:width] += columns
-            squares += square
-            # With signs, a shift of every element in one direction does not add up to more than it is.
-            sums = np.bincount(bins[:width], columns * signs[:width], PARAMETER_BINS)
-            each.append(PARAMETER_SKETCH.pack(square**0.5, *sums.tolist()))
-        return Sketch(squares**0.5, total.reshape(-1, _BINS).sum(0).astype("<f8").tobytes(), b"".join(each))
+    return sketch_of_memory(map(_floats_of, weights))
 
 
-def _column_sums(flat: Buffer) -> Buffer:
-    """The sums of the elements whose positions are equal modulo `_COLUMNS`."""
-    split = len(flat) - len(flat) % _COLUMNS
-    if not split:
-        return flat
-    sums: Buffer = flat[:split].reshape(-1, _COLUMNS).sum(0, dtype=np.float64)
-    sums[: len(flat) - split] += flat[split:]
-    return sums
+def _floats_of(weight: Buffer | None) -> Floats | None:
+    if weight is None or NAMES[weight.dtype] not in FLOAT_CODES:
+        return None
+    packed = np.asarray(weight, weight.dtype if weight.itemsize > 2 else np.float32, order="C")
+    return Floats(_native.address_of(packed), packed.size, packed.itemsize, packed)
+
+
+def sketch_of_memory(weights: Iterable[Floats | None]) -> Sketch:
+    """The same for weights that are given by their addresses."""
+    squares, totals, each = 0.0, np.zeros(_BINS), []
+    columns = *_bins_and_signs(), _native.address_of(totals)
+    for weight in weights:
+        square, sums = _native.sketch(*(weight[:3] if weight else (0, 0, 0)), *columns)
+        squares += square
+        each.append(_NORM.pack(square**0.5) + sums)
+    return Sketch(squares**0.5, totals.tobytes(), b"".join(each))
 
 
 @functools.cache
-def _bins_and_signs() -> tuple[Buffer, Buffer]:
-    """For each column, the bin of a parameter's sketch that it is added to, and with which sign."""
+def _bins_and_signs() -> tuple[bytes, bytes]:
+    """For each column, the bin of a parameter's sketch that it is added to, and with which sign.
+
+    With signs, a shift of every element in one direction does not add up to more than it is.
+    """
     digests = np.array([digest_of(str(column)) for column in range(_COLUMNS)])
-    return (digests >> 1) % PARAMETER_BINS, 1.0 - 2.0 * (digests & 1)
+    return ((digests >> 1) % PARAMETER_BINS).astype(np.uint8).tobytes(), (1.0 - 2.0 * (digests & 1)).tobytes()

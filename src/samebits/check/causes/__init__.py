@@ -26,6 +26,7 @@ from samebits.check.causes import (
 )
 from samebits.check.evidence import Evidence
 from samebits.check.experiments import Experiments, GaveUp
+from samebits.check.next_commands import lacks_ops
 from samebits.check.result import Cause, Divergence
 from samebits.trace.format import STEP_OP, OpFlag
 from samebits.trace.reader import Site
@@ -60,6 +61,9 @@ _IN_TRACES: tuple[Rule[Evidence], ...] = (
     generators.differing_seed,
     suspects.only_suspect,
 )
+
+# Without ops, a race cannot be ruled out, so only a seed that differs is taken for the cause.
+_IN_STEPS: tuple[Rule[Evidence], ...] = (suspects.at_a_differing_seed, generators.differing_seed)
 
 _BY_EXPERIMENT: tuple[Rule[Experiments], ...] = (
     *_OF_THE_OP,
@@ -99,7 +103,7 @@ _OF_THE_MACHINE = (CauseKind.THREAD_COUNT, CauseKind.INSTRUCTION_SET)
 
 def find_in_traces(evidence: Evidence) -> Cause:
     """The cause that two traces show by themselves."""
-    return _first_found(_IN_TRACES, evidence)
+    return _first_found(_IN_STEPS if lacks_ops(evidence.first, evidence.second) else _IN_TRACES, evidence)
 
 
 def find_by_experiment(experiments: Experiments) -> Cause:

@@ -63,8 +63,7 @@ def _is_serial(evidence: Evidence, op: Op) -> bool:
     if op.flags & OpFlag.RANDOM:
         return True
     stream, position = evidence.first.streams()[evidence.divergence.stream], evidence.divergence.position
-    sql = "SELECT text FROM labels WHERE id IN (SELECT shape FROM ops WHERE stream = ? AND position <= ?)"
-    shapes = (str(text).partition("[")[2] for (text,) in evidence.first.query(sql, stream.id, position))
+    shapes = (text.partition("[")[2] for text in evidence.first.shapes_until(stream, position))
     is_small = all(math.prod(map(int, re.findall(r"\d+", shape))) <= _GRAIN_SIZE for shape in shapes)
     # The libraries behind products and convolutions share out even small ones.
     return is_small and op.name.startswith("aten.") and not re.search("mm|mv|dot|conv|linalg|rnn|attention", op.name)

@@ -60,6 +60,10 @@ def install(patches: Patches) -> list[str]:
     return []
 
 
+def install_for_ops(patches: Patches) -> None:
+    """Do nothing, since the hook that sees the ops is needed to see the steps of compiled calls too."""
+
+
 def tracing_thread(stream: Stream) -> AbstractContextManager[None]:
     return nullcontext()
 
@@ -140,15 +144,31 @@ def _call(original: Callable[..., list[jax.Array]], executable: internals.Execut
         # Which inputs are the weights is not known, so all that may be are kept.
         given = [(f"input {at}", arg) for at, arg in enumerate(args) if "float" in steps.shape_of(arg)]
         stream.note_start(weights_of(_named_arrays(given)))
+    if stream.recorder.keeps_ops:
+        outputs, results = _call_as_op(stream, partial(original, executable, *args), executable, args)
+    else:
+        with ignore():
+            outputs = original(executable, *args)
+            # Only a step's results are read, since that waits for them.
+            results = _arrays([*outputs, *internals.writable_refs(executable, args)]) if traits.step else []
+    stream.recorder.saw("jax")
+    if traits.step or stream.recorder.keeps_ops:
+        _note_training(stream, traits, executable, args, outputs, results)
+    return outputs
+
+
+def _call_as_op(
+    stream: Stream, call: Callable[[], list[jax.Array]], executable: internals.Executable, args: Sequence[object]
+) -> tuple[list[jax.Array], list[Buffer]]:
+    """Make a call and add it to the stream. Return its outputs, and the values of all that it wrote."""
     with ignore():
         # The call may take its inputs' memory, which it cannot while NumPy holds that.
         small = (a for a in args if getattr(a, "size", 0) <= _HUGE_SIZE)
         inputs = chained(map(hash_array, _arrays(small)))
         copies = list(map(np.array, _arrays(args))) if stream.position == stream.dump_at else None
-        outputs = original(executable, *args)
+        outputs = call()
         results = _arrays([*outputs, *internals.writable_refs(executable, args)])
     forward_line = _forward_line()
-    line = forward_line or user_line()
     # An executable's constants are inputs that cannot be seen.
     flags = OpFlag.UNVERIFIED | OpFlag.BACKWARD if forward_line else OpFlag.UNVERIFIED
     name = internals.jit_name(executable)
@@ -157,16 +177,28 @@ def _call(original: Callable[..., list[jax.Array]], executable: internals.Execut
     else:
         # What a call hands to callbacks is not seen, so its inputs stand in if it has no results.
         digest, shape = inputs, ""
-    stream.add(f"jax.{name}", digest, line, shape, flags, inputs)
+    stream.add(f"jax.{name}", digest, forward_line or user_line(), shape, flags, inputs)
     if copies is not None:
         dumps.save_arrays(stream, f"jax.{name}", dict(enumerate(copies)), results)
-    stream.recorder.saw("jax")
     if internals.has_host_callbacks(executable):
         stream.recorder.unseen.add("what compiled calls hand to callbacks")
+    stream.recorder.trains |= forward_line is not None
+    return outputs, results
 
-    stream.recorder.trains |= traits.has_gradient or forward_line is not None
+
+def _note_training(
+    stream: Stream,
+    traits: _Traits,
+    executable: internals.Executable,
+    args: Sequence[object],
+    outputs: list[jax.Array],
+    results: list[Buffer],
+) -> None:
+    """Record the step that a call took, if any, and whether its results are finite."""
+    stream.recorder.trains |= traits.has_gradient
     floats = [x for x in results if NAMES[x.dtype] in FLOAT_CODES and x.size]
     if traits.has_gradient or traits.step:
+        name, line = internals.jit_name(executable), _forward_line() or user_line()
         shapes = {getattr(a, "shape", ()) for a in args} - {()}
         weights = [x for x in floats if x.shape in shapes]
         # Which results are weights is a guess, and others may well hold -inf. A NaN soon follows an infinite weight.
@@ -178,7 +210,6 @@ def _call(original: Callable[..., list[jax.Array]], executable: internals.Execut
             end_step(stream, _named_arrays([(name, values[at]) for at, name in found.items()]), line, weights)
     if floats:
         _check_last_result(stream, floats[0])
-    return outputs
 
 
 def _arrays(values: Iterable[object]) -> list[Buffer]:

@@ -52,6 +52,9 @@ class KerasTracer:
             return ["the steps of Keras's optimizers, which this version of Keras hides"]
         return []
 
+    def install_for_ops(self, patches: Patches) -> None:
+        """Do nothing, since the ops are the back end's."""
+
     def tracing_thread(self, stream: Stream) -> AbstractContextManager[None]:
         return nullcontext()
 

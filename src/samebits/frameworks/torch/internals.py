@@ -66,6 +66,12 @@ def schema_of(op: object) -> Schema | None:
     return getattr(op, "_schema", None)
 
 
+def binding_of(op: Operator) -> Callable[..., Any]:
+    """What calling an operator calls in turn, which spares a frame of Python."""
+    # An operator of script objects first searches its arguments for the compiler's stand-ins.
+    return op._op if type(op) is Operator or getattr(op, "namespace", None) == "profiler" else op
+
+
 def schemas_named(name: str) -> list[Schema]:
     """The schemas of every overload of an operator such as "aten::index_add"."""
     return torch._C._jit_get_schemas_for_operator(name)

@@ -43,9 +43,9 @@ class ModuleNames:
         parameters = list(parameters)
         if not all(map(self._knows, parameters)):
             self._search(None)
-        for parameter in parameters:
-            if not self._knows(parameter):
-                self._note(parameter, None)
+            for parameter in parameters:
+                if not self._knows(parameter):
+                    self._note(parameter, None)
         return [self._names[id(x)][1] or f"parameter {at}" for at, x in enumerate(parameters)]
 
     def held_tensors(self) -> list[tuple[str, Tensor]]:
@@ -60,7 +60,7 @@ class ModuleNames:
         ]
 
     def _knows(self, thing: object) -> bool:
-        return id(thing) in self._names and self._names[id(thing)][0]() is thing
+        return (entry := self._names.get(id(thing))) is not None and entry[0]() is thing
 
     def _note(self, thing: object, name: str | None) -> None:
         self._names[id(thing)] = weakref.ref(thing), name

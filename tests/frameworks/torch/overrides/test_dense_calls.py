@@ -74,7 +74,7 @@ def test_random_calls_end_as_they_do_the_general_way(op, monkeypatch):
     samebits.enable_determinism()
     short = [outcome(op, seed) for seed in range(600)]
     assert sum(taken) > 80
-    monkeypatch.setattr(cpu, "_EXCHANGE", False)
+    monkeypatch.setattr(cpu, "EXCHANGE", False)
     taken.clear()
     for seed, found in enumerate(short):
         assert found == outcome(op, seed), seed

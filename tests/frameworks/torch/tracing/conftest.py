@@ -19,8 +19,9 @@ def traced(tmp_path):
         recorder.schedule = schedule
         try:
             hooks.install(patches)
+            hooks.install_for_ops(patches)
             with hooks.tracing_thread(Stream(recorder, "main", daemon=False)):
-                yield
+                yield recorder
         finally:
             patches.undo()
 

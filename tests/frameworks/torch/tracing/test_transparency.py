@@ -251,6 +251,7 @@ def ops_that_tracing_changes():
     format.create("a.trace")
     stream = Stream(Recorder("a.trace", "main"), "main", daemon=False)
     hooks.install(Patches())
+    hooks.install_for_ops(Patches())
     torch.set_num_threads(1)
     changed = set()
     # `lstsq` does not repeat by itself.

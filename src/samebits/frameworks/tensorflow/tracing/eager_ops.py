@@ -128,6 +128,11 @@ def on_op(
         if _RACY.fullmatch(op_type) and not internals.is_op_determinism_enabled():
             note(ReadingKind.KERNEL, op_type, user_line(), most=1)
         return
+    if not stream.recorder.keeps_ops:
+        # An eager step raises its counter too, which a later graph must not be taken to have done.
+        if (op := _traits(op_type)).writes:
+            _record_steps_alone(stream, op, inputs)
+        return
     line = _thread.backward_line or user_line()
     if len(_thread.forward_lines) > _MOST_FORWARD_LINES:
         _thread.forward_lines = dict(list(_thread.forward_lines.items())[_MOST_FORWARD_LINES // 2 :])
@@ -179,10 +184,27 @@ def _record(
         stream.recorder.saw("tensorflow")
     # An eager step is counted where the optimizer returns.
     if op.is_function:
-        for counter in counters:
-            with ignore():
-                weights = variables.weights_counted_by(counter)
-            end_step(stream, weights, line)
+        _end_steps(stream, counters, line)
+
+
+def _record_steps_alone(stream: Stream, op: _Traits, inputs: Sequence[object]) -> None:
+    """Add the optimizer steps that a call of a graph took, and read no other variable."""
+    counters: list[tf.Tensor] = []
+    with ignore():
+        for handle in tf.nest.flatten(list(inputs)) if _has_tensor_list(inputs) else inputs:
+            is_counter = _is_resource(handle) and variables.is_counter(handle)
+            if is_counter and (value := variables.value_of(handle)) is not None:
+                counters += [handle] * variables.new_steps(handle, value)
+    stream.recorder.saw("tensorflow")
+    if op.is_function and counters:
+        _end_steps(stream, counters, user_line())
+
+
+def _end_steps(stream: Stream, counters: list[tf.Tensor], line: Line | None) -> None:
+    for counter in counters:
+        with ignore():
+            weights = variables.weights_counted_by(counter)
+        end_step(stream, weights, line)
 
 
 def _save(stream: Stream, op: _Traits, inputs: Sequence[object], outputs: Sequence[tf.Tensor]) -> None:

@@ -40,6 +40,10 @@ def install(patches: Patches) -> list[str]:
     return []
 
 
+def install_for_ops(patches: Patches) -> None:
+    """Do nothing, since the hook that sees the ops is needed to see the steps of compiled calls too."""
+
+
 def tracing_thread(stream: Stream) -> AbstractContextManager[None]:
     return internals.op_callback(eager_ops.on_op)
 

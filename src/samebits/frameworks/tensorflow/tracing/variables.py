@@ -81,9 +81,13 @@ def note_start(stream: Stream, weights: Sequence[tuple[str, tf.Variable]]) -> No
         stream.note_start(weights_of(arrays))
 
 
+def is_counter(handle: tf.Tensor) -> bool:
+    return "_samebits_steps" in handle.__dict__
+
+
 def new_steps(handle: tf.Tensor, value: Buffer) -> int:
     """Return how far an optimizer's counter has risen since the last call, or 0 for any other variable."""
-    if "_samebits_steps" not in handle.__dict__:
+    if not is_counter(handle):
         return 0
     before, handle._samebits_steps = handle._samebits_steps, int(value)
     return max(int(value) - int(before), 0)

@@ -18,7 +18,7 @@ from samebits.kernels.layout import Rows
 from samebits.kernels.reductions import Reduce, check_fits
 
 # DLPack's table of C functions. A PyTorch that has none gets the general way for every call.
-_EXCHANGE = getattr(Tensor, "__dlpack_c_exchange_api__", False)
+EXCHANGE = getattr(Tensor, "__dlpack_c_exchange_api__", False)
 
 
 class CpuBackend(Backend):
@@ -34,7 +34,7 @@ class CpuBackend(Backend):
     def try_dense(self, dst: Tensor, index: Tensor, src: Tensor, reduction: str, *, wrap: bool, flat: bool) -> bool:
         # For a small call, NumPy's views of the tensors would cost more than all the rest.
         return scatter_dense(
-            _EXCHANGE,
+            EXCHANGE,
             dst,
             dst.storage_offset(),
             index,

@@ -1,6 +1,7 @@
 """Fills in `protocols.Tracer` for PyTorch. A dispatch mode sees the ops, and hooks see what never reaches it."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import torch
@@ -27,19 +28,25 @@ from samebits.trace.pins import Pin
 from samebits.trace.recorder import Stream, lenders, note
 
 is_per_thread = True
-tracing_thread = Tracer
 settings = setup.settings
 
 
 def install(patches: Patches) -> list[str]:
-    collectives.leave_objects_out(patches)
-    patches.append(lenders, _callers_stream)
     captures.install(patches)
     steps.install(patches)
+    return []
+
+
+def install_for_ops(patches: Patches) -> None:
+    collectives.leave_objects_out(patches)
+    patches.append(lenders, _callers_stream)
     compiled_calls.install(patches)
     outside_writes.install(patches)
     plain_paths.install(patches)
-    return []
+
+
+def tracing_thread(stream: Stream) -> AbstractContextManager[object]:
+    return Tracer(stream) if stream.recorder.keeps_ops else nullcontext()
 
 
 def _callers_stream() -> Stream | None:

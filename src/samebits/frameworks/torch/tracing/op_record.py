@@ -1,6 +1,8 @@
 """One op's row in the trace: the hashes of what it reads and writes, and the notes that it leaves on their memory."""
 
+import sys
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,15 +18,17 @@ from samebits.frameworks.torch.tracing.storage_notes import (
     WEIGHT,
     is_whole,
 )
-from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, plain_parts, plain_tensors_in
-from samebits.trace.format import RECEIPT_OP, OpFlag, ReadingKind
+from samebits.frameworks.torch.tracing.tensor_hashes import hash_ordinary, hash_plain, plain_parts, plain_tensors_in
+from samebits.trace.format import OUTSIDE_WRITE_OP, RECEIPT_OP, OpFlag, ReadingKind
 from samebits.trace.hashes import chained_later, describe
 from samebits.trace.later import Digest, after
 from samebits.trace.recorder import CallPath, Stream, digest_of, stand_in_seeds
 
-_OUTSIDE_WRITE = "a write from outside PyTorch"
 _NUMBERS = (bool, int, float, complex)
 _SCALARS = (*_NUMBERS, str, type(None), torch.dtype, torch.memory_format, torch.layout)
+_COMMON_SCALARS = frozenset(_SCALARS)
+# A tensor whose storage has none of these notes is simply hashed.
+_SPECIAL_NOTES = frozenset((LOAN, RECEIVED, UNINITIALIZED))
 
 
 class OpRecord:
@@ -32,6 +36,7 @@ class OpRecord:
 
     __slots__ = (
         "_inputs",
+        "_may_be_negated",
         "_may_read_poison",
         "_moves",
         "_path",
@@ -42,8 +47,10 @@ class OpRecord:
         "line",
     )
 
-    def __init__(self, stream: Stream, path: CallPath | None, flags: OpFlag, moves: bool = False) -> None:
+    def __init__(self, stream: Stream, path: CallPath | None, flags: OpFlag, moves: bool, may_be_negated: bool) -> None:
         self._stream, self._path, self.flags = stream, path, flags
+        # Whether the op can see a lazily negated view, which few can.
+        self._may_be_negated = may_be_negated
         self.line = path.line if path else None
         # An op that only moves elements may carry poison along.
         self._moves = moves
@@ -55,10 +62,20 @@ class OpRecord:
         # is the same in every run.
         self._may_read_poison: uninitialized.Allocation | None = None
 
-    def add_inputs(self, values: Iterable[object]) -> None:
+    def add_inputs(self, values: Iterable[Any]) -> None:
         """Take in the tensors and scalars among some arguments, which may be lists."""
         for value in values:
-            if isinstance(value, Tensor):
+            if type(value) in _COMMON_SCALARS:
+                self._inputs.append(value)
+            elif (
+                (found := hash_ordinary(value, SMALL_BYTES, 1))
+                and _SPECIAL_NOTES.isdisjoint(notes := found[2])
+                and not (self._may_be_negated and value.is_neg())
+            ):
+                self._inputs.append(found[0])
+                if WEIGHT not in notes and value.requires_grad and value.is_leaf:
+                    weights.register(self._stream.recorder, value, self.line)
+            elif isinstance(value, Tensor):
                 for part in plain_parts(value):
                     self._inputs.append(self._hash_input(part))
                     if value.requires_grad and value.is_leaf:
@@ -77,18 +94,27 @@ class OpRecord:
         if ("torch", seed) in stand_in_seeds:
             self.flags |= OpFlag.UNSEEDED
 
-    def finish(self, name: str, outputs: Iterable[object]) -> None:
+    def finish(self, name: str, outputs: Iterable[Any]) -> None:
         """Add the op to the stream, if it has any results."""
         digests: list[Digest] = []
         shape = ""
         carried = self._may_read_poison if self._moves else None
         for output in outputs:
-            if isinstance(output, _NUMBERS):
+            found = None if carried else hash_ordinary(output, sys.maxsize, self._threads)
+            if found and not (self._may_be_negated and output.is_neg()):
+                digest, label, notes, whole = found
+                if whole and WEIGHT not in notes and _SPECIAL_NOTES.isdisjoint(notes):
+                    notes[HASH] = digest
+                else:
+                    self._note_write(output, digest, notes, whole, carried)
+                digests.append(digest)
+                shape = shape or label
+            elif isinstance(output, _NUMBERS):
                 digests.append(digest_of(repr(output)))
-                continue
-            for tensor in plain_tensors_in((output,)):
-                digests.append(self._hash_output(tensor, carried))
-                shape = shape or describe(tensor.dtype, tensor.shape).label
+            else:
+                for tensor in plain_tensors_in((output,)):
+                    digests.append(self._hash_output(tensor, carried))
+                    shape = shape or describe(tensor.dtype, tensor.shape).label
         if not digests:
             return
         flags, origin = self.flags, None
@@ -96,10 +122,9 @@ class OpRecord:
             origin = self._read_poison.line
             if not self._moves:
                 flags |= OpFlag.UNINITIALIZED
-        inputs = after(_digest_of, *self._inputs)
-        self._stream.add(
-            name, chained_later(digests), self.line, shape, flags, inputs, origin, self._threads, self._path
-        )
+        # A chain of one hash is that hash.
+        results = digests[0] if len(digests) == 1 else chained_later(digests)
+        self._stream.add(name, results, self.line, shape, flags, self._inputs, origin, self._threads, self._path)
 
     def finish_sending(self, name: str, sent: list[Tensor]) -> None:
         """Add a collective to the stream, with the hash of what this rank gives it."""
@@ -129,7 +154,7 @@ class OpRecord:
             self.add_receipt(tensor)
         if LOAN in notes and (line := outside_writes.line_of_write(storage)):
             digest = hash_plain(uninitialized.initialized_part(tensor), self._threads)
-            self._stream.add(_OUTSIDE_WRITE, digest, line, describe(tensor.dtype, tensor.shape).label)
+            self._stream.add(OUTSIDE_WRITE_OP, digest, line, describe(tensor.dtype, tensor.shape).label)
         if allocation := notes.get(UNINITIALIZED):
             if self._moves and size > SMALL_BYTES:
                 # The op may take a few rows of a large buffer, and whatever poison it takes stays marked.
@@ -155,7 +180,7 @@ class OpRecord:
             self._may_read_poison = allocation
 
     def _hash_output(self, tensor: Tensor, carried: uninitialized.Allocation | None) -> Digest:
-        """Hash a plain tensor that the op wrote, and bring its storage's notes up to date.
+        """Hash a plain tensor that the op wrote, and note the write.
 
         If the op may have `carried` poison into it, the poison is left out of the hash.
         """
@@ -166,11 +191,22 @@ class OpRecord:
             # A bool's poison cannot be told from a value, whatever it is cast to.
             hashed = torch.zeros_like(hashed) if carried.dtype is torch.bool else uninitialized.without_poison(hashed)
         digest = hash_plain(hashed, self._threads)
+        self._note_write(tensor, digest, notes, whole, carried)
+        return digest
+
+    def _note_write(
+        self,
+        tensor: Tensor,
+        digest: Digest,
+        notes: dict[str, Any],
+        whole: bool,
+        carried: uninitialized.Allocation | None,
+    ) -> None:
+        """Bring the notes on a tensor's storage up to date, after the op has written it."""
         if WEIGHT in notes:
             weights.check_finite(self._stream.recorder, tensor, self.line, whole)
-        if LOAN in notes:
-            # The op's own write must not pass for another's.
-            del notes[LOAN]
+        # The op's own write must not pass for another's.
+        notes.pop(LOAN, None)
         if whole and not carried and UNINITIALIZED in notes:
             del notes[UNINITIALIZED]
         if whole:
@@ -178,7 +214,6 @@ class OpRecord:
             notes.pop(RECEIVED, None)
         elif HASH in notes or UNINITIALIZED in notes:
             notes[HASH] = after(_hash_of, notes.get(HASH, 0), digest, tensor.storage_offset())
-        return digest
 
 
 def note_partial_write(dst: Tensor, written: Tensor) -> None:
@@ -192,7 +227,3 @@ def note_partial_write(dst: Tensor, written: Tensor) -> None:
 def _hash_of(*parts: object) -> int:
     """A quick hash of integers and tuples of them, which unlike a string's is the same in every process."""
     return hash(parts)
-
-
-def _digest_of(*inputs: object) -> int:
-    return digest_of(repr(list(inputs)))

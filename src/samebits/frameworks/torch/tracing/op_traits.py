@@ -1,7 +1,8 @@
 """What the tracer must know about an operator, worked out once from its schema."""
 
+from collections.abc import Callable
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -80,6 +81,8 @@ class Traits(NamedTuple):
     """How the tracer treats one operator."""
 
     name: str
+    # What runs it.
+    call: Callable[..., Any]
     role: Role = Role.COMPUTES
     flags: OpFlag = OpFlag.NONE
     # The arguments that it writes, each as a position and a name.
@@ -102,36 +105,41 @@ class Traits(NamedTuple):
     autocast_keys: tuple[torch.DispatchKey, ...] = ()
     # Whether it is a library's, whose schema may not declare all that it writes.
     is_foreign: bool = False
+    # Whether it may be given a lazily negated view. For most ops, PyTorch first makes an ordinary copy.
+    takes_negated: bool = True
 
 
 def traits_of(op: internals.Operator) -> Traits:
     """Work out an operator's traits. It may also be a higher-order operator, which has no schema."""
-    schema = internals.schema_of(op)
+    schema, call = internals.schema_of(op), internals.binding_of(op)
     if schema is None:
-        return Traits(f"higher_order.{op.name()}")
+        return Traits(f"higher_order.{op.name()}", call)
     namespace, _, short = schema.name.partition("::")
     name, writes = f"{namespace}.{short}", _declared_writes(schema)
     # The last only wraps a result that is still arriving.
     if namespace in ("profiler", "prim") or short == "_wrap_tensor_autograd":
-        return Traits(name, Role.SILENT)
+        return Traits(name, call, Role.SILENT)
     if namespace in collectives.NAMESPACES or name in collectives.MARKS:
-        return Traits(name, flags=OpFlag.RECEIVED) if short == "wait_tensor" else Traits(name, Role.COMMUNICATES)
+        is_wait = short == "wait_tensor"
+        return Traits(name, call, flags=OpFlag.RECEIVED) if is_wait else Traits(name, call, Role.COMMUNICATES)
     if name == "fsdp.all_gather_copy_in":
         # Its second argument and result are the buffer that the other ranks have yet to fill.
-        return Traits(name, unread=frozenset({1}), opaque=frozenset({1}))
+        return Traits(name, call, unread=frozenset({1}), opaque=frozenset({1}))
     if namespace == "fsdp":
-        return Traits(name, writes=writes, unread=frozenset({"out"}))
+        return Traits(name, call, writes=writes, unread=frozenset({"out"}))
     flags = OpFlag.RANDOM if torch.Tag.nondeterministic_seeded in op.tags else OpFlag.NONE
     uncast = tuple(key for key in _AUTOCAST_KEYS if not internals.has_kernel(op.name(), key.name))
     if namespace != "aten":
-        return Traits(name, flags=flags, writes=writes, autocast_keys=uncast, is_foreign=namespace != "samebits")
+        return Traits(name, call, flags=flags, writes=writes, autocast_keys=uncast, is_foreign=namespace != "samebits")
     if short in _ALLOCATING:
-        return Traits(name, Role.ALLOCATES)
+        return Traits(name, call, Role.ALLOCATES)
     if short in _RESIZING:
-        return Traits(name, Role.RESIZES)
+        return Traits(name, call, Role.RESIZES)
     if short in _SILENT or op.is_view or torch.Tag.inplace_view in op.tags:
-        return Traits(name, Role.SILENT)
-    traits = _of_computing_aten_op(schema, flags)._replace(autocast_keys=uncast)
+        return Traits(name, call, Role.SILENT)
+    traits = _of_computing_aten_op(schema, call, flags)._replace(
+        autocast_keys=uncast, takes_negated=internals.has_kernel(op.name(), "Negative")
+    )
     may_write = traits.writes or internals.has_kernel(op.name(), "CompositeImplicitAutograd")
     if may_write and not internals.has_kernel(op.name(), "ADInplaceOrView"):
         # The `_foreach` ops and the composites leave it to the ops inside them to count each tensor's versions.
@@ -144,7 +152,7 @@ def _declared_writes(schema: internals.Schema) -> tuple[tuple[int, str], ...]:
     return tuple((i, a.name) for i, a in arguments if a.alias_info is not None and a.alias_info.is_write)
 
 
-def _of_computing_aten_op(schema: internals.Schema, flags: OpFlag) -> Traits:
+def _of_computing_aten_op(schema: internals.Schema, call: Callable[..., Any], flags: OpFlag) -> Traits:
     short, writes = schema.name.removeprefix("aten::"), _declared_writes(schema)
     unread: set[int | str] = {argument.name for argument in schema.arguments if argument.is_out}
     if short.startswith("rrelu_with_noise"):
@@ -158,6 +166,7 @@ def _of_computing_aten_op(schema: internals.Schema, flags: OpFlag) -> Traits:
         flags |= OpFlag.OVERWRITES
     return Traits(
         f"aten.{short}",
+        call,
         flags=flags,
         writes=writes + tuple((i, "") for i in _UNDECLARED_WRITES.get(short, ())),
         unread=frozenset(unread),

@@ -1,6 +1,8 @@
 """Records each optimizer's step, with hashes of the weights after it."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from types import FrameType
 
 import torch
@@ -8,35 +10,39 @@ from torch import Tensor
 from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from samebits.base.patches import Patches
-from samebits.base.user_line import user_line
+from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.internals import never_compiled, never_inlined
 from samebits.frameworks.torch.tracing import uninitialized, weights
-from samebits.frameworks.torch.tracing.call_paths import parameter_names
+from samebits.frameworks.torch.tracing.call_paths import call_path, parameter_names
 from samebits.frameworks.torch.tracing.captures import is_capturing
-from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, plain_parts
+from samebits.frameworks.torch.tracing.collectives import own_rank
+from samebits.frameworks.torch.tracing.storage_notes import UNINITIALIZED
+from samebits.frameworks.torch.tracing.tensor_hashes import hash_ordinary, hash_plain, plain_parts
 from samebits.frameworks.torch.tracing.tracer import untraced
 from samebits.trace.format import OpFlag
 from samebits.trace.hashes import chained_later, describe
-from samebits.trace.recorder import Stream, Weights, current
+from samebits.trace.recorder import CallPath, Stream, Weights, current
 from samebits.trace.weights import distinct
 
-# The code of the wrapper that PyTorch puts around every optimizer's `step`.
-_STEP_CODE = Optimizer.profile_hook_step(lambda: None).__code__
+# The wrapper that PyTorch puts around every optimizer's `step`.
+_STEP = Optimizer.profile_hook_step(lambda: None)
 
 
 def install(patches: Patches) -> None:
     @never_inlined
     @never_compiled
     def on_step(optimizer: Optimizer, *_: object) -> None:
-        if current.stream and not is_inner_step(sys._getframe()) and not is_capturing():
-            _record_step(current.stream, optimizer)
+        if (stream := current.stream) and not is_inner_step(caller := sys._getframe(1)) and not is_capturing():
+            _record_step(stream, optimizer, call_path(caller))
 
     @never_inlined
     @never_compiled
     def before_step(optimizer: Optimizer, *_: object) -> None:
         if (stream := current.stream) and stream.wants_start and not is_capturing():
-            with untraced(), torch.no_grad():
-                stream.note_start(_weights_of(optimizer)[1])
+            # Without ops, no collective tells the rank.
+            stream.recorder.rank = stream.recorder.rank or (None if stream.recorder.keeps_ops else own_rank())
+            with _unseen():
+                stream.note_start(_weights_of(_parameters_of(optimizer))[1])
 
     patches.on_undo(register_optimizer_step_pre_hook(before_step).remove)
     patches.on_undo(register_optimizer_step_post_hook(on_step).remove)
@@ -46,31 +52,62 @@ def is_inner_step(frame: FrameType | None) -> bool:
     """Whether one `step` runs inside another. An optimizer that calls another's, or its parent's, takes one step."""
     steps = 0
     while frame:
-        if frame.f_code is _STEP_CODE:
+        # Reading a frame's code is slow in a traced run, and its globals rule out most.
+        if frame.f_globals is _STEP.__globals__ and frame.f_code is _STEP.__code__:
             steps += 1
         frame = frame.f_back
     return steps > 1
 
 
-def _record_step(stream: Stream, optimizer: Optimizer) -> None:
-    line, recorder = user_line(), stream.recorder
+def _record_step(stream: Stream, optimizer: Optimizer, path: CallPath | None) -> None:
+    line, recorder = path.line if path else None, stream.recorder
     flags, origin = OpFlag.NONE, None
-    with untraced(), torch.no_grad():
-        parts, kept = _weights_of(optimizer)
+    with ExitStack() as exits:
+        exits.enter_context(internals.without_torch_function())
+        parts = _parameters_of(optimizer)
+        # Hiding from the dispatch modes takes longer than hashing small weights, and ordinary ones need no op.
+        if not (kept := _ordinary_weights(parts)):
+            exits.enter_context(_unseen())
+            parts, kept = _weights_of(parts)
         for part in parts:
             weights.register(recorder, part, line)
-            allocation = uninitialized.allocation_of(part)
-            if allocation and uninitialized.holds_poison(part, recorder.poison):
+            if not recorder.keeps_ops:
+                # No tracer has looked at what the step wrote.
+                weights.check_finite(recorder, part, line, whole=True)
+            elif (allocation := uninitialized.allocation_of(part)) and uninitialized.holds_poison(
+                part, recorder.poison
+            ):
                 flags, origin = OpFlag.UNINITIALIZED, allocation.line
         # A sketch is made on the host, so a device's weights are copied there only if the run asks for sketches.
-        is_sketched = recorder.sketches or (stream.is_due_a_sketch and all(part.is_cpu for part in parts))
+        is_sketched = stream.is_due_a_sketch and (recorder.sketches or all(part.is_cpu for part in parts))
         sketch = weights.sketch(parts) if is_sketched else None
-    stream.end_step(chained_later(kept.hashes), kept, line, sketch, flags, origin)
+    stream.end_step(chained_later(kept.hashes), kept, line, sketch, flags, origin, path)
 
 
-def _weights_of(optimizer: Optimizer) -> tuple[list[Tensor], Weights]:
-    """The plain tensors that hold an optimizer's parameters, and what a trace keeps of them."""
-    parameters = [p for group in optimizer.param_groups for p in group["params"] if not torch.nn.parameter.is_lazy(p)]
+@contextmanager
+def _unseen() -> Iterator[None]:
+    with untraced(), torch.no_grad():
+        yield
+
+
+def _parameters_of(optimizer: Optimizer) -> list[Tensor]:
+    return [p for group in optimizer.param_groups for p in group["params"] if not torch.nn.parameter.is_lazy(p)]
+
+
+def _ordinary_weights(parameters: list[Tensor]) -> Weights | None:
+    """What a trace keeps of the parameters, if all are contiguous CPU tensors that have been written."""
+    hashes, shapes, threads = [], [], torch.get_num_threads()
+    for parameter in parameters:
+        found = hash_ordinary(parameter, sys.maxsize, threads)
+        if not found or UNINITIALIZED in found[2] or not parameter.is_contiguous() or parameter.is_neg():
+            return None
+        hashes.append(found[0])
+        shapes.append(found[1])
+    return Weights(distinct(parameter_names(parameters)), tuple(shapes), hashes)
+
+
+def _weights_of(parameters: list[Tensor]) -> tuple[list[Tensor], Weights]:
+    """The plain tensors that hold any parameters, and what a trace keeps of them."""
     names, parts, threads = [], [], torch.get_num_threads()
     for name, parameter in zip(parameter_names(parameters), parameters, strict=True):
         for part in plain_parts(parameter):

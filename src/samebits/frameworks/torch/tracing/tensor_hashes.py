@@ -1,23 +1,30 @@
 """The trace hash of a tensor of any kind: its type, its shape, and its elements in row-major order."""
 
+import struct
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from samebits.base.memo import Memo
 from samebits.frameworks.torch import internals
-from samebits.frameworks.torch.backends.cpu import CPU
+from samebits.frameworks.torch.backends.cpu import CPU, EXCHANGE
 from samebits.frameworks.torch.backends.devices import backend_for, is_triton_forced
 from samebits.frameworks.torch.tracing import subclasses
 from samebits.frameworks.torch.tracing.captures import is_capturing
-from samebits.kernels._native import hash_memory
+from samebits.kernels._native import hash_memory, hash_tensor
+from samebits.kernels.codes import TYPE_NAMES
 from samebits.trace import later
-from samebits.trace.hashes import describe
+from samebits.trace.hashes import Description, describe
 from samebits.trace.later import Digest
 from samebits.trace.recorder import MASK
 
+_MOST_FORMS = 50_000
 _CPU = torch.device("cpu")
 _IS_TRITON_FORCED = is_triton_forced()
+# A subclass may keep its values elsewhere.
+_ORDINARY_TYPES = frozenset(() if _IS_TRITON_FORCED else (Tensor, torch.nn.Parameter))
 
 
 def is_plain(tensor: Tensor) -> bool:
@@ -90,6 +97,33 @@ def hash_plain(tensor: Tensor, threads: int) -> Digest:
         return later.defer(_labelled, hash_later(packed(tensor, tensor.device).detach()), label)
     tensor = packed(tensor)
     return _labelled(hash_memory(internals.address_of(tensor), tensor.nbytes, threads), label)
+
+
+def hash_ordinary(value: Any, most_bytes: int, threads: int) -> tuple[int, str, dict[str, Any], bool] | None:
+    """For an ordinary CPU tensor: its `hash_plain`, its label, its storage's notes, and whether it `is_whole`.
+
+    This asks PyTorch a third as many questions. For any other value, or one above `most_bytes`, it gives None.
+    The tensor must not be a lazily negated view.
+    """
+    if type(value) not in _ORDINARY_TYPES:
+        return None
+    try:
+        storage = value.untyped_storage()
+    except RuntimeError:
+        return None
+    if (stored := storage.nbytes()) and (found := hash_tensor(EXCHANGE, _forms, value, most_bytes, threads)):
+        return found[0], found[1], storage.__dict__, found[2] == stored
+    return None
+
+
+def _describe_form(key: bytes) -> Description:
+    if len(_forms) > _MOST_FORMS:
+        _forms.clear()
+    code, *shape = struct.unpack(f"{len(key) // 8}q", key)
+    return describe(TYPE_NAMES[code], tuple(shape))
+
+
+_forms = Memo(_describe_form)
 
 
 def _labelled(digest: int, label: int) -> int:

@@ -24,9 +24,12 @@ from samebits.trace.recorder import CallPath, Stream
 
 _FORWARD_PATHS = 1 << 16
 _LAZY_VIEW_KEYS = torch.DispatchKey.Conjugate, torch.DispatchKey.Negative
+_IN_PLACE = ((0, "self"),)
 _ITEM = torch.ops.aten._local_scalar_dense.default
 _HAS_CUDA = torch.backends.cuda.is_built()
 _TRAITS = Memo(traits_of)
+# Reading a member from its class is slow.
+_COMPUTES, _ALLOCATES, _RESIZES, _COMMUNICATES = Role.COMPUTES, Role.ALLOCATES, Role.RESIZES, Role.COMMUNICATES
 # Arithmetic on flags takes about a microsecond, which most ops would pay.
 _WITH_BACKWARD = Memo[OpFlag, OpFlag](lambda flags: flags | OpFlag.BACKWARD)
 
@@ -35,6 +38,8 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
     """Adds each op that reaches the dispatcher to a stream. PyTorch hands the mode on to its backward threads."""
 
     supports_higher_order_operators = True
+    # Whether any thread has run a collective.
+    has_communicated = False
 
     def __init__(self, stream: Stream) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -72,8 +77,13 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
                 raise
         return self.__torch_dispatch__(op, types, restored, kwargs)
 
-    def begin(self, flags: OpFlag = OpFlag.NONE, moves: bool = False) -> OpRecord:
-        """Start the record of an op that is about to run. A backward op gets the line and module of its forward op."""
+    def begin(
+        self, flags: OpFlag = OpFlag.NONE, moves: bool = False, negated: bool = True, own_frames: int = 1
+    ) -> OpRecord:
+        """Start the record of an op that is about to run. A backward op gets the line and module of its forward op.
+
+        The search for the user's line skips so many of the calls that led here.
+        """
         node = internals.current_autograd_node()
         path = None
         if node is not None:
@@ -81,14 +91,19 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
             number = internals.number_of_node(node)
             if 0 < self._nodes - number <= _FORWARD_PATHS:
                 path = self._forward_paths[number % _FORWARD_PATHS]
-        # The two innermost frames are ours, so the search skips them.
-        path = path or call_path(sys._getframe(1).f_back)
+        if path is None:
+            try:
+                frame = sys._getframe(own_frames + 1)
+            except ValueError:
+                # A thread of PyTorch's own has no other frames.
+                frame = None
+            path = call_path(frame)
         # An op's node is made just before the op reaches us. A GPU's backward thread counts its own nodes from 0.
         if (nodes := count_autograd_nodes()) > self._nodes:
             for number in range(max(self._nodes, nodes - _FORWARD_PATHS), nodes):
                 self._forward_paths[number % _FORWARD_PATHS] = path
             self._nodes = nodes
-        return OpRecord(self.stream, path, flags, moves)
+        return OpRecord(self.stream, path, flags, moves, negated)
 
     def _looks_inside(self, traits: Traits, types: Sequence[type]) -> bool:
         """Whether to trace the plain ops by which subclasses carry out an op, which then get poison and a schedule."""
@@ -99,15 +114,15 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
 
     def _trace(self, op: Operator, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
         """Run an op, and record it as its role asks."""
-        if is_capturing():
+        if _HAS_CUDA and is_capturing():
             self.stream.recorder.unseen.add("the ops inside a CUDA graph")
             return op(*args, **kwargs)
         traits = _TRAITS[op]
-        if traits.role is not Role.COMPUTES:
-            if traits.role is Role.COMMUNICATES:
+        if traits.role is not _COMPUTES:
+            if traits.role is _COMMUNICATES:
                 return self._communicate(traits.name, op, args, kwargs)
-            return self._run_without_row(traits.role, op, args, kwargs)
-        record = self.begin(traits.flags, traits.moves)
+            return self._run_without_row(traits, op, args, kwargs)
+        record = self.begin(traits.flags, traits.moves, traits.takes_negated, 2)
         unread, read_touched = traits.unread, traits.read_touched
         if read_touched and (before := touched.before_write(read_touched, args)) is not None:
             record.add_inputs((before, *args[1:]))
@@ -126,7 +141,7 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
         elif traits.keys or traits.is_foreign or torch.is_inference_mode_enabled():
             result = _run_with_keys(traits, op, args, kwargs)
         else:
-            result = op(*args, **kwargs)
+            result = traits.call(*args, **kwargs)
 
         if read_touched:
             record.finish(traits.name, (written := read_touched(*args),))
@@ -155,6 +170,7 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
     def _communicate(self, name: str, op: Operator, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
         """Run a collective, and record what it sends. What arrives may come later, so it is hashed when first read."""
         record, recorder = self.begin(OpFlag.SENT), self.stream.recorder
+        Tracer.has_communicated = True
         recorder.rank = recorder.rank or collectives.own_rank()
         sent, received = map(plain_tensors_in, collectives.sent_and_received(op, args))
         if not self.stream.ignoring:
@@ -166,23 +182,23 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
         return op(*args, **kwargs)
 
     def _run_without_row(
-        self, role: Role, op: Operator, args: Sequence[object], kwargs: Mapping[str, object]
+        self, traits: Traits, op: Operator, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> object:
         """Run an op that computes nothing, and keep the notes on its memory true."""
-        allocates = role is Role.ALLOCATES
+        allocates = traits.role is _ALLOCATES
         # Even a view makes an autograd node, whose backward ops need its line.
         if allocates or count_autograd_nodes() != self._nodes:
-            line = self.begin().line
-        if op is _ITEM:
+            line = self.begin(own_frames=3).line
+        if op is _ITEM and Tracer.has_communicated:
             tensor = args[0]
             if isinstance(tensor, Tensor) and is_plain(tensor) and hasattr(tensor.untyped_storage(), RECEIVED):
                 self.begin().add_receipt(tensor)
-        result = op(*args, **kwargs)
+        result = traits.call(*args, **kwargs)
         if allocates and is_plain(result) and result.numel():
             uninitialized.fill_with_poison(result, self.stream.recorder.poison, line)
         elif allocates and result.is_quantized:
             uninitialized.clear(result)
-        elif role is Role.RESIZES:
+        elif traits.role is _RESIZES:
             forget_hashes(plain_tensors_in(args))
         return result
 
@@ -218,6 +234,9 @@ def _outputs_of(
     traits: Traits, result: object, args: Sequence[object], kwargs: Mapping[str, object]
 ) -> Sequence[object]:
     """The arguments that an op has written, and then its other results, but for any workspace."""
+    # Most ops that write do so to their first argument alone, and return it.
+    if traits.writes == _IN_PLACE and result is args[0]:
+        return (result,)
     outputs = result if isinstance(result, (tuple, list)) else (result,)
     if traits.opaque:
         outputs = [output for i, output in enumerate(outputs) if i not in traits.opaque]

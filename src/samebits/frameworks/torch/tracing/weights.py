@@ -13,13 +13,12 @@ from torch import Tensor
 
 from samebits.base.user_line import Line
 from samebits.frameworks.torch import internals
-from samebits.frameworks.torch.backends.memory import view
 from samebits.frameworks.torch.tracing.storage_notes import UNINITIALIZED, WEIGHT
 from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, is_hashed_on_device, packed
 from samebits.kernels._native import all_finite
 from samebits.trace import hashes, later
 from samebits.trace.recorder import Recorder, Sketch
-from samebits.trace.weights import sketch as sketch_arrays
+from samebits.trace.weights import Floats, sketch_of_memory
 
 _FLOAT_CODES = {getattr(torch, name): code for name, code in hashes.FLOAT_CODES.items()}
 _TRUE = hashes.hash_array(np.array(True))
@@ -42,19 +41,22 @@ def check_finite(recorder: Recorder, weight: Tensor, line: Line | None, whole: b
     notes = weight.untyped_storage().__dict__
     allocation = notes.get(UNINITIALIZED)
     origin = allocation.line if allocation else None
-    later.after(_note_finite, _is_finite(weight), recorder, notes[WEIGHT], whole, line, origin)
+    # Mostly all is well, and was well before.
+    if (is_finite := _is_finite(weight)) is not True or recorder.not_finite:
+        later.after(_note_finite, is_finite, recorder, notes[WEIGHT], whole, line, origin)
 
 
 def _is_finite(weight: Tensor) -> bool | later.Later[bool]:
-    values = torch.view_as_real(weight.resolve_conj()) if weight.is_complex() else weight
-    code = _FLOAT_CODES.get(values.dtype)
-    if code is None or not internals.address_of(values):
+    if (code := _FLOAT_CODES.get(weight.dtype)) is None:
+        return not weight.is_complex() or _is_finite(torch.view_as_real(weight.resolve_conj()))
+    if not (address := internals.address_of(weight)):
         return True
-    if is_hashed_on_device(values):
+    if is_hashed_on_device(weight):
         # The answer comes back as hashes do.
-        return later.defer(operator.eq, hash_plain(values.detach().isfinite().all(), 1), _TRUE)
-    values = packed(values)
-    return all_finite(internals.address_of(values), values.numel(), code)
+        return later.defer(operator.eq, hash_plain(weight.detach().isfinite().all(), 1), _TRUE)
+    if not (weight.is_cpu and weight.is_contiguous()):
+        address = internals.address_of(weight := packed(weight))
+    return all_finite(address, weight.numel(), code)
 
 
 def _note_finite(
@@ -67,6 +69,14 @@ def _note_finite(
 
 def sketch(weights: Sequence[Tensor]) -> Sketch:
     """The sketch of the weights. One that is no floating-point tensor, or has lost its memory, counts as zeros."""
-    return sketch_arrays(
-        view(packed(w)) if w.dtype in _FLOAT_CODES and internals.address_of(w) else None for w in weights
-    )
+    return sketch_of_memory(map(_floats_of, weights))
+
+
+def _floats_of(weight: Tensor) -> Floats | None:
+    if weight.dtype not in _FLOAT_CODES or not internals.address_of(weight):
+        return None
+    values = packed(weight)
+    if values.itemsize == 2:
+        with internals.without_dispatch_modes():
+            values = values.detach().float()
+    return Floats(internals.address_of(values), values.numel(), values.itemsize, values)

@@ -1,0 +1,60 @@
+import sys
+
+import pytest
+import torch
+
+from samebits.frameworks.torch.backends.cpu import EXCHANGE
+from samebits.frameworks.torch.tracing.storage_notes import is_whole
+from samebits.frameworks.torch.tracing.tensor_hashes import hash_ordinary, hash_plain
+from samebits.trace.hashes import describe
+from samebits.trace.reader import Trace
+
+pytestmark = pytest.mark.skipif(not EXCHANGE, reason="this PyTorch has no table of DLPack functions")
+
+VIEWS = [
+    lambda x: x,
+    lambda x: x[2, 3, 1],
+    lambda x: x[1:],
+    lambda x: x[0].t(),
+    lambda x: x[0, :, :7].t(),
+    lambda x: x.permute(2, 0, 1),
+    lambda x: x.transpose(1, 2)[::2, :, 1::3],
+    lambda x: x[0, :1].expand(5, 4, 8),
+    lambda x: x[:, None, 2:3].diagonal(),
+]
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.bool, torch.int16, torch.int32, torch.int64, torch.half, torch.bfloat16, torch.float, torch.double]
+)
+def test_the_quick_hash_is_the_general_one(dtype):
+    whole = torch.randint(-2, 3, (3, 5, 8), generator=torch.Generator().manual_seed(0)).to(dtype)
+    for tensor in [*(view(whole) for view in VIEWS), whole.repeat(3000, 1, 1)]:
+        digest, label, notes, covers_storage = hash_ordinary(tensor, sys.maxsize, 2)
+        assert (digest, label) == (hash_plain(tensor, 1), describe(dtype, tensor.shape).label)
+        assert notes is tensor.untyped_storage().__dict__
+        assert covers_storage == is_whole(tensor)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_other_values_are_left_to_the_general_hash():
+    freed = torch.ones(100)[50:]
+    freed.untyped_storage().resize_(0)
+    others = [3, freed, torch.ones(0), torch.ones(300), torch.ones(2, dtype=torch.cfloat), torch.ones(2, device="meta")]
+    others += [torch.eye(2).to_sparse(), torch.eye(2).to_sparse_csr(), torch.nested.nested_tensor([torch.ones(2)])]
+    others += [torch._efficientzerotensor(3), torch.quantize_per_tensor(torch.ones(2), 0.1, 0, torch.qint32)]
+    assert [hash_ordinary(value, 1000, 1) is None for value in others] == [True] * len(others)
+
+
+def test_a_lazily_negated_view_is_hashed_by_its_values(traced, tmp_path):
+    x = torch.arange(4.0)
+    lazy, real, into = torch._neg_view(x), -x, torch.zeros(4)
+    with traced() as recorder:
+        into.copy_(lazy)
+        into.copy_(real)
+        torch._neg_view(into).copy_(real)
+        recorder.finish()
+    trace = Trace(str(tmp_path / "a.trace"))
+    ops = [trace.op(trace.streams()["main"], at) for at in range(3)]
+    trace.close()
+    assert len({(op.inputs, op.outputs) for op in ops}) == 1
