@@ -1,6 +1,6 @@
 """One call of an op: what it reads, its twin in float64, and the nodes of its results."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from torch import Tensor
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.flow import wide_ops
 from samebits.frameworks.torch.flow.shadows import WIDER, bits_of, has_memory, moments_of, view_of
+from samebits.frameworks.torch.nested_tensors import each_tensor, tensors_in
 from samebits.frameworks.torch.tracing.op_traits import Traits
 from samebits.frameworks.torch.tracing.tensor_hashes import plain_parts
 from samebits.trace.flow import Context, Draw, Input, Node, Origin, Phase
@@ -21,20 +22,6 @@ if TYPE_CHECKING:
 _NO_MATHEMATICS = {"dtype", "input_dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
 _NO_MATHEMATICS |= {"generator", "output_mask", "half_to_float"}
 _BY_POSITION = "aten._foreach_", "aten._fused_", "aten._amp_foreach_", "samebits.portable_adam_step"
-
-
-def tensors_in(value: object) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from tensors_in(item)
-
-
-def each_tensor(change: Callable[[Tensor], Any], value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [each_tensor(change, item) for item in value]
-    return change(value) if isinstance(value, Tensor) else value
 
 
 def plain_value(value: object) -> object:
@@ -72,7 +59,7 @@ class Call:
         self._inputs: list[tuple[int | None, Input, Origin]] = []
         self._is_shadowed, self._is_opaque = False, False
         for at, (name, value) in enumerate(self.given.items()):
-            if next(tensors_in(value), None) is None:
+            if not tensors_in(value):
                 self._arguments[name] = plain_value(follower.widened_number(value))
             else:
                 self._arguments.pop(name, None)

@@ -7,8 +7,8 @@ import torch
 import torch.distributed as dist
 
 from samebits.frameworks.torch import internals
-from samebits.frameworks.torch.flow.call import each_tensor, tensors_in
 from samebits.frameworks.torch.flow.shadows import WIDER, bits_of, has_memory, moments_of, view_of
+from samebits.frameworks.torch.nested_tensors import each_tensor, tensors_in
 from samebits.frameworks.torch.tracing.collectives import sent_and_received
 from samebits.frameworks.torch.tracing.op_traits import Traits
 from samebits.trace.flow import Context, Input, Node, Origin

@@ -11,11 +11,12 @@ from torch.utils.data import get_worker_info
 from samebits.base.memo import Memo
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.flow import collectives
-from samebits.frameworks.torch.flow.call import Call, tensors_in
+from samebits.frameworks.torch.flow.call import Call
 from samebits.frameworks.torch.flow.checkpoints import SavedShadows
 from samebits.frameworks.torch.flow.contexts import Contexts
 from samebits.frameworks.torch.flow.shadows import WIDER, Shadows, bits_of, has_memory, moments_of
 from samebits.frameworks.torch.flow.wishes import Wishes
+from samebits.frameworks.torch.nested_tensors import tensors_in
 from samebits.frameworks.torch.tracing.captures import is_capturing
 from samebits.frameworks.torch.tracing.op_traits import Role, Traits, traits_of
 from samebits.trace.flow import SOURCE, Context, Draw, Facts, Node, Origin, Writer
@@ -151,7 +152,7 @@ class Follower(internals.DispatchMode):
 def _generator_of(given: Mapping[str, Any]) -> torch.Generator:
     if isinstance(generator := given.get("generator"), torch.Generator):
         return generator
-    first = next(tensors_in(list(given.values())), None)
+    first = next(iter(tensors_in(list(given.values()))), None)
     device = torch.device(given.get("device") or "cpu") if first is None else first.device
     if device.type != "cuda":
         return torch.default_generator

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.flow.call import each_tensor, plain_value, tensors_in
+from samebits.frameworks.torch.flow.call import plain_value
 from samebits.frameworks.torch.flow.shadows import WIDER
+from samebits.frameworks.torch.nested_tensors import each_tensor, tensors_in
 from samebits.frameworks.torch.tracing.collectives import own_rank
 from samebits.trace import flow
 from samebits.trace.flow import Node, Wish
@@ -17,8 +18,7 @@ from samebits.trace.format import STEP_OP
 
 
 def _copied(value: Any) -> Any:
-    has_tensors = next(tensors_in(value), None) is not None
-    return each_tensor(lambda x: x.detach().to("cpu", copy=True), value) if has_tensors else plain_value(value)
+    return each_tensor(lambda x: x.detach().to("cpu", copy=True), value) if tensors_in(value) else plain_value(value)
 
 
 def rank() -> int:
@@ -53,7 +53,7 @@ class Wishes:
 
     def _save_op(self, op: str, inputs: dict[str, Any], outputs: Sequence[Tensor]) -> None:
         with open(os.path.join(self._folder, flow.OP_FILE), "wb") as file:
-            torch.serialization.save({"op": op, "inputs": inputs, "outputs": _copied(outputs)}, file)
+            torch.serialization.save({"op": op, "inputs": inputs, "outputs": _copied(list(outputs))}, file)
 
     def _save_values(self, name: str, x: Tensor) -> None:
         values = x.detach().to(WIDER.get(x.dtype, x.dtype))

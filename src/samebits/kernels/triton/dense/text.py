@@ -5,6 +5,7 @@ Axes come in named groups, such as the rows and the columns of a tile. A kernel 
 """
 
 import linecache
+import math
 import struct
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -47,10 +48,7 @@ def describe(real: torch.dtype, views: Sequence[View], groups: Mapping[str, list
 
 
 def count_of(axes: Sequence[Axis]) -> int:
-    count = 1
-    for axis in axes:
-        count *= axis.size
-    return count
+    return math.prod(axis.size for axis in axes)
 
 
 def name_of(dtype: torch.dtype | None) -> str:

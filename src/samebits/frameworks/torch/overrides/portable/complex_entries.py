@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.nested_tensors import tensors_in
 from samebits.frameworks.torch.overrides.destinations import deliver, refuse_overlap
 from samebits.frameworks.torch.overrides.forms import Form, Kind
 from samebits.frameworks.torch.overrides.portable.entries import conformed, layouts_of
 from samebits.frameworks.torch.overrides.portable.records import Entry, Kernel, Record
-from samebits.frameworks.torch.overrides.portable.stock import Arguments, Keywords, Stock, tensors_in
+from samebits.frameworks.torch.overrides.portable.stock import Arguments, Keywords, Stock
 
 # The type of a result, and the complex type that it is computed in.
 _COMPUTED_IN = {

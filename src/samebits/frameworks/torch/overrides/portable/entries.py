@@ -9,13 +9,14 @@ from torch import Tensor
 
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.internals import never_compiled, without_autocast, without_torch_function
+from samebits.frameworks.torch.nested_tensors import tensors_in
 from samebits.frameworks.torch.overrides import forms
 from samebits.frameworks.torch.overrides.destinations import deliver, refuse_overlap
 from samebits.frameworks.torch.overrides.forms import Form, Kind
 from samebits.frameworks.torch.overrides.override import Override
 from samebits.frameworks.torch.overrides.portable import core
 from samebits.frameworks.torch.overrides.portable.records import DONE, Entry, Kernel, Record
-from samebits.frameworks.torch.overrides.portable.stock import Arguments, Keywords, Stock, is_inside_stock, tensors_in
+from samebits.frameworks.torch.overrides.portable.stock import Arguments, Keywords, Stock, is_inside_stock
 
 _MOST_REHEARSALS = 4096
 _TYPES = core.FLOATS | core.INTEGERS

@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from samebits.base import let_through, settings
 from samebits.base.errors import NondeterministicError
 from samebits.base.user_line import describe_user_line, user_line
 from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.nested_tensors import each_tensor, tensors_in
 from samebits.frameworks.torch.overrides.portable import core, safe
 from samebits.frameworks.torch.overrides.portable.devices import host
 
@@ -32,16 +33,6 @@ _warned: set[tuple[str, str]] = set()
 
 def is_inside_stock() -> bool:
     return _thread.is_unguarded
-
-
-def tensors_in(values: Iterable[object]) -> list[Tensor]:
-    found = []
-    for value in values:
-        if isinstance(value, Tensor):
-            found.append(value)
-        elif isinstance(value, list):
-            found += tensors_in(value)
-    return found
 
 
 class Stock:
@@ -97,7 +88,7 @@ class Stock:
         assert schema is not None
         written = host.names_written_by(schema)
         # A GPU's kernel has other checks, and stops the device at a bad value.
-        args, kwargs = host.each_tensor(lambda x: x.cpu() if x.is_cuda else x, (args, kwargs))
+        args, kwargs = each_tensor(lambda x: x.cpu() if x.is_cuda else x, (args, kwargs))
         args = tuple(_copied(x) if own.name in written else x for own, x in zip(schema.arguments, args, strict=False))
         # Some kernels write out of bounds if an `out=` tensor has gaps or is transposed.
         kwargs = {name: _copied(x, torch.contiguous_format) if name in written else x for name, x in kwargs.items()}

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from samebits.base.patches import Patches
 from samebits.frameworks.torch import internals
-from samebits.frameworks.torch.overrides.portable.devices.host import each_tensor
+from samebits.frameworks.torch.nested_tensors import each_tensor, tensors_in
 
 # The CPU runs these in 16 bits, these in the widest type that they are given, and its other listed ops in float32.
 _NARROWED = """
@@ -52,10 +52,9 @@ def _kernel_for(op: str) -> Callable[..., Any]:
     @internals.never_compiled
     def kernel(*args: Any, **kwargs: Any) -> Any:
         with internals.without_torch_function(), internals.with_key_excluded(torch.DispatchKey.AutocastCUDA, True):
-            tensors: list[Tensor] = []
-            each_tensor(tensors.append, args)
-            has_singles = any(x.is_cuda and x.dtype is torch.float32 for x in tensors)
-            is_narrow = is_narrowed or (is_promoted and not has_singles)
+            is_narrow = is_narrowed or (
+                is_promoted and not any(x.is_cuda and x.dtype is torch.float32 for x in tensors_in(args))
+            )
             cast = partial(_cast, torch.get_autocast_dtype("cuda") if is_narrow else torch.float32)
             # PyTorch's own order decides in which order gradients are added.
             return operator(*[each_tensor(cast, x) for x in reversed(args)][::-1], **each_tensor(cast, kwargs))

@@ -9,17 +9,8 @@ from torch import Tensor
 from samebits.base import let_through
 from samebits.base.user_line import describe_user_line
 from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.nested_tensors import each_tensor, tensors_in
 from samebits.frameworks.torch.overrides.destinations import deliver
-
-
-def each_tensor(change: Callable[[Tensor], Any], value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return change(value)
-    if isinstance(value, dict):
-        return {name: each_tensor(change, item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(each_tensor(change, item) for item in value)
-    return value
 
 
 def note(name: str) -> None:
@@ -64,9 +55,7 @@ def run(op: internals.Operator, kernel: Callable[..., Any], device: torch.device
 
 def run_composite(name: str, kernel: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call an op that takes other steps on a GPU. Autograd sees the copies, and goes the same way."""
-    tensors: list[Tensor] = []
-    each_tensor(tensors.append, args)
-    if (device := next((x.device for x in tensors if x.is_cuda), None)) is None:
+    if (device := next((x.device for x in tensors_in(args) if x.is_cuda), None)) is None:
         return kernel(*args, **kwargs)
     note(name)
     is_cast = torch.is_autocast_enabled("cuda")

@@ -14,12 +14,13 @@ import torch
 from torch import Tensor
 
 from samebits.frameworks.torch import internals
+from samebits.frameworks.torch.nested_tensors import tensors_in
 from samebits.frameworks.torch.overrides.portable import safe
 from samebits.frameworks.torch.overrides.portable.devices import current, generators, host
 from samebits.frameworks.torch.overrides.portable.devices.first_use import primitives_for
 from samebits.frameworks.torch.overrides.portable.devices.stock_kernels import Verdict
 from samebits.frameworks.torch.overrides.portable.records import Kernel, Record
-from samebits.frameworks.torch.overrides.portable.stock import Arguments, Keywords, Stock, tensors_in
+from samebits.frameworks.torch.overrides.portable.stock import Arguments, Keywords, Stock
 from samebits.frameworks.torch.overrides.portable.values import is_ordinary
 
 # The modules of `ops/` whose kernels use nothing but the primitives and other ops, and make no tensor on the CPU.
