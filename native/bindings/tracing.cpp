@@ -1,6 +1,7 @@
 // What a traced run computes for each tensor and each step, where the Python around it would take most of the time.
 #include "bindings/tracing.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 
@@ -43,7 +44,8 @@ template <class T> std::uint64_t hash_gathered(const char* data, const nb::dlpac
 }
 
 // See _native.pyi.
-nb::object hash_tensor(nb::handle capsule, nb::handle forms, nb::handle object, Index most_bytes, int threads) {
+nb::object hash_tensor(nb::handle capsule, nb::handle forms, nb::handle object, Index most_bytes, int threads,
+                       nb::handle earlier) {
     const Exchange* exchange = Exchange::from(capsule);
     nb::dlpack::dltensor tensor;
     if (!exchange || exchange->describe(object.ptr(), &tensor)) return PyErr_Clear(), nb::none();
@@ -60,6 +62,16 @@ nb::object hash_tensor(nb::handle capsule, nb::handle forms, nb::handle object, 
     const Index size = size_of(*type);
     if (!count || count > (is_packed ? most_bytes : smaller(most_bytes, small_bytes)) / size) return nb::none();
 
+    // A new form runs Python, during which another thread might change the tensor's own shape and strides.
+    std::int64_t strides[most_axes];
+    if (!is_packed) std::copy_n(tensor.strides, tensor.ndim, strides);
+    tensor.shape = form + 1, tensor.strides = strides;
+    const nb::object known = forms[nb::bytes(reinterpret_cast<const char*>(form), (1 + tensor.ndim) * sizeof(Index))];
+    const nb::handle label = PyTuple_GetItem(known.ptr(), 0);
+    if (is_packed && !earlier.is_none() && label.is(PyTuple_GetItem(earlier.ptr(), 1)) &&
+        PyTuple_GetItem(earlier.ptr(), 3) == Py_True)
+        return nb::borrow(earlier);
+
     const char* data = static_cast<const char*>(tensor.data) + tensor.byte_offset;
     std::uint64_t digest;
     if (!is_packed) {
@@ -73,9 +85,8 @@ nb::object hash_tensor(nb::handle capsule, nb::handle forms, nb::handle object, 
         nb::gil_scoped_release release;
         digest = hash_bytes(data, count * size, usable_threads(threads));
     }
-    const nb::object known = forms[nb::bytes(reinterpret_cast<const char*>(form), (1 + tensor.ndim) * sizeof(Index))];
     digest += nb::cast<std::uint64_t>(nb::handle(PyTuple_GetItem(known.ptr(), 1)));
-    return nb::make_tuple(digest & INT64_MAX, nb::handle(PyTuple_GetItem(known.ptr(), 0)), count * size);
+    return nb::make_tuple(digest & INT64_MAX, label, count * size, is_packed);
 }
 
 nb::tuple sketch(std::uintptr_t address, Index count, int itemsize, nb::bytes bin_of, nb::bytes signs,
@@ -95,7 +106,7 @@ nb::tuple sketch(std::uintptr_t address, Index count, int itemsize, nb::bytes bi
 }  // namespace
 
 void bind(nb::module_ m) {
-    m.def("hash_tensor", hash_tensor);
+    m.def("hash_tensor", hash_tensor, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
     m.def("sketch", sketch);
 }
 

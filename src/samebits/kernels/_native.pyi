@@ -58,13 +58,16 @@ def in_ieee_mode(function: Callable[[], _T], /) -> _T: ...
 def moments(address: int, count: int, itemsize: int, threads: int, /) -> tuple[float, float, float]: ...
 def hash_memory(address: int, size: int, threads: int, /) -> int: ...
 
-# Gives a CPU tensor's hash as a trace stores it, its label, and its size in bytes. `forms` gives the label and its hash
-# for 64-bit integers that are a type's code and a shape. The result is None for a tensor that is larger than
-# `most_bytes`, empty, complex, of a rare type, or large with gaps; and if `exchange` is not the
-# `__dlpack_c_exchange_api__` of its class. The tensor's memory must not have been freed.
+# A tensor's hash as a trace stores it, its label, its size in bytes, and whether it is contiguous.
+_Hashed = tuple[int, str, int, bool]
+
+# Hashes a CPU tensor whose memory has not been freed. `forms` gives the label and its hash for 64-bit integers that are
+# a type's code and a shape. `earlier` is a result for the same, unchanged memory, and is returned if it fits. The
+# result is None for a tensor that is larger than `most_bytes`, empty, complex, of a rare type, or large with gaps; and
+# if `exchange` is not the `__dlpack_c_exchange_api__` of its class.
 def hash_tensor(
-    exchange: object, forms: dict[bytes, Any], tensor: object, most_bytes: int, threads: int, /
-) -> tuple[int, str, int] | None: ...
+    exchange: object, forms: dict[bytes, Any], tensor: object, most_bytes: int, threads: int, earlier: _Hashed | None, /
+) -> _Hashed | None: ...
 
 # For `count` floats or doubles, gives the sum of the squares and eight doubles: see native/hash/sketch.hpp. There is
 # one byte in `bins` and one double in `signs` for each column. The 61 doubles at the address `totals` are added to.

@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch.utils._pytree import tree_map_only
 
-from samebits.frameworks.torch.tracing import outside_writes, tensor_hashes, uninitialized
+from samebits.frameworks.torch.tracing import outside_writes, storage_notes, tensor_hashes, uninitialized
 from samebits.testing import assert_deterministic
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -160,10 +160,10 @@ def test_a_compiled_module_that_takes_tensors_may_write_to_any(traced):
     storage = torch.zeros(3).untyped_storage()
     with traced():
         outside_writes._look_at_extension(ExtensionFileLoader("other", np.random.mtrand.__file__))
-        assert not outside_writes.is_exposed(storage)
+        assert not storage_notes.is_exposed(storage)
         outside_writes._look_at_extension(ExtensionFileLoader("other", torch._C.__file__))
-        assert outside_writes.is_exposed(storage)
-    assert not outside_writes.is_exposed(storage)
+        assert storage_notes.is_exposed(storage)
+    assert not storage_notes.is_exposed(storage)
 
 
 WRITES = {

@@ -1,4 +1,5 @@
 import sys
+from contextlib import closing
 
 import pytest
 import torch
@@ -30,10 +31,10 @@ VIEWS = [
 def test_the_quick_hash_is_the_general_one(dtype):
     whole = torch.randint(-2, 3, (3, 5, 8), generator=torch.Generator().manual_seed(0)).to(dtype)
     for tensor in [*(view(whole) for view in VIEWS), whole.repeat(3000, 1, 1)]:
-        digest, label, notes, covers_storage = hash_ordinary(tensor, sys.maxsize, 2)
+        (digest, label, size, is_contiguous), notes, stored = hash_ordinary(tensor, sys.maxsize, 2)
         assert (digest, label) == (hash_plain(tensor, 1), describe(dtype, tensor.shape).label)
         assert notes is tensor.untyped_storage().__dict__
-        assert covers_storage == is_whole(tensor)
+        assert (size == stored, is_contiguous) == (is_whole(tensor), tensor.is_contiguous())
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -54,7 +55,33 @@ def test_a_lazily_negated_view_is_hashed_by_its_values(traced, tmp_path):
         into.copy_(real)
         torch._neg_view(into).copy_(real)
         recorder.finish()
-    trace = Trace(str(tmp_path / "a.trace"))
-    ops = [trace.op(trace.streams()["main"], at) for at in range(3)]
-    trace.close()
-    assert len({(op.inputs, op.outputs) for op in ops}) == 1
+    assert len({(op.inputs, op.outputs) for op in ops_in(tmp_path, "aten.copy_")}) == 1
+
+
+def ops_in(folder, name):
+    with closing(Trace(str(folder / "a.trace"))) as trace:
+        stream = trace.streams()["main"]
+        ops = [op for at in range(stream.length) if (op := trace.op(stream, at)).name == name]
+    assert len(ops) > 1
+    return ops
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x,
+        lambda x: x.t(),
+        lambda x: x.view(32, 128),
+        lambda x: x.t().mul_(2).t(),
+        lambda x: (x[3].add_(1), x)[1],
+        lambda x: (x.numpy().fill(7), x)[1],
+    ],
+)
+def test_an_input_is_known_by_its_last_write_only_while_that_is_its_true_hash(traced, tmp_path, change):
+    with traced() as recorder:
+        x = change(torch.arange(4096.0).view(64, 64) + 1)
+        x.sum()
+        # What NumPy shares is always hashed anew.
+        torch.from_numpy(x.clone().numpy().copy()).sum()
+        recorder.finish()
+    assert len({op.inputs for op in ops_in(tmp_path, "aten.sum")}) == 1

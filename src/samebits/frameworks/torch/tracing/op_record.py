@@ -10,12 +10,15 @@ from torch import Tensor
 from samebits.frameworks.torch.tracing import outside_writes, uninitialized, weights
 from samebits.frameworks.torch.tracing.storage_notes import (
     HASH,
+    HASHED,
     HUGE_BYTES,
     LOAN,
     RECEIVED,
     SMALL_BYTES,
+    TINY_BYTES,
     UNINITIALIZED,
     WEIGHT,
+    is_exposed,
     is_whole,
 )
 from samebits.frameworks.torch.tracing.tensor_hashes import hash_ordinary, hash_plain, plain_parts, plain_tensors_in
@@ -68,11 +71,11 @@ class OpRecord:
             if type(value) in _COMMON_SCALARS:
                 self._inputs.append(value)
             elif (
-                (found := hash_ordinary(value, SMALL_BYTES, 1))
-                and _SPECIAL_NOTES.isdisjoint(notes := found[2])
+                (found := hash_ordinary(value, SMALL_BYTES, 1, True))
+                and _SPECIAL_NOTES.isdisjoint(notes := found[1])
                 and not (self._may_be_negated and value.is_neg())
             ):
-                self._inputs.append(found[0])
+                self._inputs.append(found[0][0])
                 if WEIGHT not in notes and value.requires_grad and value.is_leaf:
                     weights.register(self._stream.recorder, value, self.line)
             elif isinstance(value, Tensor):
@@ -102,11 +105,15 @@ class OpRecord:
         for output in outputs:
             found = None if carried else hash_ordinary(output, sys.maxsize, self._threads)
             if found and not (self._may_be_negated and output.is_neg()):
-                digest, label, notes, whole = found
+                hashed, notes, stored = found
+                digest, label, size, _ = hashed
+                whole = size == stored
                 if whole and WEIGHT not in notes and _SPECIAL_NOTES.isdisjoint(notes):
                     notes[HASH] = digest
                 else:
                     self._note_write(output, digest, notes, whole, carried)
+                if whole and size > TINY_BYTES:
+                    notes[HASHED] = hashed
                 digests.append(digest)
                 shape = shape or label
             elif isinstance(output, _NUMBERS):
@@ -162,7 +169,7 @@ class OpRecord:
             else:
                 self._look_for_poison(tensor, allocation)
         if size > SMALL_BYTES:
-            if HASH in notes and not outside_writes.is_exposed(storage):
+            if HASH in notes and not is_exposed(storage):
                 return after(_hash_of, notes[HASH], tensor.storage_offset(), tensor.shape, tensor.stride())
             is_only_sampled = allocation and self._moves and OpFlag.OVERWRITES not in self.flags
             if size > HUGE_BYTES or is_only_sampled:

@@ -19,12 +19,10 @@ from torch import Tensor, UntypedStorage
 from samebits.base.patches import Patches
 from samebits.base.user_line import Line, caller_outside, user_line
 from samebits.frameworks.torch import internals
-from samebits.frameworks.torch.tracing.storage_notes import EXPOSED, HUGE_BYTES, LOAN
+from samebits.frameworks.torch.tracing import storage_notes
+from samebits.frameworks.torch.tracing.storage_notes import EXPOSED, HUGE_BYTES, LOAN, expect_writes_anywhere
 from samebits.frameworks.torch.tracing.tensor_hashes import is_plain
 from samebits.kernels._native import hash_memory
-
-# Whether any memory may have been written by code that the tracer does not see.
-_is_all_exposed = False
 
 
 class Loan(NamedTuple):
@@ -37,24 +35,13 @@ class Loan(NamedTuple):
 
 
 def install(patches: Patches) -> None:
-    patches.on_undo(partial(expect_anywhere, False))
+    patches.on_undo(partial(expect_writes_anywhere, False))
     for owner, name in ((Tensor, "data_ptr"), (Tensor, "numpy"), (Tensor, "__dlpack__"), (UntypedStorage, "data_ptr")):
         patches.wrap(owner, name, _give_address)
     patches.wrap(ExtensionFileLoader, "create_module", _load_extension)
     for module in list(sys.modules.values()):
         if type(module) is ModuleType and isinstance(loader := vars(module).get("__loader__"), ExtensionFileLoader):
             _look_at_extension(loader)
-
-
-def expect_anywhere(expected: bool = True) -> None:
-    """From now on, take it that any memory may be written unseen."""
-    global _is_all_exposed
-    _is_all_exposed = expected
-
-
-def is_exposed(storage: UntypedStorage) -> bool:
-    """Whether anything but an op may write to a storage. What NumPy or another process shares cannot be resized."""
-    return _is_all_exposed or EXPOSED in storage.__dict__ or not storage.resizable()
 
 
 def line_of_write(storage: UntypedStorage) -> Line | None:
@@ -113,7 +100,7 @@ def _load_extension(original: Callable[..., object], loader: ExtensionFileLoader
 
 def _look_at_extension(loader: ExtensionFileLoader) -> None:
     """Expect writes anywhere if a compiled module can take tensors from Python, and with them their addresses."""
-    if _is_all_exposed or loader.name.partition(".")[0] in (torch.__name__, "functorch"):
+    if storage_notes.is_all_exposed or loader.name.partition(".")[0] in (torch.__name__, "functorch"):
         return
     try:
         library = ctypes.CDLL(loader.path, os.RTLD_NOLOAD | os.RTLD_LAZY)
@@ -121,4 +108,4 @@ def _look_at_extension(loader: ExtensionFileLoader) -> None:
         return
     # The search covers the libraries that the module is linked to.
     if hasattr(library, internals.TENSOR_CLASS_SYMBOL):
-        expect_anywhere()
+        expect_writes_anywhere()

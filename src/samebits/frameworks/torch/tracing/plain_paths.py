@@ -17,8 +17,8 @@ from torch import Tensor
 
 from samebits.base.patches import Patches
 from samebits.frameworks.torch import internals
-from samebits.frameworks.torch.tracing import outside_writes
 from samebits.frameworks.torch.tracing.captures import is_capturing
+from samebits.frameworks.torch.tracing.storage_notes import expect_writes_anywhere
 from samebits.frameworks.torch.tracing.tensor_hashes import is_plain
 from samebits.frameworks.torch.tracing.tracer import Tracer, active_tracer, untraced
 
@@ -99,7 +99,7 @@ def _trace_for_jit(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -
             if not isinstance(mode, Tracer):
                 internals.push_dispatch_mode(mode)
                 exits.callback(internals.pop_dispatch_mode)
-        outside_writes.expect_anywhere()
+        expect_writes_anywhere()
         return original(*args, **kwargs)
 
 

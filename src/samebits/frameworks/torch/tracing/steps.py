@@ -98,11 +98,13 @@ def _ordinary_weights(parameters: list[Tensor]) -> Weights | None:
     """What a trace keeps of the parameters, if all are contiguous CPU tensors that have been written."""
     hashes, shapes, threads = [], [], torch.get_num_threads()
     for parameter in parameters:
-        found = hash_ordinary(parameter, sys.maxsize, threads)
-        if not found or UNINITIALIZED in found[2] or not parameter.is_contiguous() or parameter.is_neg():
+        if not (found := hash_ordinary(parameter, sys.maxsize, threads)):
             return None
-        hashes.append(found[0])
-        shapes.append(found[1])
+        (digest, shape, _, is_contiguous), notes, _ = found
+        if UNINITIALIZED in notes or not is_contiguous or parameter.is_neg():
+            return None
+        hashes.append(digest)
+        shapes.append(shape)
     return Weights(distinct(parameter_names(parameters)), tuple(shapes), hashes)
 
 

@@ -13,6 +13,7 @@ from samebits.frameworks.torch.backends.cpu import CPU, EXCHANGE
 from samebits.frameworks.torch.backends.devices import backend_for, is_triton_forced
 from samebits.frameworks.torch.tracing import subclasses
 from samebits.frameworks.torch.tracing.captures import is_capturing
+from samebits.frameworks.torch.tracing.storage_notes import HASH, HASHED, is_exposed
 from samebits.kernels._native import hash_memory, hash_tensor
 from samebits.kernels.codes import TYPE_NAMES
 from samebits.trace import later
@@ -99,11 +100,13 @@ def hash_plain(tensor: Tensor, threads: int) -> Digest:
     return _labelled(hash_memory(internals.address_of(tensor), tensor.nbytes, threads), label)
 
 
-def hash_ordinary(value: Any, most_bytes: int, threads: int) -> tuple[int, str, dict[str, Any], bool] | None:
-    """For an ordinary CPU tensor: its `hash_plain`, its label, its storage's notes, and whether it `is_whole`.
+def hash_ordinary(
+    value: Any, most_bytes: int, threads: int, is_input: bool = False
+) -> tuple[tuple[int, str, int, bool], dict[str, Any], int] | None:
+    """For an ordinary CPU tensor: what `hash_tensor` gives, and its storage's notes and size.
 
-    This asks PyTorch a third as many questions. For any other value, or one above `most_bytes`, it gives None.
-    The tensor must not be a lazily negated view.
+    The hash is `hash_plain`'s, for a third as many questions to PyTorch. For any other value, or one above
+    `most_bytes`, the result is None. The tensor must not be a lazily negated view.
     """
     if type(value) not in _ORDINARY_TYPES:
         return None
@@ -111,8 +114,12 @@ def hash_ordinary(value: Any, most_bytes: int, threads: int) -> tuple[int, str, 
         storage = value.untyped_storage()
     except RuntimeError:
         return None
-    if (stored := storage.nbytes()) and (found := hash_tensor(EXCHANGE, _forms, value, most_bytes, threads)):
-        return found[0], found[1], storage.__dict__, found[2] == stored
+    notes, size = storage.__dict__, storage.nbytes()
+    earlier = notes.get(HASHED) if is_input else None
+    if earlier and (earlier[0] is not notes.get(HASH) or earlier[2] != size or is_exposed(storage)):
+        earlier = None
+    if size and (hashed := hash_tensor(EXCHANGE, _forms, value, most_bytes, threads, earlier)):
+        return hashed, notes, size
     return None
 
 
