@@ -84,6 +84,18 @@ def packed(x):
     return nn.LSTM(11, 4)(series)[0].data
 
 
+def cell_by_cell(x):
+    cell, states = nn.GRUCell(11, 11), [None]
+    for row in x[0, :3]:
+        states.append(cell(row, states[-1]))
+    return torch.autograd.grad((torch.stack(states[1:]) * x[0, :3]).sum(), cell.weight_ih)[0]
+
+
+def with_a_penalty(layer, x):
+    loss = layer(x[0, :3])[0].square().sum() + layer.weight_hh_l0.square().sum()
+    return torch.autograd.grad(loss, layer.weight_hh_l0)[0]
+
+
 def with_generator(x):
     generator = torch.Generator(x.device).manual_seed(5)
     first = torch.rand(3, generator=generator) + torch.randperm(700, generator=generator)[:3]
@@ -105,6 +117,10 @@ CHOICES = {
     "extremes": lambda x: -x.round().max().abs(),
     "sorting": lambda x: (x.round() / x.round().flip(0)).sort(1).indices[:, :3] + x.topk(3, 1).values + x.median(),
     "packed series": packed,
+    "cell whose state is used twice": cell_by_cell,
+    "RNN with a penalty": lambda x: with_a_penalty(nn.RNN(11, 5), x),
+    "projected LSTM with a penalty": lambda x: with_a_penalty(nn.LSTM(11, 5, proj_size=3), x),
+    "NaN and itself": lambda x: torch.tensor(float(torch.equal(y := x / 0 * 0, y))),
     "checkpointed dropout": lambda x: checkpoint(lambda y: F.dropout(y).square(), x, use_reentrant=False),
     "generator": with_generator,
     "autocast": under_autocast,

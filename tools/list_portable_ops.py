@@ -18,7 +18,7 @@ FAMILIES = {
     "Reductions and scans": "lengths reductions running",
     "Sorting and extremes": "ordering",
     "Products and convolutions": "convolution products time_first_convolution",
-    "Attention and recurrent layers": "attention gru lstm",
+    "Attention and recurrent layers": "attention cells gru lstm",
     "Normalization": "norms",
     "Pooling, padding and resizing": "average_pooling folding grid_sampling interpolation max_pooling padding",
     "Embeddings, scatters and sparse tensors": "bags scatters slices sparse",

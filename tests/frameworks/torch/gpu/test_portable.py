@@ -47,7 +47,7 @@ def test_the_cpus_own_tensors_can_be_made_to_take_the_kernels(project):
 
 @slow
 @pytest.mark.parametrize(
-    ("part", "fewest"), [("choices", 19), ("ops", 84), ("catalogue", 640), ("catalogue --bfloat16", 500)]
+    ("part", "fewest"), [("choices", 23), ("ops", 84), ("catalogue", 640), ("catalogue --bfloat16", 500)]
 )
 def test_each_op_has_the_cpus_bits(project, part, fewest):
     assert sum(verdict.startswith("same") for verdict in results_of(project, *part.split()).values()) >= fewest

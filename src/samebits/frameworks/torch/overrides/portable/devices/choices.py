@@ -14,9 +14,6 @@ from samebits.frameworks.torch.overrides.portable.devices import autocast, host
 
 _LIBRARY = torch.library.Library("aten", "IMPL")
 _CUDA_KEYS = "AutogradCUDA", "CUDA"
-# On a GPU, the recurrent ops take fused cells and multiply by their inputs one step at a time. The gradient of `renorm`
-# is in float32 there, and in float64 on the CPU.
-_ON_CPU = "lstm.data gru.data lstm_cell gru_cell rnn_tanh.input rnn_tanh.data rnn_relu.input rnn_relu.data renorm"
 _EXTREMES = "max min median nanmedian"
 
 
@@ -26,6 +23,9 @@ def install(patches: Patches) -> None:
     # cuDNN would take batch normalization, the recurrent layers, CTC and grid sampling.
     patches.on_undo(partial(internals.set_flag, "cudnn_enabled", internals.get_flag("cudnn_enabled")))
     internals.set_flag("cudnn_enabled", False)
+    # The CPU's nodes in a GPU's graph would run on another thread, and gradients are added as they arrive.
+    patches.on_undo(partial(torch.autograd.set_multithreading_enabled, torch.autograd.is_multithreading_enabled()))
+    torch.autograd.set_multithreading_enabled(False)
     internals.prefer_plain_loops(patches)
     internals.undo_gpu_decompositions(patches)
     with warnings.catch_warnings():
@@ -33,9 +33,8 @@ def install(patches: Patches) -> None:
         autocast.install(patches, _LIBRARY)
         for op in filter(_is_fused_on_cuda, internals.all_operators()):
             _register(op, _as_on_cpu(op))
-        for name in _ON_CPU.split():
-            whole = internals.operator_named(f"aten::{name}")
-            _register(f"aten::{name}", partial(host.run_composite, name.partition(".")[0], whole))
+        # Its gradient is in float32 on a GPU, and in float64 on the CPU.
+        _register("aten::renorm", partial(host.run_composite, "renorm", torch.ops.aten.renorm.default))
         _register("aten::renorm_", lambda x, *options: x.copy_(x.renorm(*options)))
         for name in _EXTREMES.split():
             kernel = partial(_extreme, torch.library.get_kernel(f"aten::{name}", "AutogradCUDA").call_boxed)

@@ -54,9 +54,12 @@ def run(op: internals.Operator, kernel: Callable[..., Any], device: torch.device
 
 
 def run_composite(name: str, kernel: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call an op that takes other steps on a GPU. Autograd sees the copies, and goes the same way."""
+    """Call an op that takes other steps on a GPU. Autograd sees the copies, and goes the same way.
+
+    It adds up the gradients of a copy's uses before any from outside the op. So on the CPU, views stand for the copies.
+    """
     if (device := next((x.device for x in tensors_in(args) if x.is_cuda), None)) is None:
-        return kernel(*args, **kwargs)
+        return kernel(*each_tensor(lambda x: x.view_as(x) if x.requires_grad else x, args), **kwargs)
     note(name)
     is_cast = torch.is_autocast_enabled("cuda")
     with torch.autocast("cpu", torch.get_autocast_dtype("cuda") if is_cast else None, is_cast):

@@ -25,7 +25,8 @@ _BY_ELEMENT = """
     view_as_complex view_as_real where zero
 """
 # Their reductions have one right answer. Among equal values, `GreaterOrNan` and `LessOrNan` take the lower index.
-_ONE_ANSWER = "all any argmax argmin count_nonzero equal max min"
+# `equal` is not among them: on CUDA, a tensor that holds a NaN equals itself.
+_ONE_ANSWER = "all any argmax argmin count_nonzero max min"
 # They only answer whether a library's kernel would do. What PyTorch then calls is judged by itself.
 _QUESTIONS = "_fused_sdp_choice _use_cudnn_ctc_loss _use_miopen_ctc_loss"
 _ALWAYS = frozenset(f"{_BY_ELEMENT} {_ONE_ANSWER}".split())
