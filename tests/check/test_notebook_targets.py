@@ -93,6 +93,14 @@ def test_what_notebooks_commonly_hold_is_no_difference(project):
 
 
 @slow
+def test_only_what_an_installer_prints_is_left_out(project):
+    project.write("#!/bin/sh\nhead -c 30 /dev/urandom | base64", "pip")
+    (project.folder / "pip").chmod(0o755)
+    check(project, "!./pip -q install a && ./pip install b\nx = 1").assert_identical()
+    assert check(project, "!./pip install a && ./pip list").divergence["op"] == "stdout"
+
+
+@slow
 def test_what_was_captured_is_compared(project):
     done = check(project, "import random", "%%capture caught\nprint(random.random())")
     assert (done.divergence["op"], *blame(done)) == ("__main__.caught", "unseeded-rng", 2, 2)
@@ -123,6 +131,10 @@ CAUSES = {
         ["names = {'cat', 'dog'}", "x = 1\n%time labels = list(names)", "labels"],
         ("hash-order", 2, 2),
     ),
+    "profiled": (
+        ["import random", "%%prun -l 1\n\nx = 1\ny = random.Random().random()"],
+        ("unseeded-rng", 2, 4),
+    ),
     "clock": (
         ["import random, time\ntoday = int(time.time() // 86400)", "random.seed(today)", "random.random()"],
         ("clock-or-pid", 1, 2),
@@ -144,7 +156,11 @@ CAUSES = {
         ("racy-kernel", 2, 3),
     ),
     "loader": (
-        ["import numpy as np, torch", _LOADER, "list(torch.utils.data.DataLoader(Noisy(), num_workers=2))"],
+        [
+            "import numpy as np, torch\ntorch.manual_seed(0)",
+            _LOADER,
+            "list(torch.utils.data.DataLoader(Noisy(), num_workers=2))",
+        ],
         ("unseeded-rng", 2, 6),
     ),
     "pool": (

@@ -71,6 +71,7 @@ def test_a_notebook_draws_what_the_same_script_draws(project):
 
 @slow
 def test_an_alert_in_a_live_ipython_names_the_prompt(project):
+    pytest.importorskip("IPython", "8.12", reason="older releases do not tell an input's prompt")
     script = """
         from IPython.core.interactiveshell import InteractiveShell
         shell = InteractiveShell.instance()

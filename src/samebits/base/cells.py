@@ -5,6 +5,7 @@ across its cells, and a saved trace tells the cell when the notebook has changed
 """
 
 import re
+import sys
 
 LINES_A_CELL = 10_000
 # The variable in which a notebook's process gives its path to its workers.
@@ -34,7 +35,17 @@ def name_of(file: str, cell: int) -> str:
 def place(file: str, line: int) -> str:
     """A line as the user knows it: "train.py:15", or "train.ipynb cell 2, line 3"."""
     cell, number = cell_and_line(file, line)
+    if cell is None and (prompt := _prompt_of(file)):
+        return f"cell {prompt}, line {number}"
     return f"{file}:{number}" if cell is None else f"{name_of(file, cell)}, line {number}"
+
+
+def _prompt_of(file: str) -> str | None:
+    """The prompt, such as "In[4]", of the input to which a live IPython gave this made-up file name."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    # Early releases of IPython 8 lack this method.
+    named = shell and getattr(shell.compile, "format_code_name", lambda file: None)(file)
+    return named[1] if named else None
 
 
 def with_cells_named(text: str) -> str:

@@ -35,7 +35,7 @@ def read(path: str) -> dict[int, Cell]:
         raise UsageError(error.strerror) from None
     # What nbformat raises depends on which part of a notebook is missing or of another type.
     except Exception as error:
-        cause = error.__cause__ or error
+        cause = error.__context__ or error
         what = "valid JSON" if isinstance(cause, (json.JSONDecodeError, UnicodeError)) else "a Jupyter notebook"
         raise UsageError(f"it is not {what} ({str(cause).strip().splitlines()[0][:200]})") from None
     if "python" not in language.lower():

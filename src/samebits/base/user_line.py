@@ -96,12 +96,7 @@ def describe_user_line() -> str:
     """The user's file and line, for a message."""
     # A backward pass on a GPU runs in a thread with no frames of theirs.
     line = user_line() or user_line(sys._current_frames().get(threading.main_thread().ident or 0))
-    if line is None:
-        return "an unknown line"
-    # A live IPython gives each input a file with a made-up name, and knows it by its prompt.
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    prompt = getattr(shell.compile, "format_code_name", lambda file: None)(line[0]) if shell else None
-    return f"cell {prompt[1]}, line {line[1]}" if prompt else cells.place(*line)
+    return cells.place(*line) if line else "an unknown line"
 
 
 def source_of(file: str, number: int | None) -> str:

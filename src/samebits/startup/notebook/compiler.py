@@ -30,7 +30,9 @@ def place_of_argument(typed: str) -> Line | None:
     # Magics split and join their arguments, so spaces do not count.
     code, lines = "".join(typed.split()), ["".join(text.split()) for text in notebooks.lines_from(*line)]
     if lines and lines[0].startswith("%%") and code == "".join(lines[1:]):
-        return line[0], line[1] + 1
+        # `%%prun` puts an empty line before its cell.
+        empty_lines = typed.count("\n", 0, len(typed) - len(typed.lstrip()))
+        return line[0], line[1] + next((at for at, text in enumerate(lines) if at and text), 1) - empty_lines
     return line if code.replace("\\", "") in "".join(lines).replace("\\", "") else None
 
 

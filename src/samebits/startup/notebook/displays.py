@@ -7,7 +7,7 @@ from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.formatters import DisplayFormatter
 
-from samebits.base.user_line import Line, user_line
+from samebits.base.user_line import user_line
 from samebits.recording.outputs import displays
 
 Forms = dict[str, Any]
@@ -39,7 +39,7 @@ class Publisher(DisplayPublisher):
     """Names each display after its cell and its position there, as in `cell2.output1`."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+        super().__init__(*args, **kwargs)  # type: ignore[no-untyped-call]
         self._counts = Counter[int]()
         # By the id of a display that can be updated: its name, and the text of an update that is yet to be printed.
         self._names: dict[str, str] = {}
@@ -62,7 +62,7 @@ class Publisher(DisplayPublisher):
             if text:
                 print(text)
         # Figures are shown when their cell has ended.
-        line: Line = user_line() if shell.is_in_code else shell.last_line
+        line = user_line() if shell.is_in_code else shell.last_line
         displays.note(name, latest[0] if latest and latest[1] is data else None, data, line)
 
     def print_updates(self) -> None:

@@ -1,4 +1,4 @@
-"""Keeps the clock, and what is said about installing and overwriting, out of a notebook's results."""
+"""Adapts IPython's magics, so that timings and remarks on installing or overwriting are not taken for results."""
 
 import functools
 import os
@@ -7,11 +7,12 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from io import StringIO
 from typing import Any, TextIO
 
-from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magics import execution
 
+from samebits.base.patches import Patches
 from samebits.base.user_line import user_line
 from samebits.processes import plan
 from samebits.recording.sources import timed_loops
@@ -19,24 +20,31 @@ from samebits.trace.marks import ignore
 
 # A second run finds installed what the first one had to fetch.
 _INSTALLS = re.compile(
-    r"""\s*(sudo )?(\S*python\S* -m |\S*uv )?\S*(pip[\d.]*|conda|mamba|apt|apt-get)['"]? [^|;>]*\b(un)?install\b"""
+    r"""(?x) \s* (sudo\ )? (\S*python\S*\ -m\ | \S*uv\ )? (\S*/)? (pip[\d.]*|conda|(micro)?mamba|apt|apt-get) ['"]?
+        (\ +-\S+)* \ + (install|uninstall|update) \b"""
 )
 _GIVES_COUNT = re.compile(r"\s*(?:-[rpv]\s*\S+\s+|-[tcqo]+\s+)*-[tcqo]*n")
 
 
-def install(shell: InteractiveShell) -> None:
+def install(shell: Any) -> None:
     # All that this module of IPython's prints is timings, and how many lines they take follows the clock.
     execution.print = _print_remark  # type: ignore[attr-defined]
-    shell.set_hook("show_in_pager", _page)  # type: ignore[no-untyped-call]
+    shell.set_hook("show_in_pager", _page)
     _wrap(shell, "line", "timeit", _timeit)
     _wrap(shell, "cell", "timeit", _timeit)
     _wrap(shell, "cell", "writefile", _with_remarks_aside)
+    Patches().wrap(execution.ExecutionMagics, "_run_with_profiler", _profile)
+    # Jupyter's kernel has these besides IPython's own.
+    shell.extension_manager.load_extension("storemagic")
+    for name in ("autosave", "clear"):
+        shell.register_magic_function(lambda line: None, "line", name)
 
 
 def run_command(command: str) -> int:
     """Run a `!` line in the user's shell, and return its exit code."""
     sys.stdout.flush()
-    output = _remarks() if _INSTALLS.match(command) else sys.stdout
+    only_installs = all(map(_INSTALLS.match, re.split(r"&&|\|\||[;\n]", command.strip())))
+    output = _remarks() if only_installs else sys.stdout
     shell = os.environ.get("SHELL")
     if output in (sys.__stdout__, sys.__stderr__):
         return subprocess.call(command, shell=True, executable=shell, stdout=output)
@@ -73,12 +81,18 @@ def _with_remarks_aside(magic: Callable[..., object], *args: object) -> object:
         return magic(*args)
 
 
+def _profile(run: Callable[..., object], magics: Any, code: str, *args: object, **kwargs: object) -> object:
+    """Compile the code of `%prun` as other magics do, so that its lines are the notebook's."""
+    compiler = magics.shell.compile
+    return run(magics, compiler(compiler.ast_parse(code), "<string>", "exec"), *args, **kwargs)
+
+
 def _timeit(magic: Callable[..., object], line: str, *args: object, **kwargs: object) -> object:
     """Time one loop a repeat, unless `-n` is given. IPython would choose the number of loops by the clock."""
     if _GIVES_COUNT.match(line):
         return magic(line, *args, **kwargs)
     if timed_loops.runs_more(user_line()):
         # Only what the further loops leave behind is a difference.
-        with ignore():
+        with ignore(), redirect_stdout(StringIO()):
             magic(f"-n 1 {line}", *args, **kwargs)
     return magic(f"-n 1 {line}", *args, **kwargs)

@@ -35,7 +35,8 @@ def main(path: str) -> None:
     except BaseException:
         sys.excepthook = _show_failure
         raise
-    shell.leave_only_results()
+    finally:
+        shell.leave_only_results()
 
 
 def _name_cells_in_warnings() -> None:

@@ -20,6 +20,7 @@ from samebits.startup.notebook import compiler, displays, magics
 class Shell(InteractiveShell):
     """IPython without a prompt. `Shell.instance()` is what `get_ipython()` gives."""
 
+    compile: compiler.Compiler
     compiler_class = Type(compiler.Compiler)
     displayhook_class = Type(displays.LastExpression)
     display_pub_class = Type(displays.Publisher)
@@ -36,8 +37,7 @@ class Shell(InteractiveShell):
         # `%%capture` puts another in the place of `display_pub`.
         self.publisher: Any = self.display_pub
         # IPython's stand-ins for these serve a prompt.
-        for name in ("exit", "quit", "open"):
-            self.user_ns.pop(name, None)
+        self.push({"exit": sys.exit, "quit": sys.exit, "open": open}, interactive=False)
 
     def run_notebook(self, path: str) -> None:
         """Run each cell of code, and raise the error of one that fails."""
@@ -71,7 +71,7 @@ class Shell(InteractiveShell):
 
     def run_cell(self, *args: Any, **kwargs: Any) -> Any:
         """Run code, and raise any error that IPython would only have shown, as it does under `%%capture` or `%run`."""
-        result = super().run_cell(*args, **kwargs)
+        result = super().run_cell(*args, **kwargs)  # type: ignore[no-untyped-call]
         failure, self._failure = self._failure, None
         if failure is not None:
             raise failure
@@ -116,7 +116,7 @@ class Shell(InteractiveShell):
         if not cells.is_notebook(path):
             super().safe_execfile_ipy(fname, *args, **kwargs)  # type: ignore[no-untyped-call]
             return
-        with prepended_to_syspath(os.path.dirname(path)):  # type: ignore[no-untyped-call]
+        with prepended_to_syspath(os.path.dirname(path)):
             self.run_notebook(path)
 
     def system(self, cmd: str) -> None:
