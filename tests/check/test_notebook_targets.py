@@ -205,6 +205,25 @@ def test_a_cell_that_fails_makes_the_check_inconclusive(project):
 
 
 @slow
+def test_a_notebook_with_no_code_is_inconclusive(project):
+    assert "nothing was observed" in check(project, cell("Words", "markdown"), "").report["reason"]
+
+
+@slow
+def test_steps_ends_a_notebook_whose_script_trains(project):
+    project.write(
+        """
+        import torch
+        optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)], 0.1)
+        for _ in range(5):
+            optimizer.step()
+        """
+    )
+    check(project, "%run train.py", "open('model', 'w').close()", options=["--steps", 2]).assert_identical()
+    assert not (project.folder / "model").exists()
+
+
+@slow
 def test_saved_traces_name_the_cell_when_the_notebook_is_gone(project):
     path = write(project.folder / "notes" / "a.ipynb", "import numpy as np", "np.random.default_rng().random()")
     for name, options in (("a", []), ("b", []), ("c", ["--fix"]), ("d", ["--fix"])):

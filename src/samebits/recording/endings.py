@@ -9,12 +9,11 @@ from contextlib import suppress
 
 from samebits.base import shadows
 from samebits.base.patches import Patches
+from samebits.recording import step_limit
 from samebits.recording.outputs.process_outputs import ProcessOutputs
 from samebits.recording.threads import Threads
 from samebits.trace.format import Ending
 from samebits.trace.recorder import Recorder, Stream
-
-_SECONDS_TO_UNWIND = 5
 
 
 class Endings:
@@ -43,11 +42,7 @@ class Endings:
         self._recorder.finish(Ending.LIMIT)
         if not can_unwind:
             self._leave()
-        # The script's `finally` blocks get their turn, but nothing may keep it running.
-        timer = threading.Timer(_SECONDS_TO_UNWIND, self._leave)
-        timer.daemon = True
-        timer.start()
-        raise SystemExit(0)
+        step_limit.unwind(self._leave)
 
     def _leave(self) -> None:
         """End the process at once, but keep what it has printed."""

@@ -11,9 +11,8 @@ from samebits.base.patches import Patches
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.processes import lineage
 from samebits.processes.plan import Plan
+from samebits.recording import step_limit
 from samebits.trace.flow import Facts, Wish, Writer
-
-_SECONDS_TO_UNWIND = 5
 
 
 class Recording:
@@ -44,11 +43,7 @@ class Recording:
         self.writer.write(self.facts)
         if not can_unwind:
             self._leave()
-        # The script's `finally` blocks get their turn, but nothing may keep it running.
-        timer = threading.Timer(_SECONDS_TO_UNWIND, self._leave)
-        timer.daemon = True
-        timer.start()
-        raise SystemExit(0)
+        step_limit.unwind(self._leave)
 
     def _leave(self) -> None:
         for output in (sys.stdout, sys.stderr):

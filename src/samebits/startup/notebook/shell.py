@@ -14,6 +14,7 @@ from traitlets import Type
 
 from samebits.base import cell_code, cells, notebooks
 from samebits.base.user_line import Line
+from samebits.recording import step_limit
 from samebits.startup.notebook import compiler, displays, magics
 
 
@@ -38,6 +39,8 @@ class Shell(InteractiveShell):
         self.publisher: Any = self.display_pub
         # IPython's stand-ins for these serve a prompt.
         self.push({"exit": sys.exit, "quit": sys.exit, "open": open}, interactive=False)
+        # The display hook leaves this unmarked until it first shows a value.
+        self.user_ns_hidden["_"] = self.user_ns["_"]
 
     def run_notebook(self, path: str) -> None:
         """Run each cell of code, and raise the error of one that fails."""
@@ -85,6 +88,8 @@ class Shell(InteractiveShell):
             outcome = eval(code_obj, self.user_global_ns, self.user_ns)
             if async_:
                 await outcome
+            if step_limit.is_reached:
+                raise SystemExit(0)
         except BaseException as error:
             self._failure = error
         finally:
