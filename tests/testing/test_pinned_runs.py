@@ -203,6 +203,7 @@ def with_eig():
         (lambda: {"y": np.ones((2, 2)) @ np.ones(2)}, "result['y'] comes from NumPy"),
         (lambda: np.ones(2) @ np.ones(2), "result comes from NumPy"),
         (lambda: (1.0, float("nan")), "result[1] holds a NaN"),
+        (lambda: torch.tensor([1, torch.nan], dtype=torch.bfloat16), "result holds a NaN"),
         (lambda: samebits.disable_determinism() or 1, "the function turned portable mode off"),
         (with_eig, "linalg_eig was let through"),
     ],

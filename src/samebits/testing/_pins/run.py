@@ -24,6 +24,7 @@ from samebits.testing._pins.marks import History
 _Result = TypeVar("_Result")
 
 _SEED = 0
+_NO_VALUES = "-"
 _NOTHING_TO_PIN = (
     "it returned nothing, and took no training step in this process that changed a weight. Return what is to be "
     "pinned, such as the loss, the outputs or the model"
@@ -140,7 +141,7 @@ def _pin_of(log: _Log, results: Mapping[str, object]) -> Pin:
         end = _digest_of_argument(array)
         if end and is_degenerate(array, infinite_too=False):
             raise UnpinnableError(f"{name} holds no finite number at the end, so it would agree whatever led to that")
-        pin.parameters[name] = Parameter(values.kind_of(array), start, end or "-")
+        pin.parameters[name] = Parameter(values.kind_of(array), start, end or _NO_VALUES)
     parts = [leaf for name, result in results.items() for leaf in values.leaves(result, name)]
     for name, value in state:
         pin.values[name] = values.value_of(value)
@@ -160,8 +161,9 @@ def _judge(pin: Pin, log: _Log, parts: list[tuple[str, object]]) -> None:
     has_trained = any(not each.end.startswith(each.start) for each in pin.parameters.values())
     if not has_trained and all(values.is_empty(value) or path in not_finite for path, value in parts):
         raise UnpinnableError(f"{not_finite[0]} holds no finite number" if not_finite else _NOTHING_TO_PIN)
-    if not_finite:
-        pin.warnings.append(f"{not_finite[0]} holds a NaN, whose bits portable mode does not cover")
+    weights = [(each.name, each.array) for each in log.trained.values() if pin.parameters[each.name].end != _NO_VALUES]
+    if path := next((path for path, value in (*weights, *parts) if values.holds_nan(value)), None):
+        pin.warnings.append(f"{path} holds a NaN, whose bits portable mode does not cover")
     if log.has_left_mode:
         pin.warnings.append("the function turned portable mode off")
     if path := next((path for path, value in parts if values.is_from_numpy(value)), None):

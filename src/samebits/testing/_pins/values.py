@@ -55,6 +55,18 @@ def is_empty(value: object) -> bool:
     return value is None or (isinstance(value, (Mapping, list, tuple, set)) and not value)
 
 
+def holds_nan(value: object) -> bool:
+    """Whether a value is a NaN, or is or holds a plain array or a list that has one."""
+    numbers = value if isinstance(value, (list, tuple)) else [value]
+    if any(isinstance(number, (float, np.inexact)) and np.isnan(number) for number in numbers):
+        return True
+    for _, array in ArraySearch().arrays(value):
+        contents = adapter.fingerprint_parts(array, "the value") if (adapter := adapter_for(array)) else ("", array)
+        if isinstance(contents, tuple) and (contents[1] != contents[1]).any():
+            return True
+    return False
+
+
 def is_from_numpy(value: object) -> bool:
     """Whether a value is or holds inexact numbers of NumPy's, other than a view of a framework's array."""
     if isinstance(value, (list, tuple)) and any(isinstance(item, np.inexact) for item in value):
