@@ -50,6 +50,15 @@ template <class T> inline void write(void* at, T value) { __builtin_memcpy(at, &
 // Fetches into the second-level cache, which keeps more misses in flight than the first can.
 inline void fetch_soon(const void* at) { __builtin_prefetch(at, 0, 2); }
 
+// Fetches the start of a later pair of rows, when row r of `rows` is about to be folded from one list into the other.
+inline void fetch_pair(char* const* to, const char* const* from, Index r, Index rows, Index row_bytes) {
+    constexpr Index ahead = 16;
+    for (Index line = 0; r + ahead < rows && line < smaller<Index>(row_bytes, 256); line += 64) {
+        fetch_soon(to[r + ahead] + line);
+        fetch_soon(from[r + ahead] + line);
+    }
+}
+
 template <class To, class From> inline To bit_cast(From value) {
     static_assert(sizeof(To) == sizeof(From));
     return read<To>(&value);

@@ -1,6 +1,8 @@
-// Reductions made in the destination itself: integers, bool, min, max, overwriting and complex products.
+// Reductions made in the destination itself: integers, bool, overwriting, complex products, and the min or max of
+// floats where a table would not pay.
 // Each thread owns some destination rows and takes their source rows in order, so writes cannot collide.
 #include <cstring>
+#include <functional>
 #include <limits>
 
 #include "scatter/scatter.hpp"
@@ -22,21 +24,17 @@ template <class Visit> void with_element(Type type, Visit visit) {
     }
 }
 
-// destination = combine(destination, source), element by element.
-template <class E, class Combine> void fold_rows(const Scatter& job, const Slots& slots, Combine combine) {
+// Calls fold_batch(to, from, count) for lists of destination and source rows that cover the job.
+void each_batch(const Scatter& job, const Slots& slots,
+                const std::function<void(char* const*, const char* const*, Index)>& fold_batch) {
     // Every thread reads all the ids, which only wide rows repay.
-    int threads = job.width * sizeof(E) < 64 ? 1 : threads_for(job.rows * job.width, job.threads);
+    int threads = job.width * size_of(job.type) < 64 ? 1 : threads_for(job.rows * job.width, job.threads);
     parallel(threads, threads, [&](Index part, int) {
         char* dst = job.dst + slots.place.base * job.dst_stride;
         const char* src = job.src;
-        const Index dst_stride = job.dst_stride, src_stride = job.src_stride, width = job.width;
-        auto one = [=](char* to, const char* from) { write<E>(to, combine(read<E>(to), read<E>(from))); };
-        if (width == 1)
-            return each_row(slots, 0, job.rows,
-                            [=](Index row, Index slot) { one(dst + slot * dst_stride, src + row * src_stride); });
-
+        const Index dst_stride = job.dst_stride, src_stride = job.src_stride;
         Index first = share(slots.count, part, threads), last = share(slots.count, part + 1, threads);
-        constexpr Index batch = 512, ahead = 16;
+        constexpr Index batch = 512;
         for (Index begin = 0; begin < job.rows; begin += batch) {
             char* to[batch + 1];
             const char* from[batch + 1];
@@ -46,54 +44,76 @@ template <class E, class Combine> void fold_rows(const Scatter& job, const Slots
                 from[mine] = src + row * src_stride;
                 mine += slot >= first && slot < last;
             });
-            for (Index i = 0; i < mine; ++i) {
-                for (Index line = 0; i + ahead < mine && line < smaller<Index>(width * sizeof(E), 256); line += 64) {
-                    fetch_soon(to[i + ahead] + line);
-                    fetch_soon(from[i + ahead] + line);
-                }
-                char* __restrict out = to[i];
-                const char* __restrict in = from[i];
-                for (Index c = 0; c < width; ++c) one(out + c * sizeof(E), in + c * sizeof(E));
-            }
+            fold_batch(to, from, mine);
         }
     });
 }
 
+// destination = combine(destination, source), element by element.
+template <class E, class Combine> void fold_rows(const Scatter& job, const Slots& slots, Combine combine) {
+    auto one = [=](char* to, const char* from) { write<E>(to, combine(read<E>(to), read<E>(from))); };
+    if (job.width == 1) {
+        IeeeMode mode;
+        return each_row(slots, 0, job.rows,
+                        [one, dst = job.dst + slots.place.base * job.dst_stride, src = job.src,
+                         dst_stride = job.dst_stride, src_stride = job.src_stride](Index row, Index slot) {
+                            one(dst + slot * dst_stride, src + row * src_stride);
+                        });
+    }
+    each_batch(job, slots, [&](char* const* to, const char* const* from, Index count) {
+        for (Index i = 0, width = job.width; i < count; ++i) {
+            fetch_pair(to, from, i, count, width * sizeof(E));
+            char* __restrict out = to[i];
+            const char* __restrict in = from[i];
+            for (Index c = 0; c < width; ++c) one(out + c * sizeof(E), in + c * sizeof(E));
+        }
+    });
+}
+
+// Sets the rows that are hit to the identity, unless their values are kept, and a fresh job's other rows to `empty`.
+void start_rows(const Scatter& job, const Slots& slots, const void* identity, const char* empty) {
+    auto start = static_cast<const char*>(identity);
+    if (job.start == Start::fresh) fill_rows(job, 0, job.segments, empty ? empty : start);
+    if (job.start == Start::reset ||
+        (job.start == Start::fresh && empty && std::memcmp(empty, start, size_of(job.type))))
+        fill_hit_rows(job, slots, start);
+}
+
 template <class E, class Combine>
 void fold_from(const Scatter& job, const Slots& slots, E identity, const char* empty, Combine combine) {
-    auto start = reinterpret_cast<const char*>(&identity);
-    if (job.start == Start::fresh) fill_rows(job, 0, job.segments, empty ? empty : start);
-    if (job.start == Start::reset || (job.start == Start::fresh && empty && std::memcmp(empty, start, sizeof(E))))
-        fill_hit_rows(job, slots, start);
+    start_rows(job, slots, &identity, empty);
     fold_rows<E>(job, slots, combine);
 }
 
-template <class T> void fold_integers(const Scatter& job, const Slots& slots, Reduction reduction, const char* empty) {
-    // Unsigned, and no narrower than int, so that overflow wraps.
-    using Wrapping = std::common_type_t<std::make_unsigned_t<T>, unsigned>;
-    auto run = [&](T identity, auto combine) { fold_from<T>(job, slots, identity, empty, combine); };
-    if (job.type == Type::boolean) {
-        if (reduction == Reduction::sum || reduction == Reduction::max)
-            return run(0, [](T a, T b) { return T((a | b) != 0); });
-        return run(1, [](T a, T b) { return T((a != 0) & (b != 0)); });
-    }
-    switch (reduction) {
-        case Reduction::sum: return run(0, [](T a, T b) { return T(Wrapping(a) + Wrapping(b)); });
-        case Reduction::prod: return run(1, [](T a, T b) { return T(Wrapping(a) * Wrapping(b)); });
-        case Reduction::min: return run(std::numeric_limits<T>::max(), [](T a, T b) { return smaller(a, b); });
-        default: return run(std::numeric_limits<T>::min(), [](T a, T b) { return larger(a, b); });
-    }
+void fold_bools(const Scatter& job, const Slots& slots, Reduction reduction, const char* empty) {
+    using B = std::uint8_t;
+    if (reduction == Reduction::sum || reduction == Reduction::max)
+        fold_from<B>(job, slots, 0, empty, [](B a, B b) { return B((a | b) != 0); });
+    else fold_from<B>(job, slots, 1, empty, [](B a, B b) { return B((a != 0) & (b != 0)); });
 }
 
-// On the bits alone, so that -0 is below +0.
-template <class T, bool Max> void fold_extremes(const Scatter& job, const Slots& slots, const char* empty) {
-    using B = Bits<T>;
-    using Signed = std::make_signed_t<B>;
-    fold_from<B>(job, slots, Max ? infinity_bits<T> | sign_bit<T> : infinity_bits<T>, empty, [](B a, B b) {
-        auto key = [](B x) { return Signed(x ^ (B(Signed(x) >> (8 * sizeof(B) - 1)) >> 1)); };
-        auto size = [](B x) { return Signed(x & ~sign_bit<T>); };
-        B extreme = (key(a) < key(b)) == Max ? b : a;
-        return larger(size(a), size(b)) > Signed(infinity_bits<T>) ? nan_bits<T> : extreme;
+// Signed integers wrap as the unsigned ones do.
+template <class U> void fold_wrapping(const Scatter& job, const Slots& slots, Reduction reduction, const char* empty) {
+    // No narrower than int, to which it would be promoted.
+    using Wide = std::common_type_t<U, unsigned>;
+    if (reduction == Reduction::sum) fold_from<U>(job, slots, 0, empty, [](U a, U b) { return U(Wide(a) + Wide(b)); });
+    else fold_from<U>(job, slots, 1, empty, [](U a, U b) { return U(Wide(a) * Wide(b)); });
+}
+
+template <class T> void fold_integers(const Scatter& job, const Slots& slots, Reduction reduction, const char* empty) {
+    using Limits = std::numeric_limits<T>;
+    if (reduction == Reduction::min)
+        fold_from<T>(job, slots, Limits::max(), empty, [](T a, T b) { return smaller(a, b); });
+    else if (reduction == Reduction::max)
+        fold_from<T>(job, slots, Limits::min(), empty, [](T a, T b) { return larger(a, b); });
+    else fold_wrapping<std::make_unsigned_t<T>>(job, slots, reduction, empty);
+}
+
+void fold_extremes(const Scatter& job, const Slots& slots, bool least, const char* empty) {
+    with_float(job.type, [&](auto zero) { start_rows(job, slots, &losing_bits<decltype(zero)>[least], empty); });
+    auto fold_batch = loops().of[int(job.type)].fold_extremes;
+    each_batch(job, slots, [&](char* const* to, const char* const* from, Index count) {
+        fold_batch(to, from, count, job.width, least);
     });
 }
 
@@ -141,8 +161,7 @@ void fill_hit_rows(const Scatter& job, const Slots& slots, const char* value) {
     });
 }
 
-void fold(const Scatter& job, Reduction reduction, const char* empty) {
-    Slots slots = check_ids(job);
+void fold(const Scatter& job, const Slots& slots, Reduction reduction, const char* empty) {
     if (reduction == Reduction::overwrite) {
         with_element(job.type, [&](auto element) {
             using E = decltype(element);
@@ -154,10 +173,9 @@ void fold(const Scatter& job, Reduction reduction, const char* empty) {
         if (job.type == Type::c64) multiply_complex<float>(job, slots);
         else multiply_complex<double>(job, slots);
     } else if (is_float(job.type)) {
-        with_float(job.type, [&](auto zero) {
-            if (reduction == Reduction::max) fold_extremes<decltype(zero), true>(job, slots, empty);
-            else fold_extremes<decltype(zero), false>(job, slots, empty);
-        });
+        fold_extremes(job, slots, reduction == Reduction::min, empty);
+    } else if (job.type == Type::boolean) {
+        fold_bools(job, slots, reduction, empty);
     } else {
         with_integer(job.type, [&](auto zero) { fold_integers<decltype(zero)>(job, slots, reduction, empty); });
     }

@@ -12,9 +12,10 @@ void scatter(Scatter job, Reduction reduction, const char* empty, Strategy strat
         job.type = job.type == Type::c64 ? Type::f32 : Type::f64;
         job.width *= 2;
     }
-    if (reduction == Reduction::sum && is_float(job.type)) sum_floats(job, strategy);
-    else if (reduction == Reduction::prod && is_float(job.type)) multiply_floats(job);
-    else fold(job, reduction, empty);
+    if (!is_float(job.type) || reduction == Reduction::overwrite) fold(job, check_ids(job), reduction, empty);
+    else if (reduction == Reduction::sum) sum_floats(job, strategy);
+    else if (reduction == Reduction::prod) multiply_floats(job, strategy);
+    else extreme_floats(job, reduction, empty, strategy);
 }
 
 }  // namespace samebits

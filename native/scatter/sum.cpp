@@ -4,7 +4,6 @@
 //   groups   many wide outputs: rows are sorted by slot, and each slot is summed in registers
 #include <algorithm>
 #include <cstring>
-#include <optional>
 
 #include "scatter/scatter.hpp"
 #include "scatter/table.hpp"
@@ -12,38 +11,24 @@
 namespace samebits {
 namespace {
 
-constexpr Index bucket_entries = 16 << 10;
+constexpr Index bucket_entries = 16 << 10, cached_entries = cached_bytes / sizeof(double);
 constexpr Index most_table_entries = 1 << 21;
 constexpr char zero[8] = {};
 
 Index row_bytes(const Scatter& job) { return job.width * size_of(job.type); }
 
-// Whether a sample of float32 rows spans so many exponents that a table would keep rounding.
-bool spans_many_exponents(const Scatter& job) {
-    int low = 255, high = 0;
-    for (Index i = 0; i < 32; ++i)
-        if (int exponent = read<std::uint32_t>(job.src + share(job.rows - 1, i, 32) * job.src_stride) >> 23 & 255)
-            low = smaller(low, exponent), high = larger(high, exponent);
-    return high - low > 26;
-}
-
-// Fetching a narrower row out of order wastes most of a cache line, though less than keeping a large table's errors.
-bool has_wide_rows(const Scatter& job) {
-    return job.width >= 12 ||
-           (job.width >= 5 && job.type == Type::f32 &&
-            smaller(job.rows, job.segments) * job.width > 3 * cached_entries && spans_many_exponents(job));
-}
-
-int table_count(const Scatter& job, Index slots) {
-    // A table is cleared and merged, which pays only if it takes a few rows for each slot.
-    return int(smaller<Index>(threads_for(job.rows * job.width, job.threads), 1 + job.rows / (2 * slots + 1)));
-}
+// Fetching a narrower row out of order wastes most of a cache line.
+bool has_wide_rows(const Scatter& job) { return job.width >= 12; }
 
 bool suits_table(const Scatter& job, Index slots) {
     if (slots > most_table_entries / job.width) return false;
     Index entries = slots * job.width;
     int tables = table_count(job, slots), threads = threads_for(job.rows * job.width, job.threads);
-    if (has_wide_rows(job)) return entries <= cached_entries && job.rows >= 16 * slots * threads;
+    // Sorting costs as much for each row as clearing and rounding a slot of this many entries.
+    constexpr Index entries_per_sort = 8;
+    if (has_wide_rows(job))
+        return entries <= cached_entries &&
+               (job.rows >= 16 * slots * threads || (job.type != Type::f64 && job.rows * entries_per_sort >= entries));
     if (entries <= bucket_entries) return true;
     Index allowed = job.rows * (row_bytes(job) + job.ids.bytes) + 2 * slots * row_bytes(job);
     return 2 * tables > threads && tables * entries * Table::entry_bytes <= larger<Index>(allowed, 1 << 20);
@@ -51,33 +36,15 @@ bool suits_table(const Scatter& job, Index slots) {
 
 // With `unchecked` ids, gives up before writing anything unless all of them are allowed as they are.
 bool sum_by_table(const Scatter& job, const Slots& slots, bool unchecked) {
-    int count = table_count(job, slots.count);
-    Index tasks = count == 1 ? 1 : count * 8;
-    std::vector<std::optional<Table>> tables(count);
-    std::atomic<bool> refused{false};
-    auto stream = [&](Index begin, Index end) {
-        return Stream{job.src + begin * job.src_stride, job.src_stride, end - begin, ids_from(slots.ids, begin),
-                      slots.place.base};
-    };
-    parallel(tasks, count, [&](Index task, int worker) {
-        if (refused) return;
-        if (!tables[worker]) tables[worker].emplace(job, slots.count).clear(slots.count);
-        Stream rows = stream(share(job.rows, task, tasks), share(job.rows, task + 1, tasks));
-        if (tables[worker]->add(rows) || !unchecked) return;
-        if (job.negative != Negative::drop || loops().id_range(rows.ids, rows.rows).high >= job.segments)
-            refused = true;
-    });
-    if (refused) return false;
-
-    std::vector<TableView> views;
-    for (auto& table : tables)
-        if (table) views.push_back(table->view());
+    Tables<Table> tables = fill_tables<Table>(job, slots, unchecked, choose_errors(job, slots));
+    if (tables.empty()) return false;
+    std::vector<TableView> views = views_of(tables);
     TableRounder rounder(job, slots, 0, slots.count);
-    parallel_ranges(rounder.pages(), page_entries * count, job.threads, [&](Index first, Index last) {
+    parallel_ranges(rounder.pages(), page_entries * tables.size(), job.threads, [&](Index first, Index last) {
         for (Index page = first; page < last; ++page) rounder.round(views.data(), int(views.size()), page);
     });
     tables.clear();
-    rounder.finish(stream(0, job.rows), job.threads);
+    rounder.finish(stream_of(job, slots, 0, job.rows), job.threads);
     return true;
 }
 
@@ -173,12 +140,13 @@ void sum_by_buckets(const Scatter& job, const Slots& slots) {
            slots.count >> shift > 2 * threads)
         ++shift;
     Buckets buckets(job, slots, shift);
-    std::vector<std::optional<Table>> tables(threads);
+    Errors errors = choose_errors(job, slots);
+    Tables<Table> tables(threads);
     parallel(buckets.count(), threads, [&](Index bucket, int worker) {
         Index first = bucket << shift, count = smaller(Index(1) << shift, slots.count - first);
         Stream rows = buckets.stream(bucket);
         if (!rows.rows && job.start == Start::keep) return;
-        Table& table = tables[worker] ? *tables[worker] : tables[worker].emplace(job, Index(1) << shift);
+        Table& table = tables[worker] ? *tables[worker] : tables[worker].emplace(job, Index(1) << shift, errors);
         table.clear(count);
         table.add(rows);
         TableView view = table.view();
@@ -199,10 +167,8 @@ void sum_by_groups(const Scatter& job, const Slots& slots) {
 
 void sum_floats(const Scatter& given, Strategy strategy) {
     Scatter job = given;
-    // A table writes nothing until the end, so it can check the ids on its one pass over them.
     if (strategy == Strategy::automatic && job.start != Start::reset && job.segments && job.segments <= job.rows &&
-        suits_table(job, job.segments) &&
-        sum_by_table(job, Slots{job.ids, {0, nullptr}, job.segments, false, {}, {}}, true))
+        suits_table(job, job.segments) && sum_by_table(job, unchecked_slots(job), true))
         return;
 
     Slots slots = check_ids(job);

@@ -6,8 +6,8 @@
 namespace samebits {
 namespace {
 
-// A block's notes stay in the first-level cache.
-constexpr Index block_elements = 1024;
+// Slots share the counts of their terms, so that those stay in the cache.
+constexpr Index most_counts = 8192;
 
 // Calls visit(entry, error) for each nonzero error that find_errors left in the block.
 template <class Visit> void each_error(const Block& block, Visit visit) {
@@ -25,45 +25,43 @@ template <class Copy> void with_size(Index size, Copy copy) {
 }  // namespace
 
 // One slot more takes the rows that are dropped.
-Table::Table(const Scatter& job, Index most_slots)
+Table::Table(const Scatter& job, Index most_slots, Errors errors)
     : job_(job),
-      block_rows_(larger<Index>(1, smaller(block_elements / job.width, job.rows))),
+      errors_(errors),
+      blocks_(job),
+      terms_mask_(smaller(most_counts, Index(2) << (63 - __builtin_clzll(most_slots | 1))) - 1),
       pages_(ceil_div((most_slots + 1) * job.width, page_entries)),
-      hi_(pages_ * page_entries),
-      before_(block_rows_ * job.width),
-      lo_before_(block_rows_ * job.width),
+      hi_(pages_ * page_entries * doubles_in_entry(errors)),
+      before_(blocks_.most_rows() * job.width),
+      lo_before_(blocks_.most_rows() * job.width),
       spilled_(pages_),
-      block_slots_(block_rows_ + 2 * lookahead) {}
+      terms_(errors == Errors::tagged ? Scratch<std::uint32_t>(terms_mask_ + 1) : Scratch<std::uint32_t>()) {}
 
 void Table::clear(Index slots) {
     slots_ = slots;
     all_have_lo_ = false;
     // Rounding reads whole vectors.
     Index entries = ceil_div((slots + 1) * job_.width, 8) * 8;
-    std::fill_n(hi_.data(), entries, -0.0);
+    std::fill_n(hi_.data(), entries * doubles_in_entry(errors_), -0.0);
+    if (terms_) std::fill_n(terms_.data(), terms_mask_ + 1, 0);
     std::fill_n(spilled_.data(), pages_, 0);
 }
 
 bool Table::add(const Stream& stream) {
-    const Loops& set = loops();
-    const FloatLoops& of = set.of[int(job_.type)];
-    bool all_inside = true, large = slots_ * job_.width > cached_entries;
-    std::uint32_t* slots = block_slots_.data();
-    if (large) std::fill_n(slots, block_rows_ + 2 * lookahead, 0);
+    const FloatLoops& of = loops().of[int(job_.type)];
     IeeeMode::clear_inexact();
-    for (Index row = 0; row < stream.rows; row += block_rows_) {
-        Index left = stream.rows - row, rows = smaller(block_rows_, left);
-        Ids later = ids_from(stream.ids, smaller(row + block_elements, stream.rows - rows));
-        Block block{
-            stream.src + row * stream.stride, rows, stream.stride, job_.width, slots, before_.data(), later, large};
-        all_inside &= set.to_slots(ids_from(stream.ids, row), smaller(rows + (large ? 2 * lookahead : 0), left),
-                                   stream.base, slots_, slots);
+    return blocks_.each(stream, slots_, job_.width * doubles_in_entry(errors_) * sizeof(double), [&](Block block) {
+        if (errors_ != Errors::rare) return of.add_rounding_block(block, view(), *this);
+        block.before = before_.data();
         of.add_block(block, hi_.data());
-        if (!may_have_rounded()) continue;
+        if (!may_have_rounded()) return;
         keep_errors(block, of.find_errors(block));
         IeeeMode::clear_inexact();
-    }
-    return all_inside;
+    });
+}
+
+void add_slack(Table& table, Index entry, const double* lost, int count) {
+    for (int i = 0; i < count; ++i) table.spill(table.slack_, has_slack, entry + i) += std::fabs(lost[i]);
 }
 
 // A few errors go to `lo` one by one. Many are a block of their own, whose errors in turn go to `slack`.
@@ -98,11 +96,12 @@ double& Table::spill(Scratch<double>& part, unsigned char bit, Index entry) {
 }
 
 TableRounder::TableRounder(const Scatter& job, const Slots& slots, Index first, Index count)
-    : job_(job), slots_(slots), first_(first), count_(count), entries_(count * job.width), size_(size_of(job.type)) {}
-
-char* TableRounder::address(Index entry) const {
-    return job_.dst + slots_.segment(first_ + entry / job_.width) * job_.dst_stride + entry % job_.width * size_;
-}
+    : job_(job),
+      slots_(slots),
+      first_(first),
+      entries_(count * job.width),
+      size_(size_of(job.type)),
+      unsure_(job, slots, first, count) {}
 
 void TableRounder::round(const TableView* tables, int table_count, Index page) {
     auto round_page = loops().of[int(job_.type)].round_page;
@@ -110,7 +109,7 @@ void TableRounder::round(const TableView* tables, int table_count, Index page) {
     int count = int(smaller(page_entries, entries_ - begin)), unsure[page_entries], found = 0;
     bool keep = job_.start == Start::keep;
     if (!slots_.place.targets && job_.dst_stride == job_.width * size_) {
-        found = round_page(tables, table_count, page, count, keep, address(begin), unsure);
+        found = round_page(tables, table_count, page, count, keep, unsure_.address(begin), unsure);
     } else {
         with_size(size_, [&](auto word) {
             using Word = decltype(word);
@@ -127,42 +126,7 @@ void TableRounder::round(const TableView* tables, int table_count, Index page) {
                 if (!keep || rounded[i] != old[i]) write(places[i], rounded[i]);
         });
     }
-    if (!found) return;
-    std::lock_guard guard(unsure_lock_);
-    unsure_.resize(entries_);
-    for (int i = 0; i < found; ++i) unsure_[begin + unsure[i]] = true;
-}
-
-void TableRounder::finish(const Stream& stream, int threads) {
-    if (unsure_.empty()) return;
-    // Groups the rows of the unsure slots alone, by a counting sort.
-    std::vector<unsigned char> wanted(count_);
-    for (Index entry = 0; entry < entries_; ++entry)
-        if (unsure_[entry]) wanted[entry / job_.width] = 1;
-    auto each_wanted_row = [&](auto visit) {
-        with_ids(stream.ids, [&](auto* id) {
-            for (Index row = 0; row < stream.rows; ++row)
-                if (id[row] >= 0 && wanted[id[row] - stream.base]) visit(row, id[row] - stream.base);
-        });
-    };
-    Scratch<Index> ends(count_ + 1);
-    std::fill_n(ends.data(), count_ + 1, 0);
-    each_wanted_row([&](Index, Index slot) { ++ends[slot + 1]; });
-    for (Index slot = 0; slot < count_; ++slot) ends[slot + 1] += ends[slot];
-    Scratch<Index> order(ends[count_]);
-    each_wanted_row([&](Index row, Index slot) { order[ends[slot]++] = row; });
-
-    Scatter rows = job_;
-    rows.src = stream.src;
-    rows.src_stride = stream.stride;
-    parallel_ranges(entries_, 1 + 4 * ends[count_] / count_, threads, [&](Index first, Index last) {
-        for (Index entry = first; entry < last; ++entry) {
-            if (!unsure_[entry]) continue;
-            Index slot = entry / job_.width, begin = slot ? ends[slot - 1] : 0;
-            if (begin < ends[slot])
-                sum_one_element(rows, order.data(), begin, ends[slot], entry % job_.width, address(entry));
-        }
-    });
+    unsure_.note(begin, unsure, found);
 }
 
 }  // namespace samebits

@@ -5,6 +5,8 @@
 #include <immintrin.h>
 #endif
 
+#include <utility>
+
 #include "runtime/scalar.hpp"
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
@@ -35,12 +37,44 @@ using Floats = Vector<float, pack>;
 using FloatBits = Vector<std::uint32_t, pack>;
 
 ALWAYS_INLINE Doubles all(double x) { return x - Doubles{}; }
-ALWAYS_INLINE Doubles magnitude(Doubles x) { return Doubles(Words(x) & ~sign_bit<double>); }
+template <class V> ALWAYS_INLINE V magnitude(V x) { return V(decltype(x < x)(x) & INT64_MAX); }
+ALWAYS_INLINE double magnitude(double x) { return __builtin_fabs(x); }
+
+// Lanes First, First + Step and so on of two vectors in a row, or with a Step of 0, of the two taken in turn.
+template <int First, int Step, class V, int... Lane>
+ALWAYS_INLINE V pick_lanes(V a, V b, std::integer_sequence<int, Lane...>) {
+    constexpr int count = sizeof...(Lane);
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b, (First + (Step ? Step * Lane : Lane / 2 + Lane % 2 * count))...);
+#else
+    return __builtin_shuffle(a, b, decltype(a < b){(First + (Step ? Step * Lane : Lane / 2 + Lane % 2 * count))...});
+#endif
+}
+
+// The first (0) or second (1) of each of N pairs.
+template <int Which, int N = lanes> ALWAYS_INLINE auto read_of_pairs(const double* pairs) {
+    using V = Vector<double, N>;
+    if constexpr (N == 1) return pairs[Which];
+    else return pick_lanes<Which, 2>(read<V>(pairs), read<V>(pairs + N), std::make_integer_sequence<int, N>{});
+}
+
+template <class V> ALWAYS_INLINE void write_pairs(double* pairs, V first, V second) {
+    constexpr int N = sizeof(V) / sizeof(double);
+    if constexpr (N == 1) {
+        // Joined into one store, the first would wait for the second, and so would the next row that reads it.
+        *static_cast<volatile double*>(pairs) = first;
+        pairs[1] = second;
+    } else {
+        write(pairs, pick_lanes<0, 0>(first, second, std::make_integer_sequence<int, N>{}));
+        write(pairs + N, pick_lanes<N / 2, 0>(first, second, std::make_integer_sequence<int, N>{}));
+    }
+}
 
 // Bit i is set if lane i is true.
 template <class M> ALWAYS_INLINE unsigned lanes_of(M mask) {
     constexpr int count = sizeof mask / sizeof mask[0];
     [[maybe_unused]] constexpr bool wide = sizeof mask[0] == 8;
+    if constexpr (sizeof mask[0] == 2) return lanes_of(__builtin_convertvector(mask, Vector<std::int32_t, count>));
 #if defined(__AVX512F__)
     if constexpr (sizeof mask == 64)
         return wide ? _mm512_movepi64_mask(__m512i(mask)) : _mm512_movepi32_mask(__m512i(mask));
@@ -54,6 +88,14 @@ template <class M> ALWAYS_INLINE unsigned lanes_of(M mask) {
     unsigned bits = 0;
     for (int i = 0; i < count; ++i) bits |= unsigned(mask[i] != 0) << i;
     return bits;
+}
+
+// NaN is above nothing. AVX-512 compares straight into bits, which compilers would widen to a vector and back.
+template <class V> ALWAYS_INLINE unsigned lanes_above(V x, V limit) {
+#if defined(__AVX512F__)
+    if constexpr (sizeof x == 64) return _mm512_cmp_pd_mask(x, limit, _CMP_GT_OQ);
+#endif
+    return lanes_of(x > limit);
 }
 
 constexpr unsigned first_lanes(int count) { return (1u << count) - 1; }
