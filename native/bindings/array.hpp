@@ -1,7 +1,7 @@
 // NumPy arrays as the bindings see them, and foreign memory as NumPy can see it.
 #pragma once
 
-#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 
 #include "runtime/types.hpp"
 
@@ -47,16 +47,12 @@ private:
     const Interface* info_;
 };
 
-// A span of memory that keeps its owner alive, offered through the buffer protocol.
-struct Memory {
-    std::uintptr_t address;
-    Index bytes;
-    nb::object owner;
+// A span of memory that keeps its owner alive, offered through the buffer protocol. Python 3.10's stable ABI lacks that
+// protocol, so the object is nanobind's.
+using Memory = nb::ndarray<nb::array_api, std::uint8_t>;
 
-    static int get_buffer(PyObject* self, Py_buffer* view, int flags) {
-        Memory* memory = nb::inst_ptr<Memory>(self);
-        return PyBuffer_FillInfo(view, self, reinterpret_cast<void*>(memory->address), memory->bytes, 0, flags);
-    }
-};
+inline Memory memory_at(std::uintptr_t address, std::size_t bytes, nb::handle owner) {
+    return Memory(reinterpret_cast<void*>(address), {bytes}, owner);
+}
 
 }  // namespace samebits

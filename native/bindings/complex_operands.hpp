@@ -28,10 +28,10 @@ struct ComplexOperands {
         }
         // PyTorch has rules of its own for a bool.
         if (!PyComplex_Check(given) && !PyFloat_Check(given) && !PyLong_CheckExact(given)) return false;
-        const Py_complex number = PyComplex_AsCComplex(given);
-        if (number.real == -1 && PyErr_Occurred()) throw nb::python_error();
+        const double real_part = PyComplex_RealAsDouble(given);
+        if (real_part == -1 && PyErr_Occurred()) throw nb::python_error();
         has_complex |= PyComplex_Check(given);
-        set_number(2 * i, number.real), set_number(2 * i + 1, number.imag);
+        set_number(2 * i, real_part), set_number(2 * i + 1, PyComplex_ImagAsDouble(given));
         whole = parts.views[2 * i];
         return true;
     }

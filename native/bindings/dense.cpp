@@ -59,7 +59,7 @@ template <class Make> nb::object each_output(const Named& formula, nb::handle ou
     require(PyList_Check(outs.ptr()) && nb::len(outs) == std::size_t(formula.outputs),
             "each output needs a destination");
     nb::list results;
-    for (int i = 0; i < formula.outputs; ++i) results.append(make(i, nb::handle(PyList_GET_ITEM(outs.ptr(), i))));
+    for (int i = 0; i < formula.outputs; ++i) results.append(make(i, nb::handle(PyList_GetItem(outs.ptr(), i))));
     return std::move(results);
 }
 

@@ -204,8 +204,7 @@ NB_MODULE(_native, m) {
     // Arrays in a script's globals outlive this module, which is no leak.
     nb::set_leak_warnings(false);
 
-    static PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(Memory::get_buffer)}, {0, nullptr}};
-    nb::class_<Memory>(m, "Memory", nb::type_slots(slots)).def(nb::init<std::uintptr_t, Index, nb::object>());
+    m.def("Memory", memory_at, nb::rv_policy::reference);
     m.def("address_of", [](nb::handle array) { return reinterpret_cast<std::uintptr_t>(Array(array).data()); });
     m.def("scatter_rows", scatter_rows);
     m.def("scatter_dense", scatter_dense);

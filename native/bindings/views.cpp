@@ -6,7 +6,7 @@ namespace samebits::dense {
 namespace {
 
 Index item(nb::handle tuple, int position) {
-    Index value = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple.ptr(), position));
+    Index value = PyLong_AsLongLong(PyTuple_GetItem(tuple.ptr(), position));
     if (value == -1 && PyErr_Occurred()) throw nb::python_error();
     return value;
 }
@@ -24,7 +24,7 @@ bool set_axes(View& view, nb::handle shape, nb::handle strides) {
 
 nb::object tuple_of(const Index* values, int count, Index unit) {
     nb::object tuple = nb::steal(PyTuple_New(count));
-    for (int i = 0; i < count; ++i) PyTuple_SET_ITEM(tuple.ptr(), i, PyLong_FromLongLong(values[i] / unit));
+    for (int i = 0; i < count; ++i) PyTuple_SetItem(tuple.ptr(), i, PyLong_FromLongLong(values[i] / unit));
     return tuple;
 }
 
@@ -59,11 +59,11 @@ bool Framework::view_of_tensor(nb::handle tensor, View& view, bool takes_complex
 bool Framework::view(nb::handle object, View& view, double& number) const {
     PyObject* given = object.ptr();
     if (is_tensor(object)) return view_of_tensor(object, view);
-    if (PyTuple_Check(given) && PyTuple_GET_SIZE(given) == 4) {
+    if (PyTuple_Check(given) && Py_SIZE(given) == 4) {
         View whole;
-        if (!view_of_tensor(PyTuple_GET_ITEM(given, 0), whole)) return false;
+        if (!view_of_tensor(PyTuple_GetItem(given, 0), whole)) return false;
         view.type = whole.type, view.data = whole.data + item(object, 1) * size_of(whole.type);
-        if (!set_axes(view, PyTuple_GET_ITEM(given, 2), PyTuple_GET_ITEM(given, 3))) return false;
+        if (!set_axes(view, PyTuple_GetItem(given, 2), PyTuple_GetItem(given, 3))) return false;
         auto [low, high] = extent_of(view);
         if (view.count() && (!whole.count() || low < extent_of(whole).first || high > extent_of(whole).second))
             throw nb::value_error("a window reaches outside its tensor");
@@ -86,9 +86,7 @@ nb::object Framework::make(View& view, const int* order) const {
     }
     nb::object shape = tuple_of(view.shape, view.rank, 1),
                strides = tuple_of(view.strides, view.rank, size_of(view.type));
-    PyObject* arguments[] = {shape.ptr(), strides.ptr(), dtype_of(view.type).ptr()};
-    nb::object tensor = nb::steal(PyObject_Vectorcall(allocate.ptr(), arguments, 3, nullptr));
-    if (!tensor.is_valid()) throw nb::python_error();
+    nb::object tensor = allocate(shape, strides, dtype_of(view.type));
     View made;
     if (!view_of_tensor(tensor, made, true)) throw std::bad_alloc();
     view.data = made.data;

@@ -19,7 +19,7 @@ struct Framework {
     // A tensor of the view's type and shape. `order` lists its axes from the innermost, or is null for row-major.
     nb::object make(View& view, const int* order) const;
     Type type_of(nb::handle dtype) const;
-    nb::handle dtype_of(Type type) const { return PyTuple_GET_ITEM(dtypes.ptr(), int(type)); }
+    nb::handle dtype_of(Type type) const { return PyTuple_GetItem(dtypes.ptr(), int(type)); }
     bool is_tensor(nb::handle object) const {
         return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(tensor_class.ptr()));
     }

@@ -46,13 +46,15 @@ public:
         }
     }
 
-    void offsets(Index first, Index count, Index* to) const {
+    // Inlined, its unrolled copies would make a product four times as slow to compile.
+    __attribute__((noinline)) void offsets(Index first, Index count, Index* to) const {
         each_run(first, count, [&, stride = strides_[0]](Index position, Index offset, Index length) {
             for (Index i = 0; i < length; ++i) to[position + i] = offset + i * stride;
         });
     }
 
     Index offset(Index place) const {
+        if (rank_ == 1) return place * strides_[0];
         Index found;
         offsets(place, 1, &found);
         return found;

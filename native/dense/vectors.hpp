@@ -2,8 +2,10 @@
 // that of one IEEE operation, so the number of lanes changes no bit.
 #pragma once
 
-#if defined(__x86_64__)
+#if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__x86_64__)
+#include <emmintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 namespace nb = nanobind;
 
@@ -31,16 +32,18 @@ PyObject* users_files;
 bool is_users_line() {
     PyFrameObject* frame = PyEval_GetFrame();
     if (!frame) return false;
-    PyCodeObject* code = PyFrame_GetCode(frame);
-    nb::object answer = nb::steal(PyObject_GetItem(users_files, code->co_filename));
-    Py_DECREF(code);
+    static PyObject* attribute = PyUnicode_InternFromString("co_filename");
+    nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+    nb::object file = nb::steal(PyObject_GetAttr(code.ptr(), attribute));
+    nb::object answer = nb::steal(file ? PyObject_GetItem(users_files, file.ptr()) : nullptr);
     if (!answer) PyErr_WriteUnraisable(nullptr);
     return answer.ptr() == Py_True;
 }
 
 void* allocate(void* context, std::size_t bytes) {
     void* block = theirs.allocate(context, bytes);
-    if (!block || !PyGILState_Check() || !users_files || PyErr_Occurred()) return block;
+    // The stable ABI cannot say whether this thread holds the GIL, so nanobind is asked.
+    if (!block || !NB_CALL(gil_check)() || !users_files || PyErr_Occurred()) return block;
     if (bytes > std::clamp(budget, small_bytes, most_bytes) || !is_users_line()) return block;
     if (bytes > small_bytes) budget -= std::min(budget, bytes);
     std::fill_n(static_cast<std::uint32_t*>(block), bytes / 4, word);
@@ -50,7 +53,7 @@ void* allocate(void* context, std::size_t bytes) {
 
 void start(nb::capsule numpy_api, std::uint32_t fill, nb::handle files) {
     word = fill;
-    Py_XSETREF(users_files, files.inc_ref().ptr());
+    nb::handle(std::exchange(users_files, files.inc_ref().ptr())).dec_ref();
     if (ours.allocate) return;
     void** api = static_cast<void**>(numpy_api.data());
     // The reference is kept for good, since arrays may use its context until the process ends.

@@ -12,9 +12,11 @@ std::atomic<const Loops*> chosen{nullptr};
 int supported_loops(const Loops* found[3]) {
     int count = 0;
     found[count++] = &loops_baseline;
-#ifdef SAMEBITS_X86_LOOPS
+#ifdef HAS_LOOPS_avx2
     // Every CPU with AVX2 has F16C, which not every compiler can ask about.
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) found[count++] = &loops_avx2;
+#endif
+#ifdef HAS_LOOPS_avx512
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512bw"))
         found[count++] = &loops_avx512;

@@ -11,9 +11,7 @@ factor = _factor
 _T = TypeVar("_T")
 
 # Not really a bytearray, but NumPy's annotations know no other kind of buffer before Python 3.12.
-class Memory(bytearray):
-    def __init__(self, address: int, size: int, owner: object, /) -> None: ...
-
+def Memory(address: int, size: int, owner: object, /) -> bytearray: ...
 def address_of(array: NDArray[Any], /) -> int: ...
 def scatter_rows(
     dst: NDArray[Any],

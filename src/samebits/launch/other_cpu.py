@@ -24,7 +24,7 @@ _WITHOUT_FMA = "glibc.cpu.hwcaps=-AVX2,-FMA,-FMA4,-AVX2_Usable,-FMA_Usable,-FMA4
 
 def can_be_imitated() -> bool:
     """Whether this CPU has more than the older one that the switches imitate."""
-    return "avx2" in instruction_sets.available()
+    return instruction_sets.available() != ["baseline"]
 
 
 def variables() -> dict[str, str]:
@@ -34,7 +34,7 @@ def variables() -> dict[str, str]:
     if (in_use := numpy_kernels()) not in (None, "baseline"):
         switches["NPY_DISABLE_CPU_FEATURES"] = (str(in_use), "NPY_ENABLE_CPU_FEATURES")
     # Below AVX2 our kernels do FMA in software, which is too slow for a whole run.
-    if "avx512" in instruction_sets.available():
+    if {"avx2", "avx512"} <= set(instruction_sets.available()):
         switches[instruction_sets.VARIABLE] = ("avx2",)
     found = {name: value for name, (value, *others) in switches.items() if not any(map(os.getenv, (name, *others)))}
     if "glibc.cpu.hwcaps" not in (tunables := os.environ.get("GLIBC_TUNABLES", "")):
