@@ -9,7 +9,8 @@ from samebits.trace import format
 from samebits.trace.format import Detail
 from samebits.trace.marks import end_step
 from samebits.trace.reader import Trace
-from samebits.trace.recorder import Recorder, Stream
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import Stream
 from samebits.trace.weights import NamedArray, weights_of
 
 

@@ -5,7 +5,8 @@ import pytest
 from samebits.check import commands
 from samebits.trace import format
 from samebits.trace.format import OpFlag, ReadingKind
-from samebits.trace.recorder import Recorder, Stream
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import Stream
 
 SCRIPT = "/project/data/load.py"
 AVX2, AVX512 = {"torch CPU kernels": "AVX2"}, {"torch CPU kernels": "AVX512"}

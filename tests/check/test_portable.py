@@ -16,7 +16,8 @@ from samebits.report import terminal, wording
 from samebits.trace import format
 from samebits.trace.format import OpFlag
 from samebits.trace.reader import Trace
-from samebits.trace.recorder import Recorder, Stream
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import Stream
 
 on_x86 = pytest.mark.skipif(not other_cpu.can_be_imitated(), reason="the libraries' switches need AVX2")
 

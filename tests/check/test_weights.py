@@ -6,7 +6,7 @@ from made_traces import shifted, trace_of, training
 
 from samebits.base.errors import UsageError
 from samebits.check import weights
-from samebits.trace import recorder
+from samebits.trace import stream
 from samebits.trace.weights import sketch
 
 
@@ -33,7 +33,7 @@ def test_the_sketch_of_all_weights_is_still_their_sums_in_61_bins():
 
 
 def test_a_long_run_keeps_fewer_sketches_and_still_gives_the_step_and_the_parameter(tmp_path, monkeypatch):
-    monkeypatch.setattr(recorder, "_DENSE_STEPS", 8)
+    monkeypatch.setattr(stream, "_DENSE_STEPS", 8)
     monkeypatch.setattr(weights, "_MOST_POINTS", 4)
     states = training(32)
     with closing(trace_of(tmp_path / "a", states)) as a:

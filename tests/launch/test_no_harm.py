@@ -27,7 +27,7 @@ JOB = """
     print(os.getpid(), flush=True)
     for line in sys.stdin:
         samebits.watch("line", line)
-        samebits.trace.recorder.current.stream.recorder.flush()
+        samebits.trace.stream.current.stream.recorder.flush()
         print(line, end="", flush=True)
 """
 

@@ -8,8 +8,8 @@ from samebits.check.result import Divergence, Result
 from samebits.outputs.comparison import Comparison, Difference
 from samebits.outputs.output import VALUE_PREFIX, Kind, Outputs
 from samebits.trace.format import OpFlag
+from samebits.trace.ids import digest_of
 from samebits.trace.reader import Op, Trace
-from samebits.trace.recorder import digest_of
 
 _MOST_NAMES = 3
 

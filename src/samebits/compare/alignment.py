@@ -8,7 +8,7 @@ import numpy as np
 
 from samebits.compare.runs import Training
 from samebits.trace.flow import Parameter, Sketch, Step
-from samebits.trace.recorder import MASK
+from samebits.trace.ids import MASK
 
 # What does not differ by more than this, relative to its size, started as the same weights.
 _LOADED_ALIKE = 1e-4

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from samebits.trace.flow import Facts, Wish, Writer
     from samebits.trace.loading import Workers
     from samebits.trace.pins import Pin
-    from samebits.trace.recorder import Stream
+    from samebits.trace.stream import Stream
 
 _Entry = TypeVar("_Entry")
 

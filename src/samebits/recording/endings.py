@@ -13,7 +13,8 @@ from samebits.recording import step_limit
 from samebits.recording.outputs.process_outputs import ProcessOutputs
 from samebits.recording.threads import Threads
 from samebits.trace.format import Ending
-from samebits.trace.recorder import Recorder, Stream
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import Stream
 
 
 class Endings:

@@ -18,7 +18,9 @@ from samebits.recording.outputs.process_outputs import ProcessOutputs
 from samebits.recording.sources import registry
 from samebits.recording.threads import Threads
 from samebits.trace.format import Detail, Facts
-from samebits.trace.recorder import Recorder, current, digest_of
+from samebits.trace.ids import digest_of
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import current
 
 _SET_FOR_A_RUN = re.compile(
     "^(SAMEBITS_|PYTHONHASHSEED|MALLOC_|GLIBC_|MKL_DYNAMIC|MKL_CBWR|OPENBLAS_CORETYPE|XLA_FLAGS|PJRT_NPROC)"

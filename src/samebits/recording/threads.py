@@ -7,7 +7,8 @@ from collections.abc import Callable
 from samebits.base.patches import Patches
 from samebits.processes import lineage
 from samebits.recording.tracers import ThreadTracing, Tracers
-from samebits.trace.recorder import Recorder, Stream, current
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import Stream, current
 
 
 class _Local(threading.local):

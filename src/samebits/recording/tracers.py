@@ -10,7 +10,8 @@ from samebits.frameworks import minimums, too_old
 from samebits.frameworks.loader import FRAMEWORKS
 from samebits.frameworks.protocols import Tracer
 from samebits.trace.format import Facts
-from samebits.trace.recorder import Recorder, Stream
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import Stream
 
 # The tracers whose hooks are in the process. A trace taken inside a traced run shares them.
 _installed: dict[str, Tracer] = {}

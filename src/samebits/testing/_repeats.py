@@ -23,7 +23,8 @@ from samebits.report import terminal
 from samebits.trace import format, marks
 from samebits.trace.marks import observe
 from samebits.trace.reader import Trace
-from samebits.trace.recorder import Recorder, Stream, current
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import Stream, current
 
 
 class Repeats(ExitStack):

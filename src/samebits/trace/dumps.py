@@ -15,7 +15,7 @@ from samebits.base.patches import unpatched
 from samebits.kernels.codes import Buffer
 
 if TYPE_CHECKING:
-    from samebits.trace.recorder import Stream
+    from samebits.trace.stream import Stream
 
 SUFFIXES = (".pt", ".npz")
 RESULTS = ".results"

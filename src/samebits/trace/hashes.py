@@ -8,8 +8,8 @@ import numpy as np
 
 from samebits.kernels import _native
 from samebits.kernels.codes import NAMES, TYPE_NAMES, Buffer
+from samebits.trace.ids import MASK, digest_of
 from samebits.trace.later import Digest, after
-from samebits.trace.recorder import MASK, digest_of
 
 _MULTIPLIER = 0x9E3779B97F4A7C15
 FLOAT_CODES = {name: code for code, name in enumerate(TYPE_NAMES) if "float" in name}

@@ -13,7 +13,7 @@ from samebits.base.user_line import Line, user_line
 
 if TYPE_CHECKING:
     from samebits.kernels.codes import Buffer
-    from samebits.trace.recorder import Current, Stream
+    from samebits.trace.stream import Current, Stream
     from samebits.trace.weights import NamedArray
 
 _Parameters = ParamSpec("_Parameters")
@@ -34,7 +34,7 @@ _current: "Current | None" = None
 
 
 def follow(current: "Current") -> None:
-    """Send each thread's marks to its stream in `current`. The recorder calls this as it is loaded."""
+    """Send each thread's marks to its stream in `current`. `stream` calls this as it is loaded."""
     global _current
     _current = current
 

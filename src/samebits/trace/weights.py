@@ -15,7 +15,8 @@ from samebits.kernels import _native
 from samebits.kernels.codes import NAMES, Buffer
 from samebits.trace.format import PARAMETER_BINS
 from samebits.trace.hashes import FLOAT_CODES, describe, hash_array
-from samebits.trace.recorder import Sketch, Weights, digest_of
+from samebits.trace.ids import digest_of
+from samebits.trace.stream import Sketch, Weights
 
 # As in native/hash/sketch.hpp.
 _BINS = 61

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import jax
 
 from samebits.trace.hashes import describe
-from samebits.trace.recorder import digest_of
+from samebits.trace.ids import digest_of
 
 # Names of scopes reach the compiled HLO, and change nothing in it.
 _SCOPE = "samebits_step"

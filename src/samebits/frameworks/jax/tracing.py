@@ -23,7 +23,7 @@ from samebits.trace import dumps
 from samebits.trace.format import OpFlag
 from samebits.trace.hashes import FLOAT_CODES, chained, describe, hash_array, is_finite
 from samebits.trace.marks import end_step, ignore
-from samebits.trace.recorder import Stream, current
+from samebits.trace.stream import Stream, current
 from samebits.trace.weights import NamedArray, weights_of
 
 internals.check_for_tracing()

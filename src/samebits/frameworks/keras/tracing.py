@@ -17,7 +17,7 @@ from samebits.frameworks import tensorflow
 from samebits.frameworks.keras import internals
 from samebits.frameworks.protocols import SourceWatcher
 from samebits.trace.marks import end_step, ignore, ignoring
-from samebits.trace.recorder import Stream, current
+from samebits.trace.stream import Stream, current
 from samebits.trace.weights import NamedArray, weights_of
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ from samebits.recording.sources.folders import MADE, free_folders
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind, source_name
 from samebits.trace.pins import Leftovers, LeftoverUse, Pin
-from samebits.trace.recorder import note
+from samebits.trace.stream import note
 
 _lstat, _mkdir = unpatched(os.lstat), unpatched(os.mkdir)
 

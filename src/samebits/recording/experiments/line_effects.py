@@ -27,8 +27,9 @@ from samebits.processes import lineage
 from samebits.recording.experiments.statements import Statement, statements_of
 from samebits.recording.outputs.found_arrays import ArrayReader
 from samebits.recording.outputs.printing import Printing
+from samebits.trace.ids import digest_of
 from samebits.trace.marks import ignore
-from samebits.trace.recorder import Recorder, digest_of
+from samebits.trace.recorder import Recorder
 
 # These stand among the names of the variables that a statement leaves.
 RETURNED, PRINTED, WRITTEN = "(returned)", "(printed)", "(written)"

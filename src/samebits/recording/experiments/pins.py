@@ -18,7 +18,7 @@ from samebits.frameworks.loader import FRAMEWORKS
 from samebits.recording.call_sites import stand_in_caller, users_line
 from samebits.trace.format import ReadingKind
 from samebits.trace.pins import THREAD_ARGUMENTS, Pin
-from samebits.trace.recorder import note
+from samebits.trace.stream import note
 
 # The attribute in which an object keeps its address, its place in the order of hashing, and its hash. They are a plain
 # tuple, since the script may pickle the object.

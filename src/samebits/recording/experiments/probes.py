@@ -11,7 +11,8 @@ from typing import Any
 from samebits.base.user_line import file_of
 from samebits.recording.experiments.pins import ADDRESS_NOTE
 from samebits.trace.format import ReadingKind
-from samebits.trace.recorder import digest_of, note
+from samebits.trace.ids import digest_of
+from samebits.trace.stream import note
 
 _MOST_VISITS = 8
 _MOST_ITEMS = 2000

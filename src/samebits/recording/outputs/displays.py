@@ -7,7 +7,8 @@ from samebits.base import shadows
 from samebits.base.user_line import Line
 from samebits.outputs.notes import Note, NoteWriter
 from samebits.trace.marks import ignore
-from samebits.trace.recorder import Recorder, current
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import current
 
 _BINARY = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 

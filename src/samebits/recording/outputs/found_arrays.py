@@ -9,9 +9,11 @@ from samebits.outputs.values import Arrays
 from samebits.recording import tracers
 from samebits.recording.sources import uninitialized
 from samebits.trace import later
+from samebits.trace.ids import MASK
 from samebits.trace.later import Digest
 from samebits.trace.marks import observe
-from samebits.trace.recorder import MASK, Recorder, Stream
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import Stream
 
 if TYPE_CHECKING:
     from samebits.kernels.codes import Buffer

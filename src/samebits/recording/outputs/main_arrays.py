@@ -7,7 +7,7 @@ from samebits.base.user_line import main_file
 from samebits.recording.outputs import durations, source_lines
 from samebits.recording.outputs.found_arrays import is_numpy, observe_all
 from samebits.recording.sources import uninitialized
-from samebits.trace.recorder import Stream
+from samebits.trace.stream import Stream
 
 
 def observe_main(stream: Stream, numpy_too: bool) -> None:

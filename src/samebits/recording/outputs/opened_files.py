@@ -9,7 +9,7 @@ from typing import Any
 from samebits.base.user_line import caller_outside, user_line
 from samebits.outputs.file_states import state_of
 from samebits.outputs.notes import Note, NoteWriter
-from samebits.trace.recorder import current
+from samebits.trace.stream import current
 
 _WRITING = os.O_WRONLY | os.O_RDWR
 # The audit events that write to a path, with the position of the path among their arguments.

@@ -11,7 +11,7 @@ from samebits.base.patches import Patches
 from samebits.base.user_line import user_line
 from samebits.outputs.notes import Note, NoteWriter
 from samebits.processes import lineage
-from samebits.trace.recorder import current
+from samebits.trace.stream import current
 
 # A script that prints more than this is no longer slowed down by notes.
 _MOST_LINES, _MOST_CHARACTERS = 5_000, 20_000_000

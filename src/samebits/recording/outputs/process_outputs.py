@@ -19,7 +19,8 @@ from samebits.processes.plan import Plan
 from samebits.recording.call_sites import users_line
 from samebits.recording.outputs import displays, opened_files, saves
 from samebits.recording.outputs.printing import Printing
-from samebits.trace.recorder import Recorder, Stream
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import Stream
 
 if TYPE_CHECKING:
     from uuid import UUID

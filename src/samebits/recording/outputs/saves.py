@@ -14,7 +14,7 @@ from samebits.recording.call_sites import stand_in_caller, users_line
 from samebits.recording.outputs import source_lines
 from samebits.recording.outputs.found_arrays import is_numpy, note_if_degenerate, observe_all
 from samebits.trace.format import ReadingKind
-from samebits.trace.recorder import current, note
+from samebits.trace.stream import current, note
 
 _Result = TypeVar("_Result")
 # The names of the value and of the file, in `pickle.dump`, `joblib.dump` and `torch.save`.

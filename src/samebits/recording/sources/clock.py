@@ -12,7 +12,7 @@ from samebits.base.user_line import Line
 from samebits.recording.call_sites import stand_in_caller, users_line
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind, source_name
-from samebits.trace.recorder import note
+from samebits.trace.stream import note
 
 _SECONDS_IN_A_DAY = 86_400
 _WALL = "time"

@@ -10,7 +10,7 @@ from samebits.recording.call_sites import users_line
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
 from samebits.trace.pins import Pin
-from samebits.trace.recorder import current, note
+from samebits.trace.stream import current, note
 
 if TYPE_CHECKING:
     from multiprocessing.pool import Pool

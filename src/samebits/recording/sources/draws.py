@@ -15,7 +15,7 @@ from samebits.processes import lineage
 from samebits.recording.sources import removable
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
-from samebits.trace.recorder import note
+from samebits.trace.stream import note
 
 _Result = TypeVar("_Result")
 

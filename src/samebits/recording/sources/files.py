@@ -12,7 +12,7 @@ from samebits.base.user_line import caller_outside, line_outside_imports
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
 from samebits.trace.pins import LeftoverUse
-from samebits.trace.recorder import note
+from samebits.trace.stream import note
 
 
 def install(patches: Patches, replay: Replay) -> None:

@@ -15,7 +15,7 @@ from samebits.base.user_line import line_outside_imports
 from samebits.recording.call_sites import stand_in_caller
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
-from samebits.trace.recorder import note
+from samebits.trace.stream import note
 
 MADE, _TAKEN = "a new folder", "a folder that was there"
 _MOST_A_LINE = 1000

@@ -15,7 +15,7 @@ from samebits.determinism.libraries import LIBRARIES, Library
 from samebits.recording.sources import draws
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
-from samebits.trace.recorder import note
+from samebits.trace.stream import note
 
 _Result = TypeVar("_Result")
 

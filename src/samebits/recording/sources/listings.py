@@ -9,7 +9,8 @@ from types import FrameType
 from samebits.base.user_line import line_outside_imports
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
-from samebits.trace.recorder import digest_of, note
+from samebits.trace.ids import digest_of
+from samebits.trace.stream import note
 
 _WHAT = "a directory listing"
 _MOST_NAMES = 200_000

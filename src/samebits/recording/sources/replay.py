@@ -18,7 +18,7 @@ from samebits.processes.plan import Plan
 from samebits.trace.format import ReadingKind, source_name
 from samebits.trace.pins import Pin
 from samebits.trace.reader import Reading, Trace
-from samebits.trace.recorder import current
+from samebits.trace.stream import current
 
 # File times come from a clock that lags by up to a scheduler tick.
 _FILE_CLOCK_TICK = 10_000_000

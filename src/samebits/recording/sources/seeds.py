@@ -15,7 +15,7 @@ from samebits.determinism.global_generators import SELF_SEEDING
 from samebits.recording.sources import draws
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind, source_name
-from samebits.trace.recorder import note, stand_in_seeds
+from samebits.trace.stream import note, stand_in_seeds
 
 _Result = TypeVar("_Result")
 

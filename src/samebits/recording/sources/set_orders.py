@@ -16,7 +16,7 @@ from samebits.base.user_line import is_standard_library, is_users, line_outside_
 from samebits.recording.call_sites import users_line
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
-from samebits.trace.recorder import note
+from samebits.trace.stream import note
 
 # A set has another order once its first few items have.
 _ITEMS = 3

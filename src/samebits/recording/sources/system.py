@@ -16,7 +16,7 @@ from samebits.recording.call_sites import stand_in_caller, users_line
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind, source_name
 from samebits.trace.pins import Pin
-from samebits.trace.recorder import note
+from samebits.trace.stream import note
 
 # A pinned id must be no process's, in case the script sends it a signal.
 _ABOVE_EVERY_PID = 2**23

@@ -6,7 +6,7 @@ from samebits.base.patches import Patches, unpatched
 from samebits.base.user_line import Line
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import TIMED_LOOPS, ReadingKind, source_name
-from samebits.trace.recorder import note
+from samebits.trace.stream import note
 
 _replay: Replay | None = None
 

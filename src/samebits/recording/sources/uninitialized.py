@@ -14,7 +14,7 @@ from samebits.recording.call_sites import stand_in_caller, users_line
 from samebits.recording.sources import removable
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import POISONS, ReadingKind, source_name
-from samebits.trace.recorder import note
+from samebits.trace.stream import note
 
 if TYPE_CHECKING:
     from samebits.kernels.codes import Buffer

@@ -8,7 +8,7 @@ from samebits.processes import lineage
 from samebits.recording.call_sites import users_line
 from samebits.recording.sources.replay import Replay
 from samebits.trace.format import ReadingKind
-from samebits.trace.recorder import note
+from samebits.trace.stream import note
 
 # The functions in which the workers of the standard library's pools run the user's tasks.
 _WORKER_LOOPS = ("worker", "_worker", "_process_worker")

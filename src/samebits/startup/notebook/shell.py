@@ -38,7 +38,7 @@ class Shell(InteractiveShell):
         # `%%capture` puts another in the place of `display_pub`.
         self.publisher: Any = self.display_pub
         # IPython's stand-ins for these serve a prompt.
-        self.push({"exit": sys.exit, "quit": sys.exit, "open": open}, interactive=False)
+        self.push({"exit": sys.exit, "quit": sys.exit, "open": open}, interactive=False)  # type: ignore[no-untyped-call]
         # The display hook leaves this unmarked until it first shows a value.
         self.user_ns_hidden["_"] = self.user_ns["_"]
 

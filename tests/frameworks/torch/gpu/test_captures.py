@@ -11,7 +11,8 @@ from samebits.base.patches import Patches
 from samebits.frameworks.torch.flow import follower, hooks, shadows
 from samebits.frameworks.torch.tracing import captures, loaders, tensor_hashes
 from samebits.trace import flow, format, later
-from samebits.trace.recorder import Recorder, Stream
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import Stream
 
 pytestmark = pytest.mark.skipif(os.environ["TRITON_INTERPRET"] == "0", reason="needs Triton's interpreter")
 

@@ -14,7 +14,8 @@ from samebits.frameworks.torch.backends.memory import tensor_from
 from samebits.frameworks.torch.tracing.tracer import Tracer
 from samebits.kernels.triton.launch import raw
 from samebits.trace import format
-from samebits.trace.recorder import Recorder, Stream
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import Stream
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(beta|deprecated|prototype)", "error:samebits")
 REPEATS = 100

@@ -5,7 +5,8 @@ import pytest
 from samebits.base.patches import Patches
 from samebits.frameworks.torch.tracing import hooks
 from samebits.trace import format
-from samebits.trace.recorder import Recorder, Stream
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import Stream
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from torch import nn
 
 from samebits.trace.format import START, OpFlag
 from samebits.trace.reader import Trace
-from samebits.trace.recorder import current
+from samebits.trace.stream import current
 
 
 class Net(nn.Module):

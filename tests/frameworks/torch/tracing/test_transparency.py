@@ -246,7 +246,8 @@ def ops_that_tracing_changes():
     from samebits.base.patches import Patches
     from samebits.frameworks.torch.tracing import hooks
     from samebits.trace import format
-    from samebits.trace.recorder import Recorder, Stream
+    from samebits.trace.recorder import Recorder
+    from samebits.trace.stream import Stream
 
     format.create("a.trace")
     stream = Stream(Recorder("a.trace", "main"), "main", daemon=False)

@@ -23,8 +23,9 @@ from samebits.frameworks.tensorflow.tracing.variables import OPAQUE_TYPES
 from samebits.trace import dumps
 from samebits.trace.format import OpFlag, ReadingKind
 from samebits.trace.hashes import chained, describe, hash_array
+from samebits.trace.ids import digest_of
 from samebits.trace.marks import end_step, ignore
-from samebits.trace.recorder import Stream, current, digest_of, note
+from samebits.trace.stream import Stream, current, note
 
 _Gradients = TypeVar("_Gradients")
 

@@ -11,7 +11,7 @@ from samebits.base.patches import Patches
 from samebits.base.user_line import user_line
 from samebits.frameworks.tensorflow import internals
 from samebits.trace.format import ReadingKind
-from samebits.trace.recorder import note
+from samebits.trace.stream import note
 
 
 def install(patches: Patches, pinned: bool) -> None:

@@ -20,7 +20,7 @@ from samebits.trace.format import OpFlag
 from samebits.trace.hashes import chained, hash_array
 from samebits.trace.marks import ignore, ignoring
 from samebits.trace.pins import Pin
-from samebits.trace.recorder import Stream, current
+from samebits.trace.stream import Stream, current
 
 internals.check_for_tracing()
 

@@ -13,7 +13,8 @@ from samebits.frameworks.tensorflow.arrays.memory import values
 from samebits.kernels.codes import Buffer
 from samebits.trace.hashes import hash_array, is_finite
 from samebits.trace.marks import ignore
-from samebits.trace.recorder import Recorder, Stream
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import Stream
 from samebits.trace.weights import NamedArray, weights_of
 
 # The types of tensors that hold no numbers.

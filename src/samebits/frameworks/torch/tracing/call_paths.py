@@ -15,7 +15,7 @@ from samebits.base.memo import Memo
 from samebits.base.user_line import Line, line_in
 from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.module_names import ModuleNames
-from samebits.trace.recorder import CallPath
+from samebits.trace.stream import CallPath
 
 _MOST_PLACES = 50_000
 # Such a frame may have another caller each time that it is resumed.

@@ -25,7 +25,7 @@ from samebits.frameworks.torch.tracing.uninitialized import initialized_part
 from samebits.trace.format import ReadingKind
 from samebits.trace.hashes import chained_later, describe
 from samebits.trace.pins import Pin
-from samebits.trace.recorder import Stream, lenders, note
+from samebits.trace.stream import Stream, lenders, note
 
 is_per_thread = True
 settings = setup.settings

@@ -24,7 +24,7 @@ from samebits.frameworks.torch.tracing.tracer import untraced
 from samebits.outputs.objects import attributes_of
 from samebits.trace.format import ReadingKind
 from samebits.trace.loading import Effect
-from samebits.trace.recorder import note
+from samebits.trace.stream import note
 
 # How much is followed for each dataset, and how much of one container or array is looked at.
 _MOST_LINES, _MOST_ITEMS, _MOST_ELEMENTS = 5_000, 1_000, 10_000

@@ -24,8 +24,9 @@ from samebits.outputs.values import Arrays, ValueWriter
 from samebits.trace import later, loading
 from samebits.trace.format import ReadingKind
 from samebits.trace.hashes import chained_later
+from samebits.trace.ids import digest_of
 from samebits.trace.loading import Loader, Workers
-from samebits.trace.recorder import current, digest_of, note
+from samebits.trace.stream import current, note
 
 _DEFAULT_PREFETCH = 2
 _MOST_DEPTH, _MOST_PARTS = 4, 100

@@ -11,7 +11,7 @@ from samebits.frameworks.torch import internals
 from samebits.frameworks.torch.tracing.tensor_hashes import packed, plain_parts, plain_tensors_in
 from samebits.kernels.codes import Buffer
 from samebits.trace import dumps
-from samebits.trace.recorder import Stream
+from samebits.trace.stream import Stream
 
 _LOADABLE = (bool, int, float, complex, str, type(None), torch.dtype, torch.device)
 

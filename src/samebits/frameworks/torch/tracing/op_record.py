@@ -24,8 +24,9 @@ from samebits.frameworks.torch.tracing.storage_notes import (
 from samebits.frameworks.torch.tracing.tensor_hashes import hash_ordinary, hash_plain, plain_parts, plain_tensors_in
 from samebits.trace.format import OUTSIDE_WRITE_OP, RECEIPT_OP, OpFlag, ReadingKind
 from samebits.trace.hashes import chained_later, describe
+from samebits.trace.ids import digest_of
 from samebits.trace.later import Digest, after
-from samebits.trace.recorder import CallPath, Stream, digest_of, stand_in_seeds
+from samebits.trace.stream import CallPath, Stream, stand_in_seeds
 
 _NUMBERS = (bool, int, float, complex)
 _SCALARS = (*_NUMBERS, str, type(None), torch.dtype, torch.memory_format, torch.layout)

@@ -21,7 +21,7 @@ from samebits.frameworks.torch.tracing.tensor_hashes import hash_ordinary, hash_
 from samebits.frameworks.torch.tracing.tracer import untraced
 from samebits.trace.format import OpFlag
 from samebits.trace.hashes import chained_later, describe
-from samebits.trace.recorder import CallPath, Stream, Weights, current
+from samebits.trace.stream import CallPath, Stream, Weights, current
 from samebits.trace.weights import distinct
 
 # The wrapper that PyTorch puts around every optimizer's `step`.

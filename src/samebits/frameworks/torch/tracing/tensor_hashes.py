@@ -18,8 +18,8 @@ from samebits.kernels._native import hash_memory, hash_tensor
 from samebits.kernels.codes import TYPE_NAMES
 from samebits.trace import later
 from samebits.trace.hashes import Description, describe
+from samebits.trace.ids import MASK
 from samebits.trace.later import Digest
-from samebits.trace.recorder import MASK
 
 _MOST_FORMS = 50_000
 _CPU = torch.device("cpu")

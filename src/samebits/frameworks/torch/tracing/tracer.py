@@ -20,7 +20,7 @@ from samebits.frameworks.torch.tracing.op_traits import Role, Traits, traits_of
 from samebits.frameworks.torch.tracing.storage_notes import RECEIVED, forget_hashes
 from samebits.frameworks.torch.tracing.tensor_hashes import is_plain, plain_tensors_in
 from samebits.trace.format import OpFlag
-from samebits.trace.recorder import CallPath, Stream
+from samebits.trace.stream import CallPath, Stream
 
 _FORWARD_PATHS = 1 << 16
 _LAZY_VIEW_KEYS = torch.DispatchKey.Conjugate, torch.DispatchKey.Negative

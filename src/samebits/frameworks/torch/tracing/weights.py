@@ -17,7 +17,8 @@ from samebits.frameworks.torch.tracing.storage_notes import UNINITIALIZED, WEIGH
 from samebits.frameworks.torch.tracing.tensor_hashes import hash_plain, is_hashed_on_device, packed
 from samebits.kernels._native import all_finite
 from samebits.trace import hashes, later
-from samebits.trace.recorder import Recorder, Sketch
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import Sketch
 from samebits.trace.weights import Floats, sketch_of_memory
 
 _FLOAT_CODES = {getattr(torch, name): code for name, code in hashes.FLOAT_CODES.items()}
