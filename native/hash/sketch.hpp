@@ -7,6 +7,7 @@ namespace samebits {
 
 // 61 and 67 are odd primes, so that a column of a weight matrix does not fall into one bin.
 constexpr Index whole_bins = 61, sketch_columns = whole_bins * 67;
+constexpr int own_bins = 8;
 
 // Sums the elements by their position modulo `sketch_columns`. Each sum is added to one of the `whole` model's bins,
 // and with its sign to one of the weight's `own`. Returns the sum of the squares.
@@ -27,7 +28,11 @@ double sketch_of(const T* x, Index count, const std::uint8_t* bins, const double
     }
     for (Index start = 0; start < width; start += whole_bins)
         for (Index i = 0; i < smaller(whole_bins, width - start); ++i) whole[i] += columns[start + i];
-    for (Index i = 0; i < width; ++i) own[bins[i]] += columns[i] * signs[i];
+    // With one set of bins, each addition would often wait for the one before.
+    double sets[apart][own_bins] = {};
+    for (Index i = 0; i < width; ++i) sets[i & (apart - 1)][bins[i] % own_bins] += columns[i] * signs[i];
+    for (const auto& set : sets)
+        for (int bin = 0; bin < own_bins; ++bin) own[bin] += set[bin];
     for (int k = 1; k < apart; ++k) squares[0] += squares[k];
     return squares[0];
 }

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, SupportsIndex, TypeVar
 
 from numpy.typing import NDArray
@@ -57,15 +57,37 @@ def moments(address: int, count: int, itemsize: int, threads: int, /) -> tuple[f
 def hash_memory(address: int, size: int, threads: int, /) -> int: ...
 
 # A tensor's hash as a trace stores it, its label, its size in bytes, and whether it is contiguous.
-_Hashed = tuple[int, str, int, bool]
+# Hashes ordinary CPU tensors. It passes over one that is empty, freed, complex, of a rare type, or large with gaps, and
+# over all unless `exchange` is the `__dlpack_c_exchange_api__` of their class.
+class TensorHasher:
+    # `forms` gives the label and its hash for 64-bit integers that are a type's code and a shape.
+    def __init__(
+        self,
+        exchange: object,
+        forms: dict[bytes, Any],
+        tensor_types: frozenset[type],
+        scalar_types: frozenset[type],
+        hash_note: str,
+        hashed_note: str,
+        weight_note: str,
+        exposed_note: str,
+        special_notes: tuple[str, ...],
+        tiny_bytes: int,
+        small_bytes: int,
+        /,
+    ) -> None: ...
+    # Its hash, label, size and whether it is contiguous; then its storage's notes and size.
+    def hash(self, value: object, threads: int, /) -> tuple[tuple[int, str, int, bool], dict[str, Any], int] | None: ...
+    # Hashes what an op wrote, unless its storage has a special note, and notes a write of all of that storage. Gives
+    # the hash, the label, and whether the notes are then up to date: they are not for a part of a storage, or a weight.
+    def note_result(self, value: object, threads: int, may_be_negated: bool, /) -> tuple[int, str, bool] | None: ...
+    # Appends scalars as they are and tensors as their hashes. Returns the first value that needs more, or None.
+    def add_inputs(
+        self, into: list[object], values: Iterator[object], may_be_negated: bool, is_all_exposed: bool, /
+    ) -> object: ...
 
-# Hashes a CPU tensor whose memory has not been freed. `forms` gives the label and its hash for 64-bit integers that are
-# a type's code and a shape. `earlier` is a result for the same, unchanged memory, and is returned if it fits. The
-# result is None for a tensor that is larger than `most_bytes`, empty, complex, of a rare type, or large with gaps; and
-# if `exchange` is not the `__dlpack_c_exchange_api__` of its class.
-def hash_tensor(
-    exchange: object, forms: dict[bytes, Any], tensor: object, most_bytes: int, threads: int, earlier: _Hashed | None, /
-) -> _Hashed | None: ...
+# The list's `repr` in UTF-8, or None if an item has the type `refused`.
+def text_of_list(items: list[object], refused: type, /) -> bytes | None: ...
 
 # For `count` floats or doubles, gives the sum of the squares and eight doubles: see native/hash/sketch.hpp. There is
 # one byte in `bins` and one double in `signs` for each column. The 61 doubles at the address `totals` are added to.

@@ -1,14 +1,15 @@
 """The rows that a process has yet to write, and how they turn into the rows of the file."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 # Bound before a traced run hooks them.
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import Any
 
 from samebits.trace import blocks, format, later
 from samebits.trace.blocks import Block
-from samebits.trace.ids import MASK, digest_of
+from samebits.trace.ids import MASK
 from samebits.trace.later import Digest, Later
 
 # The rows that wait to be written, by table. Each is a plain tuple, for speed, in the order of its table's columns.
@@ -16,6 +17,9 @@ from samebits.trace.later import Digest, Later
 Batches = dict[str, list[tuple[Any, ...]]]
 # A table comes before those whose rows refer to it.
 TABLES = ("labels", "sites", "calls", "kinds", "layouts", "streams", "ops", "steps", "parameters", "readings")
+
+_COLUMNS = 2 + len(Block._fields)
+_stream_of = itemgetter(0)
 
 
 def settled(rows: Batches) -> Batches:
@@ -35,15 +39,8 @@ def _stored(digests: Iterable[Digest]) -> list[int]:
 
 def _blocks_of(ops: list[tuple[Any, ...]]) -> Iterator[tuple[int, int, int, bytes]]:
     """A row of `blocks` for each stream that has any of these ops."""
-    by_stream = defaultdict[int, list[tuple[Any, ...]]](list)
-    for op in ops:
-        by_stream[op[0]].append(op)
-    for stream, own in by_stream.items():
-        block = Block(*list(zip(*own, strict=True))[2:])
-        inputs = (_digest_of_list(x) if isinstance(x, list) else x for x in block.inputs)
-        data = blocks.pack(block._replace(outputs=_stored(block.outputs), inputs=_stored(inputs)))
-        yield stream, own[0][1], len(own), data
-
-
-def _digest_of_list(values: list[object]) -> int:
-    return digest_of(repr([x.value if type(x) is Later else x for x in values]))
+    for stream, group in groupby(sorted(ops, key=_stream_of), _stream_of):
+        cells = list(chain.from_iterable(group))
+        block = Block(*(cells[column::_COLUMNS] for column in range(2, _COLUMNS)))
+        data = blocks.pack(block._replace(outputs=_stored(block.outputs), inputs=_stored(block.inputs)))
+        yield stream, cells[1], len(block.kinds), data

@@ -11,18 +11,21 @@ from dataclasses import dataclass
 from time import monotonic_ns
 from typing import TYPE_CHECKING, NamedTuple, cast
 
+from xxhash import xxh3_64_intdigest
+
 from samebits.base import settings
 from samebits.base.memo import Memo
 from samebits.base.user_line import Line
+from samebits.kernels._native import text_of_list
 from samebits.trace import format, later, marks
 from samebits.trace.format import STEP_OP, TASK_OP, OpFlag, ReadingKind
 from samebits.trace.ids import digest_of, new_id, storable
-from samebits.trace.later import Digest
+from samebits.trace.later import Digest, Later
 
 if TYPE_CHECKING:
     from samebits.trace.recorder import Recorder
 
-_BATCH_ROWS = 4096
+_BATCH_ROWS = 8192
 _MOST_READINGS = 20_000
 # So many steps all keep the sketch of each parameter. Then every second one does, then every fourth, and so on.
 _DENSE_STEPS = 1024
@@ -67,6 +70,10 @@ def _is_kept(step: int, dense_steps: int) -> bool:
     return step % (1 << (step // dense_steps).bit_length()) == 0
 
 
+def _digest_of_items(*items: object) -> int:
+    return digest_of(repr(list(items)))
+
+
 def _task_digest(op_count: int, last_result: int) -> int:
     return digest_of(f"{op_count} {last_result}")
 
@@ -107,7 +114,7 @@ class Stream:
     ) -> None:
         """Add an op with the hashes of its results and inputs, or by default a value that was observed.
 
-        The inputs may be a list of hashes and scalars, which is hashed when it is written, with many others.
+        The inputs may be a list of hashes and scalars.
         `origin` is where the uninitialized memory that it read was allocated. Without a `path`, the calls that
         led to the line are taken from the stack.
         """
@@ -116,6 +123,10 @@ class Stream:
             return
         if not self.id:
             self._register()
+        if isinstance(inputs, list):
+            # A list that waited for the next batch would make Python's collector search the whole heap.
+            text = text_of_list(inputs, Later)
+            inputs = xxh3_64_intdigest(text) if text else later.defer(_digest_of_items, *inputs)
         ids, now, chosen = recorder.ids, monotonic_ns(), settings.current
         site = path or (line and recorder.site_on_stack(line))
         key = op, site, origin, flags, threads, chosen is not None and chosen.portable

@@ -10,6 +10,7 @@ from types import FrameType
 
 from torch import Tensor, nn
 
+from samebits.base.identity import identity
 from samebits.frameworks.torch import internals
 
 # A search goes through every object of the process. A script that makes a model at each step gets names from the stack.
@@ -34,7 +35,7 @@ class ModuleNames:
                     self._search(outer)
                 if not self._knows(module):
                     self._note(module, None)
-            if (name := self._names[id(module)][1]) is not None:
+            if (name := self._names[identity(module)][1]) is not None:
                 return name
         return None
 
@@ -46,7 +47,7 @@ class ModuleNames:
             for parameter in parameters:
                 if not self._knows(parameter):
                     self._note(parameter, None)
-        return [self._names[id(x)][1] or f"parameter {at}" for at, x in enumerate(parameters)]
+        return [self._names[identity(x)][1] or f"parameter {at}" for at, x in enumerate(parameters)]
 
     def held_tensors(self) -> list[tuple[str, Tensor]]:
         """The parameters and buffers of the outermost models that the last search found."""
@@ -60,10 +61,10 @@ class ModuleNames:
         ]
 
     def _knows(self, thing: object) -> bool:
-        return (entry := self._names.get(id(thing))) is not None and entry[0]() is thing
+        return (entry := self._names.get(identity(thing))) is not None and entry[0]() is thing
 
     def _note(self, thing: object, name: str | None) -> None:
-        self._names[id(thing)] = weakref.ref(thing), name
+        self._names[identity(thing)] = weakref.ref(thing), name
 
     def _search(self, fallback: nn.Module | None) -> None:
         """Name everything in the models that exist. Such as Lightning's are never called, but hold those that are."""
@@ -72,9 +73,11 @@ class ModuleNames:
         modules = [] if fallback is None else [fallback]
         if self._searches <= _MOST_SEARCHES:
             modules = [x for x in gc.get_objects() if issubclass(type(x), nn.Module) and "training" in vars(x)]
-        parts = {id(module): _parts_of(module) for module in modules}
-        inner = {id(part) for each in parts.values() for name, part in each if name}
-        self._models = [weakref.ref(module) for module in modules if parts[id(module)] and id(module) not in inner]
+        parts = {identity(module): _parts_of(module) for module in modules}
+        inner = {identity(part) for each in parts.values() for name, part in each if name}
+        self._models = [
+            weakref.ref(module) for module in modules if parts[identity(module)] and identity(module) not in inner
+        ]
         # Where models share a part, the largest names it.
         for each in sorted((each for key, each in parts.items() if key not in inner), key=len):
             for name, part in each:

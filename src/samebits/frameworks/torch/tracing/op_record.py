@@ -1,38 +1,39 @@
 """One op's row in the trace: the hashes of what it reads and writes, and the notes that it leaves on their memory."""
 
-import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, get_num_threads
 
-from samebits.frameworks.torch.tracing import outside_writes, uninitialized, weights
+from samebits.base.user_line import Line
+from samebits.frameworks.torch.tracing import outside_writes, storage_notes, uninitialized, weights
+from samebits.frameworks.torch.tracing.op_traits import Traits
 from samebits.frameworks.torch.tracing.storage_notes import (
     HASH,
-    HASHED,
     HUGE_BYTES,
     LOAN,
     RECEIVED,
     SMALL_BYTES,
-    TINY_BYTES,
     UNINITIALIZED,
     WEIGHT,
     is_exposed,
     is_whole,
 )
-from samebits.frameworks.torch.tracing.tensor_hashes import hash_ordinary, hash_plain, plain_parts, plain_tensors_in
+from samebits.frameworks.torch.tracing.tensor_hashes import (
+    NUMBERS,
+    SCALARS,
+    add_ordinary_inputs,
+    hash_plain,
+    note_ordinary_result,
+    plain_parts,
+    plain_tensors_in,
+)
 from samebits.trace.format import OUTSIDE_WRITE_OP, RECEIPT_OP, OpFlag, ReadingKind
 from samebits.trace.hashes import chained_later, describe
 from samebits.trace.ids import digest_of
 from samebits.trace.later import Digest, after
 from samebits.trace.stream import CallPath, Stream, stand_in_seeds
-
-_NUMBERS = (bool, int, float, complex)
-_SCALARS = (*_NUMBERS, str, type(None), torch.dtype, torch.memory_format, torch.layout)
-_COMMON_SCALARS = frozenset(_SCALARS)
-# A tensor whose storage has none of these notes is simply hashed.
-_SPECIAL_NOTES = frozenset((LOAN, RECEIVED, UNINITIALIZED))
 
 
 class OpRecord:
@@ -51,15 +52,23 @@ class OpRecord:
         "line",
     )
 
-    def __init__(self, stream: Stream, path: CallPath | None, flags: OpFlag, moves: bool, may_be_negated: bool) -> None:
+    def __init__(
+        self,
+        stream: Stream,
+        path: CallPath | None,
+        flags: OpFlag,
+        moves: bool,
+        may_be_negated: bool,
+        inputs: list[object] | None = None,
+    ) -> None:
         self._stream, self._path, self.flags = stream, path, flags
         # Whether the op can see a lazily negated view, which few can.
         self._may_be_negated = may_be_negated
         self.line = path.line if path else None
         # An op that only moves elements may carry poison along.
         self._moves = moves
-        self._threads = torch.get_num_threads()
-        self._inputs: list[object] = []
+        self._threads = get_num_threads()
+        self._inputs = inputs or []
         # The allocation of an input that holds this run's poison.
         self._read_poison: uninitialized.Allocation | None = None
         # That of an input which may be partly uninitialized. A real value may equal one run's poison, so only this one
@@ -68,26 +77,17 @@ class OpRecord:
 
     def add_inputs(self, values: Iterable[Any]) -> None:
         """Take in the tensors and scalars among some arguments, which may be lists."""
-        for value in values:
-            if type(value) in _COMMON_SCALARS:
-                self._inputs.append(value)
-            elif (
-                (found := hash_ordinary(value, SMALL_BYTES, 1, True))
-                and _SPECIAL_NOTES.isdisjoint(notes := found[1])
-                and not (self._may_be_negated and value.is_neg())
-            ):
-                self._inputs.append(found[0][0])
-                if WEIGHT not in notes and value.requires_grad and value.is_leaf:
-                    weights.register(self._stream.recorder, value, self.line)
-            elif isinstance(value, Tensor):
+        inputs, rest, negated = self._inputs, iter(values), self._may_be_negated
+        while (value := add_ordinary_inputs(inputs, rest, negated, storage_notes.is_all_exposed)) is not None:
+            if isinstance(value, Tensor):
                 for part in plain_parts(value):
-                    self._inputs.append(self._hash_input(part))
+                    inputs.append(self._hash_input(part))
                     if value.requires_grad and value.is_leaf:
                         weights.register(self._stream.recorder, part, self.line)
             elif isinstance(value, (list, tuple)):
                 self.add_inputs(value)
-            elif isinstance(value, _SCALARS):
-                self._inputs.append(value)
+            elif isinstance(value, SCALARS):
+                inputs.append(value)
 
     def add_generator(self, generator: torch.Generator) -> None:
         """Take in the seed of the generator that the op draws from, and flag the op if the script gave it none."""
@@ -104,20 +104,13 @@ class OpRecord:
         shape = ""
         carried = self._may_read_poison if self._moves else None
         for output in outputs:
-            found = None if carried else hash_ordinary(output, sys.maxsize, self._threads)
-            if found and not (self._may_be_negated and output.is_neg()):
-                hashed, notes, stored = found
-                digest, label, size, _ = hashed
-                whole = size == stored
-                if whole and WEIGHT not in notes and _SPECIAL_NOTES.isdisjoint(notes):
-                    notes[HASH] = digest
-                else:
-                    self._note_write(output, digest, notes, whole, carried)
-                if whole and size > TINY_BYTES:
-                    notes[HASHED] = hashed
+            if not carried and (found := note_ordinary_result(output, self._threads, self._may_be_negated)):
+                digest, label, is_noted = found
+                if not is_noted:
+                    _note_write(self._stream, self.line, output, digest, None)
                 digests.append(digest)
                 shape = shape or label
-            elif isinstance(output, _NUMBERS):
+            elif isinstance(output, NUMBERS):
                 digests.append(digest_of(repr(output)))
             else:
                 for tensor in plain_tensors_in((output,)):
@@ -192,36 +185,54 @@ class OpRecord:
 
         If the op may have `carried` poison into it, the poison is left out of the hash.
         """
-        notes, whole, hashed = tensor.untyped_storage().__dict__, is_whole(tensor), tensor
+        hashed = tensor
         if carried:
             hashed = carried.as_allocated(tensor)
-            notes[UNINITIALIZED] = carried._replace(dtype=hashed.dtype)
+            tensor.untyped_storage().__dict__[UNINITIALIZED] = carried._replace(dtype=hashed.dtype)
             # A bool's poison cannot be told from a value, whatever it is cast to.
             hashed = torch.zeros_like(hashed) if carried.dtype is torch.bool else uninitialized.without_poison(hashed)
         digest = hash_plain(hashed, self._threads)
-        self._note_write(tensor, digest, notes, whole, carried)
+        _note_write(self._stream, self.line, tensor, digest, carried)
         return digest
 
-    def _note_write(
-        self,
-        tensor: Tensor,
-        digest: Digest,
-        notes: dict[str, Any],
-        whole: bool,
-        carried: uninitialized.Allocation | None,
-    ) -> None:
-        """Bring the notes on a tensor's storage up to date, after the op has written it."""
-        if WEIGHT in notes:
-            weights.check_finite(self._stream.recorder, tensor, self.line, whole)
-        # The op's own write must not pass for another's.
-        notes.pop(LOAN, None)
-        if whole and not carried and UNINITIALIZED in notes:
-            del notes[UNINITIALIZED]
-        if whole:
-            notes[HASH] = digest
-            notes.pop(RECEIVED, None)
-        elif HASH in notes or UNINITIALIZED in notes:
-            notes[HASH] = after(_hash_of, notes.get(HASH, 0), digest, tensor.storage_offset())
+
+def run_simple(stream: Stream, path: CallPath | None, flags: OpFlag, traits: Traits, args: Sequence[object]) -> object:
+    """Run and record a simple op. Most have only ordinary tensors, and so need no `OpRecord`."""
+    inputs: list[object] = []
+    rest, negated = iter(args), traits.takes_negated
+    if (left := add_ordinary_inputs(inputs, rest, negated, storage_notes.is_all_exposed)) is not None:
+        record = OpRecord(stream, path, flags, False, negated, inputs)
+        record.add_inputs((left, *rest))
+        record.finish(traits.name, (result := traits.call(*args),))
+        return result
+    result, threads, line = traits.call(*args), get_num_threads(), path.line if path else None
+    if found := note_ordinary_result(result, threads, negated):
+        digest, shape, is_noted = found
+        if not is_noted:
+            _note_write(stream, line, result, digest, None)
+        stream.add(traits.name, digest, line, shape, flags, inputs, None, threads, path)
+    else:
+        OpRecord(stream, path, flags, False, negated, inputs).finish(traits.name, (result,))
+    return result
+
+
+def _note_write(
+    stream: Stream, line: Line | None, tensor: Tensor, digest: Digest, carried: uninitialized.Allocation | None
+) -> None:
+    """Bring the notes on a tensor's storage up to date, after an op has written it."""
+    storage = tensor.untyped_storage()
+    notes, whole = storage.__dict__, tensor.nbytes == storage.nbytes()
+    if WEIGHT in notes:
+        weights.check_finite(stream.recorder, tensor, line, whole)
+    # The op's own write must not pass for another's.
+    notes.pop(LOAN, None)
+    if whole and not carried and UNINITIALIZED in notes:
+        del notes[UNINITIALIZED]
+    if whole:
+        notes[HASH] = digest
+        notes.pop(RECEIVED, None)
+    elif HASH in notes or UNINITIALIZED in notes:
+        notes[HASH] = after(_hash_of, notes.get(HASH, 0), digest, tensor.storage_offset())
 
 
 def note_partial_write(dst: Tensor, written: Tensor) -> None:

@@ -1,8 +1,9 @@
 """What the tracer must know about an operator, worked out once from its schema."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -77,7 +78,8 @@ class Role(Enum):
     COMMUNICATES = auto()
 
 
-class Traits(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Traits:
     """How the tracer treats one operator."""
 
     name: str
@@ -107,6 +109,8 @@ class Traits(NamedTuple):
     is_foreign: bool = False
     # Whether it may be given a lazily negated view. For most ops, PyTorch first makes an ordinary copy.
     takes_negated: bool = True
+    # Whether it just reads all its arguments and gives one result, which is all that it writes. Most ops do.
+    is_simple: bool = False
 
 
 def traits_of(op: internals.Operator) -> Traits:
@@ -137,14 +141,16 @@ def traits_of(op: internals.Operator) -> Traits:
         return Traits(name, call, Role.RESIZES)
     if short in _SILENT or op.is_view or torch.Tag.inplace_view in op.tags:
         return Traits(name, call, Role.SILENT)
-    traits = _of_computing_aten_op(schema, call, flags)._replace(
-        autocast_keys=uncast, takes_negated=internals.has_kernel(op.name(), "Negative")
-    )
+    takes_negated = internals.has_kernel(op.name(), "Negative")
+    traits = replace(_of_computing_aten_op(schema, call, flags), autocast_keys=uncast, takes_negated=takes_negated)
     may_write = traits.writes or internals.has_kernel(op.name(), "CompositeImplicitAutograd")
     if may_write and not internals.has_kernel(op.name(), "ADInplaceOrView"):
         # The `_foreach` ops and the composites leave it to the ops inside them to count each tensor's versions.
-        traits = traits._replace(keys=(torch.DispatchKey.ADInplaceOrView,))
-    return traits
+        traits = replace(traits, keys=(torch.DispatchKey.ADInplaceOrView,))
+    has_one_result = len(schema.returns) == 1 and str(schema.returns[0].type) == "Tensor"
+    writes_its_result = traits.writes == ((0, "self"),) and has_one_result and schema.returns[0].alias_info is not None
+    bare = Traits(name, call, writes=traits.writes, autocast_keys=uncast, takes_negated=takes_negated)
+    return replace(traits, is_simple=traits == bare and has_one_result and (writes_its_result or not traits.writes))
 
 
 def _declared_writes(schema: internals.Schema) -> tuple[tuple[int, str], ...]:

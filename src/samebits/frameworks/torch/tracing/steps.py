@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from types import FrameType
 
 import torch
@@ -21,11 +21,13 @@ from samebits.frameworks.torch.tracing.tensor_hashes import hash_ordinary, hash_
 from samebits.frameworks.torch.tracing.tracer import untraced
 from samebits.trace.format import OpFlag
 from samebits.trace.hashes import chained_later, describe
-from samebits.trace.stream import CallPath, Stream, Weights, current
+from samebits.trace.recorder import Recorder
+from samebits.trace.stream import CallPath, Sketch, Stream, Weights, current
 from samebits.trace.weights import distinct
 
 # The wrapper that PyTorch puts around every optimizer's `step`.
 _STEP = Optimizer.profile_hook_step(lambda: None)
+_NO_FLAGS = OpFlag.NONE
 
 
 def install(patches: Patches) -> None:
@@ -60,28 +62,38 @@ def is_inner_step(frame: FrameType | None) -> bool:
 
 
 def _record_step(stream: Stream, optimizer: Optimizer, path: CallPath | None) -> None:
-    line, recorder = path.line if path else None, stream.recorder
-    flags, origin = OpFlag.NONE, None
-    with ExitStack() as exits:
-        exits.enter_context(internals.without_torch_function())
+    with internals.without_torch_function():
         parts = _parameters_of(optimizer)
         # Hiding from the dispatch modes takes longer than hashing small weights, and ordinary ones need no op.
-        if not (kept := _ordinary_weights(parts)):
-            exits.enter_context(_unseen())
-            parts, kept = _weights_of(parts)
-        for part in parts:
-            weights.register(recorder, part, line)
-            if not recorder.keeps_ops:
-                # No tracer has looked at what the step wrote.
-                weights.check_finite(recorder, part, line, whole=True)
-            elif (allocation := uninitialized.allocation_of(part)) and uninitialized.holds_poison(
-                part, recorder.poison
-            ):
-                flags, origin = OpFlag.UNINITIALIZED, allocation.line
-        # A sketch is made on the host, so a device's weights are copied there only if the run asks for sketches.
-        is_sketched = stream.is_due_a_sketch and (recorder.sketches or all(part.is_cpu for part in parts))
-        sketch = weights.sketch(parts) if is_sketched else None
-    stream.end_step(chained_later(kept.hashes), kept, line, sketch, flags, origin, path)
+        if kept := _ordinary_weights(parts):
+            sketch, allocation = _look_at(stream, parts, path), None
+        else:
+            with _unseen():
+                parts, kept = _weights_of(parts)
+                sketch, allocation = _look_at(stream, parts, path), _poisoned(stream.recorder, parts)
+    flags, origin = (OpFlag.UNINITIALIZED, allocation.line) if allocation else (_NO_FLAGS, None)
+    stream.end_step(chained_later(kept.hashes), kept, path.line if path else None, sketch, flags, origin, path)
+
+
+def _look_at(stream: Stream, parts: list[Tensor], path: CallPath | None) -> Sketch | None:
+    """Note whether the weights are finite, and return their sketch if one is due."""
+    line, recorder = path.line if path else None, stream.recorder
+    for part in parts:
+        weights.register(recorder, part, line)
+        if not recorder.keeps_ops:
+            # No tracer has looked at what the step wrote.
+            weights.check_finite(recorder, part, line, whole=True)
+    # A sketch is made on the host, so a device's weights are copied there only if the run asks for sketches.
+    is_sketched = stream.is_due_a_sketch and (recorder.sketches or all(part.is_cpu for part in parts))
+    return weights.sketch(parts) if is_sketched else None
+
+
+def _poisoned(recorder: Recorder, parts: list[Tensor]) -> uninitialized.Allocation | None:
+    """The allocation of the last weight that still holds this run's poison."""
+    for part in reversed(parts if recorder.keeps_ops else []):
+        if (allocation := uninitialized.allocation_of(part)) and uninitialized.holds_poison(part, recorder.poison):
+            return allocation
+    return None
 
 
 @contextmanager
@@ -98,7 +110,7 @@ def _ordinary_weights(parameters: list[Tensor]) -> Weights | None:
     """What a trace keeps of the parameters, if all are contiguous CPU tensors that have been written."""
     hashes, shapes, threads = [], [], torch.get_num_threads()
     for parameter in parameters:
-        if not (found := hash_ordinary(parameter, sys.maxsize, threads)):
+        if not (found := hash_ordinary(parameter, threads)):
             return None
         (digest, shape, _, is_contiguous), notes, _ = found
         if UNINITIALIZED in notes or not is_contiguous or parameter.is_neg():

@@ -18,7 +18,7 @@ EXPOSED = "_samebits_exposed"
 LOAN = "_samebits_loan"
 # A hash of what traced ops last wrote to it.
 HASH = "_samebits_hash"
-# What `hash_tensor` gave for a write of all of it. This holds while its first item is the note `HASH`.
+# What `hash_ordinary` gave for a write of all of it. This holds while its first item is the note `HASH`.
 HASHED = "_samebits_hashed"
 # It is there from when a collective receives into the storage until an op has read or written all of it.
 RECEIVED = "_samebits_received"
@@ -26,6 +26,8 @@ RECEIVED = "_samebits_received"
 UNINITIALIZED = "_samebits_uninitialized"
 # The number of the weight that it holds.
 WEIGHT = "_samebits_weight"
+# A tensor whose storage has none of these is simply hashed.
+SPECIAL_NOTES = LOAN, RECEIVED, UNINITIALIZED
 
 # Whether any memory may have been written by code that the tracer does not see.
 is_all_exposed = False
@@ -39,6 +41,7 @@ def expect_writes_anywhere(expected: bool = True) -> None:
 
 def is_exposed(storage: UntypedStorage) -> bool:
     """Whether anything but an op may write to a storage. What NumPy or another process shares cannot be resized."""
+    # `last_write` in native/bindings/tracing.cpp asks the same.
     return is_all_exposed or EXPOSED in storage.__dict__ or not storage.resizable()
 
 

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Iterable
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,13 +12,25 @@ from samebits.frameworks.torch.backends.cpu import CPU, EXCHANGE
 from samebits.frameworks.torch.backends.devices import backend_for, is_triton_forced
 from samebits.frameworks.torch.tracing import subclasses
 from samebits.frameworks.torch.tracing.captures import is_capturing
-from samebits.frameworks.torch.tracing.storage_notes import HASH, HASHED, is_exposed
-from samebits.kernels._native import hash_memory, hash_tensor
+from samebits.frameworks.torch.tracing.storage_notes import (
+    EXPOSED,
+    HASH,
+    HASHED,
+    SMALL_BYTES,
+    SPECIAL_NOTES,
+    TINY_BYTES,
+    WEIGHT,
+)
+from samebits.kernels._native import TensorHasher, hash_memory
 from samebits.kernels.codes import TYPE_NAMES
 from samebits.trace import later
 from samebits.trace.hashes import Description, describe
 from samebits.trace.ids import MASK
 from samebits.trace.later import Digest
+
+NUMBERS = (bool, int, float, complex)
+# The arguments that count among an op's inputs as they are.
+SCALARS = (*NUMBERS, str, type(None), torch.dtype, torch.memory_format, torch.layout)
 
 _MOST_FORMS = 50_000
 _CPU = torch.device("cpu")
@@ -100,29 +111,6 @@ def hash_plain(tensor: Tensor, threads: int) -> Digest:
     return _labelled(hash_memory(internals.address_of(tensor), tensor.nbytes, threads), label)
 
 
-def hash_ordinary(
-    value: Any, most_bytes: int, threads: int, is_input: bool = False
-) -> tuple[tuple[int, str, int, bool], dict[str, Any], int] | None:
-    """For an ordinary CPU tensor: what `hash_tensor` gives, and its storage's notes and size.
-
-    The hash is `hash_plain`'s, for a third as many questions to PyTorch. For any other value, or one above
-    `most_bytes`, the result is None. The tensor must not be a lazily negated view.
-    """
-    if type(value) not in _ORDINARY_TYPES:
-        return None
-    try:
-        storage = value.untyped_storage()
-    except RuntimeError:
-        return None
-    notes, size = storage.__dict__, storage.nbytes()
-    earlier = notes.get(HASHED) if is_input else None
-    if earlier and (earlier[0] is not notes.get(HASH) or earlier[2] != size or is_exposed(storage)):
-        earlier = None
-    if size and (hashed := hash_tensor(EXCHANGE, _forms, value, most_bytes, threads, earlier)):
-        return hashed, notes, size
-    return None
-
-
 def _describe_form(key: bytes) -> Description:
     if len(_forms) > _MOST_FORMS:
         _forms.clear()
@@ -131,6 +119,22 @@ def _describe_form(key: bytes) -> Description:
 
 
 _forms = Memo(_describe_form)
+_hasher = TensorHasher(
+    EXCHANGE,
+    _forms,
+    _ORDINARY_TYPES,
+    frozenset(SCALARS),
+    HASH,
+    HASHED,
+    WEIGHT,
+    EXPOSED,
+    SPECIAL_NOTES,
+    TINY_BYTES,
+    SMALL_BYTES,
+)
+# These give the hashes of `hash_plain`, for a third as many questions to PyTorch. The first must not be given a
+# lazily negated view.
+hash_ordinary, add_ordinary_inputs, note_ordinary_result = _hasher.hash, _hasher.add_inputs, _hasher.note_result
 
 
 def _labelled(digest: int, label: int) -> int:

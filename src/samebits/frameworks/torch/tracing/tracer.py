@@ -8,14 +8,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from samebits.base.identity import identity
 from samebits.base.memo import Memo
 from samebits.frameworks.torch import internals
-from samebits.frameworks.torch.internals import Operator, count_autograd_nodes, never_compiled
+from samebits.frameworks.torch.internals import (
+    Operator,
+    count_autograd_nodes,
+    count_dispatch_modes,
+    never_compiled,
+    set_key_excluded,
+)
 from samebits.frameworks.torch.tracing import collectives, races, touched, uninitialized
 from samebits.frameworks.torch.tracing.call_paths import call_path
 from samebits.frameworks.torch.tracing.captures import is_capturing
 from samebits.frameworks.torch.tracing.op_dump import OpDump
-from samebits.frameworks.torch.tracing.op_record import OpRecord, note_partial_write
+from samebits.frameworks.torch.tracing.op_record import OpRecord, note_partial_write, run_simple
 from samebits.frameworks.torch.tracing.op_traits import Role, Traits, traits_of
 from samebits.frameworks.torch.tracing.storage_notes import RECEIVED, forget_hashes
 from samebits.frameworks.torch.tracing.tensor_hashes import is_plain, plain_tensors_in
@@ -23,13 +30,15 @@ from samebits.trace.format import OpFlag
 from samebits.trace.stream import CallPath, Stream
 
 _FORWARD_PATHS = 1 << 16
-_LAZY_VIEW_KEYS = torch.DispatchKey.Conjugate, torch.DispatchKey.Negative
+_CONJUGATE, _NEGATIVE = torch.DispatchKey.Conjugate, torch.DispatchKey.Negative
 _IN_PLACE = ((0, "self"),)
 _ITEM = torch.ops.aten._local_scalar_dense.default
 _HAS_CUDA = torch.backends.cuda.is_built()
-_TRAITS = Memo(traits_of)
+# By an operator's identity, since its hash is a Python method. An entry keeps its operator alive.
+_known: dict[int, tuple[Traits, Operator]] = {}
 # Reading a member from its class is slow.
-_COMPUTES, _ALLOCATES, _RESIZES, _COMMUNICATES = Role.COMPUTES, Role.ALLOCATES, Role.RESIZES, Role.COMMUNICATES
+_COMPUTES, _SILENT, _ALLOCATES = Role.COMPUTES, Role.SILENT, Role.ALLOCATES
+_RESIZES, _COMMUNICATES = Role.RESIZES, Role.COMMUNICATES
 # Arithmetic on flags takes about a microsecond, which most ops would pay.
 _WITH_BACKWARD = Memo[OpFlag, OpFlag](lambda flags: flags | OpFlag.BACKWARD)
 
@@ -59,28 +68,31 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
     ) -> object:
         kwargs = kwargs or {}
         # PyTorch turns these off until we return, and an op that conjugates inside, such as `pinv`, would be wrong.
-        for key in _LAZY_VIEW_KEYS:
-            internals.set_key_excluded(key, False)
+        set_key_excluded(_CONJUGATE, False)
+        set_key_excluded(_NEGATIVE, False)
         try:
-            if internals.is_compiler_mode_active():
+            if count_dispatch_modes() and internals.is_compiler_mode_active():
                 return op(*args, **kwargs)
+            traits, _ = _known.get(identity(op)) or _known.setdefault(identity(op), (traits_of(op), op))
             if not types:
-                return self._trace(op, args, kwargs)
-            if self._looks_inside(_TRAITS[op], types):
+                return self._trace(traits, op, args, kwargs)
+            if self._looks_inside(traits, types):
                 # The subclass then runs the op with this mode still on.
                 return NotImplemented
             # Our own looks at a subclass are none of its business.
             with internals.without_torch_function():
-                return self._trace(op, args, kwargs)
+                return self._trace(traits, op, args, kwargs)
         except RuntimeError:
             if (restored := internals.with_numbers_as_tensors(op, args)) is None:
                 raise
         return self.__torch_dispatch__(op, types, restored, kwargs)
 
-    def begin(
-        self, flags: OpFlag = OpFlag.NONE, moves: bool = False, negated: bool = True, own_frames: int = 1
-    ) -> OpRecord:
-        """Start the record of an op that is about to run. A backward op gets the line and module of its forward op.
+    def begin(self, flags: OpFlag = OpFlag.NONE) -> OpRecord:
+        """Start the record of something that is about to run, and that is more than one simple op."""
+        return OpRecord(self.stream, *self._place(flags, 1), moves=False, may_be_negated=True)
+
+    def _place(self, flags: OpFlag, own_frames: int) -> tuple[CallPath | None, OpFlag]:
+        """Where an op is about to run, and its flags there. A backward op gets the line and module of its forward op.
 
         The search for the user's line skips so many of the calls that led here.
         """
@@ -103,7 +115,7 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
             for number in range(max(self._nodes, nodes - _FORWARD_PATHS), nodes):
                 self._forward_paths[number % _FORWARD_PATHS] = path
             self._nodes = nodes
-        return OpRecord(self.stream, path, flags, moves, negated)
+        return path, flags
 
     def _looks_inside(self, traits: Traits, types: Sequence[type]) -> bool:
         """Whether to trace the plain ops by which subclasses carry out an op, which then get poison and a schedule."""
@@ -112,17 +124,23 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
             return all(hasattr(kind, "__tensor_flatten__") for kind in types)
         return traits.role is Role.ALLOCATES
 
-    def _trace(self, op: Operator, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
+    def _trace(self, traits: Traits, op: Operator, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
         """Run an op, and record it as its role asks."""
         if _HAS_CUDA and is_capturing():
             self.stream.recorder.unseen.add("the ops inside a CUDA graph")
             return op(*args, **kwargs)
-        traits = _TRAITS[op]
         if traits.role is not _COMPUTES:
+            if traits.role is _SILENT and count_autograd_nodes() == self._nodes and not Tracer.has_communicated:
+                return traits.call(*args, **kwargs)
             if traits.role is _COMMUNICATES:
                 return self._communicate(traits.name, op, args, kwargs)
             return self._run_without_row(traits, op, args, kwargs)
-        record = self.begin(traits.flags, traits.moves, traits.takes_negated, 2)
+        stream = self.stream
+        path, flags = self._place(traits.flags, 2)
+        if traits.is_simple and not kwargs and stream.dump_at < 0 and not torch.is_inference_mode_enabled():
+            return run_simple(stream, path, flags, traits, args)
+
+        record = OpRecord(stream, path, flags, traits.moves, traits.takes_negated)
         unread, read_touched = traits.unread, traits.read_touched
         if read_touched and (before := touched.before_write(read_touched, args)) is not None:
             record.add_inputs((before, *args[1:]))
@@ -133,7 +151,6 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
             record.add_inputs([value for name, value in kwargs.items() if name not in unread])
         if traits.flags:
             _refine_flags(record, traits, args, kwargs)
-        stream = self.stream
         dump = OpDump(stream, op, args, kwargs) if stream.position == stream.dump_at and not stream.ignoring else None
 
         if traits.racy_kernel and (schedule := self.stream.recorder.schedule):
@@ -188,14 +205,14 @@ class Tracer(internals.DispatchModeAroundCompiledCode):
         allocates = traits.role is _ALLOCATES
         # Even a view makes an autograd node, whose backward ops need its line.
         if allocates or count_autograd_nodes() != self._nodes:
-            line = self.begin(own_frames=3).line
+            path, _ = self._place(traits.flags, 3)
         if op is _ITEM and Tracer.has_communicated:
             tensor = args[0]
             if isinstance(tensor, Tensor) and is_plain(tensor) and hasattr(tensor.untyped_storage(), RECEIVED):
                 self.begin().add_receipt(tensor)
         result = traits.call(*args, **kwargs)
         if allocates and is_plain(result) and result.numel():
-            uninitialized.fill_with_poison(result, self.stream.recorder.poison, line)
+            uninitialized.fill_with_poison(result, self.stream.recorder.poison, path.line if path else None)
         elif allocates and result.is_quantized:
             uninitialized.clear(result)
         elif traits.role is _RESIZES:
