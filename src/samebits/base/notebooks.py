@@ -24,7 +24,7 @@ class Cell(NamedTuple):
 def read(path: str) -> dict[int, Cell]:
     """A notebook's cells of code, by number. Raises UsageError with the reason if they cannot be run."""
     if not (find_spec("IPython") and find_spec("nbformat")):
-        raise UsageError("notebooks need IPython and nbformat. Install them with: pip install 'samebits[notebook]'")
+        raise UsageError("notebooks need IPython and nbformat. Install them with: pip install ipython nbformat")
     if not os.path.isfile(path):
         raise UsageError("it is not a file")
     try:
