@@ -82,5 +82,5 @@ def test_a_notebook_that_cannot_be_run_is_refused(tmp_path, monkeypatch):
     with pytest.raises(UsageError, match="takes no arguments, but --fix follows"):
         Target.parse([path, "--fix"])
     monkeypatch.setattr(notebooks, "find_spec", lambda name: None)
-    with pytest.raises(UsageError, match=r"pip install 'samebits\[notebook\]'"):
+    with pytest.raises(UsageError, match="pip install ipython nbformat"):
         Target.parse([path])

@@ -15,9 +15,9 @@ def traced(tmp_path):
     format.create(path := str(tmp_path / "a.trace"))
 
     @contextmanager
-    def block(schedule=0):
+    def block(schedule=0, dump_at=-1):
         recorder, patches = Recorder(path, "main"), Patches()
-        recorder.schedule = schedule
+        recorder.schedule, recorder.dump_at = schedule, {"main": dump_at}
         try:
             hooks.install(patches)
             hooks.install_for_ops(patches)

@@ -9,10 +9,10 @@ from samebits.frameworks.torch.backends.cpu import EXCHANGE
 from samebits.frameworks.torch.tracing.storage_notes import is_whole
 from samebits.frameworks.torch.tracing.tensor_hashes import hash_ordinary, hash_plain
 from samebits.kernels._native import text_of_list
+from samebits.trace import format
 from samebits.trace.hashes import describe
 from samebits.trace.later import Later
 from samebits.trace.reader import Trace
-from samebits.trace.stream import current
 
 pytestmark = pytest.mark.skipif(not EXCHANGE, reason="this PyTorch has no table of DLPack functions")
 
@@ -105,9 +105,8 @@ def test_the_quick_way_for_simple_ops_gives_the_rows_of_the_general_one(traced, 
         torch.manual_seed(0)
         model = torch.nn.Sequential(torch.nn.Linear(200, 100), torch.nn.LayerNorm(100), torch.nn.GELU())
         optimizer = torch.optim.Adam(model.parameters())
-        with traced() as recorder:
-            # An op's values may be wanted only on the general way.
-            current.stream.dump_at = dump_at
+        # An op's values may be wanted only on the general way.
+        with traced(dump_at=dump_at) as recorder:
             for _ in range(2):
                 hidden = model(torch.randn(30, 200) + torch.empty(200).fill_(1))
                 hidden[3:5].mul_(2)
@@ -118,6 +117,7 @@ def test_the_quick_way_for_simple_ops_gives_the_rows_of_the_general_one(traced, 
             stream = trace.streams()["main"]
             found = [trace.op(stream, at) for at in range(stream.length)]
         (tmp_path / "a.trace").unlink()
+        format.create(str(tmp_path / "a.trace"))
         return [(op.name, op.shape, op.inputs, op.outputs, op.flags) for op in found]
 
     quick = rows(-1)
