@@ -200,3 +200,23 @@ def test_a_block_that_the_script_ignores_may_print_and_write_anything(project):
         """,
     )
     project.check().assert_identical()
+
+
+def test_ignore_covers_its_own_parts_of_a_line_and_no_others(project):
+    body = """
+        import samebits
+        def frame(end=""):
+            with samebits.ignore():
+                print(" at", random.random(), end=end)
+        with ThreadPoolExecutor() as pool:
+            for epoch in range(2):
+                print("epoch", epoch, end="")
+                pool.submit(frame).result()
+                frame()
+                print(" loss", {loss}, end="")
+                frame("\\n")
+        """
+    write(project, body.format(loss=0.5))
+    project.check().assert_identical()
+    write(project, body.format(loss="os.urandom(8).hex()"))
+    assert project.check().out.startswith("diverged: in stdout")

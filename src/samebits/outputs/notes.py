@@ -29,8 +29,8 @@ class Note(str, Enum):
     TEMPORARY = "temporary"
     # The hex digits of a UUID.
     UUID = "uuid"
-    # The inode of standard output, the writer, its process id, whether it is pooled, the user's line, and the text.
-    # The text is None where the process stops telling.
+    # The inode of standard output, the writer, its process id, whether it is pooled, the user's line, and the texts
+    # written. The writer is None under `samebits.ignore()`, and the texts are None where the process stops telling.
     PRINTED = "printed"
     # The path, the user's line, the state of the file before, whether it is appended to, and whether by `logging`.
     OPENED = "opened"

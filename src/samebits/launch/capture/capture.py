@@ -17,6 +17,7 @@ from xxhash import xxh3_128_hexdigest
 from samebits.base.twins import true_path
 from samebits.base.user_line import source_of
 from samebits.launch.capture import contents, times
+from samebits.launch.capture.ignored_text import encoded, without_ignored
 from samebits.launch.capture.system_calls import Watcher
 from samebits.launch.capture.tee import Tee
 from samebits.launch.capture.written_files import Written, WrittenFiles
@@ -96,22 +97,23 @@ class Capture:
 
     def _stdout(self, outputs: Outputs) -> Output:
         entries = [entry for inode, *entry in self.notes[Note.PRINTED] if inode == self._tee.inode]
-        outputs.is_printed_cut = any(text is None for *_, text in entries)
-        outputs.is_all_printed = sum(len(_encoded(text or "")) for *_, text in entries) == self._tee.size
+        outputs.is_printed_cut = any(pieces is None for *_, pieces in entries)
+        entries = [entry for entry in entries if any(entry[-1] or ())]
+        outputs.is_all_printed = sum(len(encoded(pieces)) for *_, pieces in entries) == self._tee.size
         stdout = Output(Kind.STDOUT, STDOUT, self._tee.digest, content=self._tee.copy)
-        kept = [entry for entry in entries if entry[0] is not None and entry[-1]]
-        if (ignored := [_encoded(entry[-1]) for entry in entries if entry[0] is None and entry[-1]]) and stdout.content:
+        kept = [entry for entry in entries if entry[0] is not None]
+        if len(kept) < len(entries) and stdout.content:
             outputs.set_aside.append("what was printed under samebits.ignore()")
             with stdout.open() as file:
-                data = _without(ignored, file.read())
+                data = without_ignored(file.read(), ((pieces, writer is None) for writer, *_, pieces in entries))
             stdout = replace(stdout, digest=hashlib.sha256(data).hexdigest(), content=data)
         pids = defaultdict(set)
         for writer, pid, *_ in kept:
             pids[writer].add(pid)
         # Processes that share a name cannot be told apart from run to run.
         outputs.printed = [
-            Printed(writer, is_pooled or len(pids[writer]) > 1, _site(line), text)
-            for writer, _, is_pooled, line, text in kept
+            Printed(writer, is_pooled or len(pids[writer]) > 1, _site(line), "".join(pieces))
+            for writer, _, is_pooled, line, pieces in kept
         ]
         return replace(stdout, is_shared=len(pids) > 1 or any(entry.is_pooled for entry in outputs.printed))
 
@@ -171,20 +173,6 @@ def _as_output(name: str, path: str, written: Written) -> Output:
         is_shared=written.is_shared,
         is_attributed=written.is_attributed,
     )
-
-
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="replace")
-
-
-def _without(pieces: list[bytes], data: bytes) -> bytes:
-    """The data without one occurrence of each piece. They mostly come in order."""
-    left, at = bytearray(data), 0
-    for piece in pieces:
-        if (found := left.find(piece, at)) >= 0 or (found := left.find(piece)) >= 0:
-            del left[found : found + len(piece)]
-            at = found
-    return bytes(left)
 
 
 def _our_own_outputs() -> set[int]:

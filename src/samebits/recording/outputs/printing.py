@@ -26,8 +26,8 @@ class Printing:
     def __init__(self, notes: NoteWriter, acts_as_terminal: bool) -> None:
         self._notes, self._acts_as_terminal, self._stdout = notes, acts_as_terminal, sys.stdout
         self._hook = Patches()
-        # By thread, the pieces of a line that has not ended.
-        self._unfinished: dict[int, list[str]] = {}
+        # By thread, the pieces of a line that has not ended, and whether they came under `samebits.ignore()`.
+        self._unfinished: dict[int, tuple[list[str], bool]] = {}
         self._lines = self._characters = self._inode = 0
         # Each is given all that is printed.
         self.listeners: list[Callable[[str], None]] = []
@@ -60,8 +60,10 @@ class Printing:
         count = write(text)
         for listener in self.listeners:
             listener(text)
-        thread = threading.get_ident()
-        self._unfinished.setdefault(thread, []).append(text)
+        thread, is_ignored = threading.get_ident(), bool(current.stream and current.stream.ignoring)
+        if (earlier := self._unfinished.get(thread)) and earlier[1] != is_ignored:
+            self._note(thread)
+        self._unfinished.setdefault(thread, ([], is_ignored))[0].append(text)
         self._characters += count
         if text.endswith("\n"):
             self._note(thread)
@@ -73,16 +75,10 @@ class Printing:
 
     def _note(self, thread: int, is_last: bool = False) -> None:
         self._lines += 1
-        text = None if is_last else "".join(self._unfinished.pop(thread, ()))
+        pieces, is_ignored = self._unfinished.pop(thread, ([], False))
         name, stream = lineage.thread_name(), current.stream
         is_pooled = lineage.current_task() is not None or bool(stream and stream.is_pooled and name != "main")
-        # What the script prints under `samebits.ignore()` has no writer.
+        writer = None if is_ignored else name
         self._notes.add(
-            Note.PRINTED,
-            self._inode,
-            None if stream and stream.ignoring else name,
-            getpid(),
-            is_pooled,
-            user_line(),
-            text,
+            Note.PRINTED, self._inode, writer, getpid(), is_pooled, user_line(), None if is_last else pieces
         )
