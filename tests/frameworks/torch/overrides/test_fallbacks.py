@@ -391,7 +391,8 @@ def test_autocast_and_the_default_type_change_no_bit(calls):
 @pytest.mark.slow
 def test_the_fallbacks_are_imported_at_first_use():
     script = "import sys, torch, samebits; samebits.enable_determinism(); "
-    script += f"assert not [name for name in sys.modules if name.startswith('{fallbacks.__name__}.')]"
+    # The module `arithmetic` holds no fallback, but helpers that other overrides share.
+    script += f"assert {{name.partition('{fallbacks.__name__}.')[2] for name in sys.modules}} <= {{'', 'arithmetic'}}"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
