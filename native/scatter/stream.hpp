@@ -64,9 +64,12 @@ private:
     Scratch<std::uint32_t> slots_;
 };
 
-// A table is cleared and merged, which pays only if it takes a few rows for each slot.
+// A table is cleared and merged, which pays only if it takes a few rows for each slot. It takes more if the table is
+// in the cache, where a row costs little beside reading a slot from another core.
 inline int table_count(const Scatter& job, Index slots) {
-    return int(smaller<Index>(threads_for(job.rows * job.width, job.threads), 1 + job.rows / (2 * slots + 1)));
+    Index rows_per_slot = slots * job.width * Index(sizeof(double)) <= cached_bytes ? 8 : 2;
+    return int(
+        smaller<Index>(threads_for(job.rows * job.width, job.threads), 1 + job.rows / (rows_per_slot * slots + 1)));
 }
 
 // A slot for each segment, with the ids as they came. Tables write nothing until the end, so they can check the ids on

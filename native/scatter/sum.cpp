@@ -29,7 +29,7 @@ bool suits_table(const Scatter& job, Index slots) {
     if (has_wide_rows(job))
         return entries <= cached_entries &&
                (job.rows >= 16 * slots * threads || (job.type != Type::f64 && job.rows * entries_per_sort >= entries));
-    if (entries <= bucket_entries) return true;
+    if (entries <= bucket_entries || (entries <= cached_entries && tables == 1)) return true;
     Index allowed = job.rows * (row_bytes(job) + job.ids.bytes) + 2 * slots * row_bytes(job);
     return 2 * tables > threads && tables * entries * Table::entry_bytes <= larger<Index>(allowed, 1 << 20);
 }
