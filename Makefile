@@ -108,13 +108,13 @@ VERSION_TESTS ?= $(shell grep -v '^\#' tests/for_other_versions.txt)
 
 test-oldest:
 	$(call fresh-environment,oldest,$(OLDEST_PYTHON)) $(call oldest,requires dependencies notebook) $(OLDEST_TORCH) \
-		'cmake==3.18.*' ninja pytest scikit-learn 'scipy<1.12' 'pandas<2.1' polars
+		'cmake==3.18.*' ninja pytest scikit-learn 'scipy<1.12' 'pandas<2.1' polars dill cloudpickle
 	MAKEFLAGS= PATH="$(abspath .venv-oldest/bin):$$PATH" .venv-oldest/bin/pip install --quiet --no-build-isolation --no-deps .
 	FRAMEWORKS=torch .venv-oldest/bin/pytest --quiet -m 'not slow' $(VERSION_TESTS)
 
 test-newest: wheel
 	$(call fresh-environment,newest,$(NEWEST_PYTHON)) dist/*.whl $(call listed,notebook) $(NEWEST_TORCH) \
-		pytest scikit-learn pandas polars networkx
+		pytest scikit-learn pandas polars networkx dill cloudpickle
 	FRAMEWORKS=torch .venv-newest/bin/pytest --quiet -m 'not slow' $(VERSION_TESTS)
 
 # The other frameworks at their minimums, with what those need and fail to ask for.

@@ -49,6 +49,8 @@ def test_every_command_has_the_options_that_it_had():
     ],
 )
 def test_a_script_draws_the_numbers_that_it_drew(project, part, seed):
+    if part == "torch" and sys.version_info >= (3, 14):
+        pytest.skip("the stored script needs workers that are forked by default")
     finished = project.samebits("run", "--seed", seed, RELEASE / "draws.py", part)
     drawn, released = finished.out, (RELEASE / f"draws-{part}-{seed}.txt").read_text()
     if sys.version_info < (3, 11):
@@ -63,6 +65,7 @@ def test_a_pickled_function_is_todays():
         assert function is getattr(owner, path.rpartition(".")[2]), path
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "1.26.1", reason="cannot read the pickles of NumPy 2")
 def test_pickled_results_open_whole():
     record, text = load("record")
     assert type(record) is type(samebits.enable_determinism())

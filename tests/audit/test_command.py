@@ -95,7 +95,7 @@ def test_an_op_that_hangs_is_a_row(project, monkeypatch):
 
 
 def test_bits_that_change_with_each_process_are_not_blamed_on_threads(project):
-    plant(project, "np.linspace = lambda *a, old=np.linspace, **k: old(*a, **k) + np.float64(os.getpid() * 1e-14)")
+    plant(project, "np.linspace = lambda *a, old=np.linspace, **k: old(*a, **k) + np.full(1, os.getpid() * 1e-14)")
     row = audit(project, "--framework", "numpy", "--op", "linspace")[1]["linspace", "forward"]
     assert (row["status"], row["same_across_threads"], row["note"]) == ("varies", None, "a new process gave other bits")
 

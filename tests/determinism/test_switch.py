@@ -21,7 +21,7 @@ def everything():
         torch.is_deterministic_algorithms_warn_only_enabled(),
         torch.backends.cudnn.deterministic,
         torch.backends.cudnn.benchmark,
-        torch._inductor.config.deterministic,
+        getattr(torch._inductor.config, "deterministic", torch.are_deterministic_algorithms_enabled()),
     )
     hooks = (os.listdir, random.Random.seed, np.random.bit_generator.randbits, threading.Thread.start, torch.seed)
     variables = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}

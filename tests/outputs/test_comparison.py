@@ -268,6 +268,7 @@ def test_a_file_that_only_the_second_run_writes_is_a_result_unless_it_is_a_backu
 
 
 def test_tensorboards_events_are_looked_into():
+    pytest.importorskip("tensorboard")
     from tensorboard.compat.proto import event_pb2, summary_pb2
 
     def events(run, loss):

@@ -1,6 +1,7 @@
 """A traced run watches generators without changing how they behave, and names the one that had no seed."""
 
 from contextlib import closing
+from importlib.util import find_spec
 
 import pytest
 from command_line import quick_but
@@ -32,7 +33,7 @@ UNSEEDED_STATES = """
     import random
     import numpy as np
     _, key, position, *rest = np.random.get_state()
-    print(key[0], position, rest, type(np.random.get_bit_generator().seed_seq), random.getstate()[1][::624])
+    print(key[0], position, rest, type(np.random.mtrand._rand._bit_generator._seed_seq), random.getstate()[1][::624])
 """
 JITTED = """
     import random
@@ -64,6 +65,8 @@ def test_a_script_sees_what_it_does_in_plain_python(project, script):
 
 
 def test_asking_the_system_is_still_noted_once_numba_is_imported(project):
+    if not find_spec("numba"):
+        pytest.skip("needs Numba")
     line = project.write("""
         import os
         import numba, numpy as np

@@ -110,6 +110,9 @@ def test_the_users_modules_may_have_any_names(project, where):
     """Each standard module is shadowed, but for those that Python itself needs to start this script."""
     needed = project.call("python", "-c", "import runpy, sys; print(*sys.modules)").out.split()
     names = sorted({*sys.stdlib_module_names, "xxhash", "typer", "rich", "joblib"} - {*needed, "distutils"})
+    if sys.version_info >= (3, 15):
+        # An extension that is built into Python imports a part of the standard asyncio.
+        names = [name for name in names if name != "_asyncio"]
     folder = project.folder / "own"
     folder.mkdir()
     for name in names:

@@ -10,6 +10,7 @@ since determinism may be turned on again. So a wrapper must itself ask whether i
 import functools
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from types import FunctionType, MethodType, ModuleType
@@ -71,9 +72,13 @@ class Patches:
 
     def stand_in(self, owner: ModuleType, name: str, wrapper: Wrapper) -> None:
         """Like `wrap`, for a built-in function or a bound method."""
-        route = Route(getattr(owner, name), wrapper)
+        route = Route(original := getattr(owner, name), wrapper)
         route.replacement = StandIn(route, owner.__name__, name)
         self.attribute(owner, name, route.replacement)
+        # Python 3.10's `pathlib` keeps its own references to the functions of `os` and `io`.
+        accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)
+        if getattr(accessor, name, None) is original:
+            self.attribute(accessor, name, route.replacement)
 
     def builtin_attribute(self, owner: type, name: str, value: object) -> None:
         """Replace a member of a built-in class, which refuses `setattr`. The class stays itself."""

@@ -12,9 +12,6 @@ from samebits.base.patches import Patches
 from samebits.base.user_line import caller_outside
 from samebits.frameworks.protocols import Entropy
 
-# The classes in which `pathlib` keeps the two functions, on Python 3.10 and 3.13.
-_HOLDERS = (("pathlib", "_NormalAccessor"), ("glob", "_StringGlobber"))
-
 # Names that no listing shows: the folder of a growing trace, whose files come and go.
 hidden: set[str | bytes] = set()
 
@@ -32,9 +29,10 @@ def _holders_of(name: str, function: object) -> list[object]:
     """Whatever has taken the function from `os` before now, as `from os import listdir` does."""
     # A lazy module is not asked for anything, lest it load.
     modules = {key: module for key, module in sys.modules.copy().items() if type(module) is ModuleType}
-    classes = [vars(modules[module]).get(kind) for module, kind in _HOLDERS if module in modules]
+    # Python 3.13's `pathlib` lists folders through this class.
+    globber = getattr(modules.get("glob"), "_StringGlobber", None)
     return [
-        *(kind for kind in classes if getattr(kind, name, None) is function),
+        *([globber] if getattr(globber, name, None) is function else []),
         *(
             module
             for key, module in modules.items()

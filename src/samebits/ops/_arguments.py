@@ -124,6 +124,9 @@ class Arguments:
             raise ValueError(f"{self.op}: {name} is ragged: {reprlib.repr(value)}") from None
         except (TypeError, RuntimeError) as error:
             raise TypeError(f"{self.op}: {name} cannot be read as an array ({error}): {reprlib.repr(value)}") from None
+        # Before 1.24, NumPy only warns of ragged lists.
+        if array.dtype.kind == "O" and any(isinstance(item, (list, tuple)) for item in array.flat):
+            raise ValueError(f"{self.op}: {name} is ragged: {reprlib.repr(value)}")
         if array.dtype.kind in "OSU":
             raise TypeError(f"{self.op}: {name} must be an array of numbers or bools, but it is {reprlib.repr(value)}")
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
