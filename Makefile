@@ -117,15 +117,18 @@ test-newest: wheel
 		pytest scikit-learn pandas polars networkx dill cloudpickle
 	FRAMEWORKS=torch .venv-newest/bin/pytest --quiet -m 'not slow' $(VERSION_TESTS)
 
-# The other frameworks at their minimums, with what those need and fail to ask for.
-BESIDE_tensorflow := 'protobuf<3.21' 'numpy<1.24'
-BESIDE_jax := optax
+# Older releases of the other frameworks, with what those need and fail to ask for.
+OLD_jax := $(call oldest,jax) optax
+OLD_tensorflow := tensorflow==2.12.1
+OLD_tensorflow-minimum := $(call oldest,tensorflow) 'protobuf<3.21' 'numpy<1.24'
+# The tests left out need a newer Keras, or take too long under that XLA.
+ONLY_tensorflow-minimum := -m 'not slow' -k 'not xla and not test_fingerprints'
 
-test-old: test-old-tensorflow test-old-jax
+test-old: test-old-jax test-old-tensorflow test-old-tensorflow-minimum
 
 test-old-%: wheel
-	$(call fresh-environment,old-$*,$(OLDEST_PYTHON)) dist/*.whl $(call oldest,$*) $(BESIDE_$*) pytest
-	FRAMEWORKS=$* .venv-old-$*/bin/pytest --quiet tests/frameworks/compiled tests/frameworks/$*
+	$(call fresh-environment,old-$*,$(OLDEST_PYTHON)) dist/*.whl $(OLD_$*) pytest
+	FRAMEWORKS=$(*:-minimum=) .venv-old-$*/bin/pytest --quiet tests/frameworks/compiled tests/frameworks/$(*:-minimum=) $(ONLY_$*)
 
 # Portable mode's stored digests on other CPUs, under emulation. Both need Debian's qemu-user.
 test-arm:

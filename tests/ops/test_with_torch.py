@@ -115,7 +115,7 @@ def test_autocast_changes_nothing(call):
 
 @pytest.mark.parametrize("name", quick_but(CALLS, *(name for at, name in enumerate(CALLS) if at % 3)))
 def test_each_op_compiles_as_one_graph(name):
-    if torch.__version__ < "2.10" and name in ("segment_sum", "segment_min", "bincount", "index_put"):
+    if torch.__version__ < "2.10" and (name.startswith("segment_") or name in ("bincount", "index_put")):
         pytest.skip("PyTorch 2.9 breaks the graph")
     call = CALLS[name]
     torch.compiler.reset()
