@@ -120,6 +120,8 @@ test-newest: wheel
 # Older releases of the other frameworks, with what those need and fail to ask for.
 OLD_jax := $(call oldest,jax) optax
 OLD_tensorflow := tensorflow==2.12.1
+# That TensorFlow brings a JAX that is too old, whose warning the tests do not expect.
+REMOVE_tensorflow := jax jaxlib
 OLD_tensorflow-minimum := $(call oldest,tensorflow) 'protobuf<3.21' 'numpy<1.24'
 # The tests left out need a newer Keras, or take too long under that XLA.
 ONLY_tensorflow-minimum := -m 'not slow' -k 'not xla and not test_fingerprints'
@@ -128,6 +130,7 @@ test-old: test-old-jax test-old-tensorflow test-old-tensorflow-minimum
 
 test-old-%: wheel
 	$(call fresh-environment,old-$*,$(OLDEST_PYTHON)) dist/*.whl $(OLD_$*) pytest
+	$(if $(REMOVE_$*),.venv-old-$*/bin/pip uninstall --quiet --yes $(REMOVE_$*))
 	FRAMEWORKS=$(*:-minimum=) .venv-old-$*/bin/pytest --quiet tests/frameworks/compiled tests/frameworks/$(*:-minimum=) $(ONLY_$*)
 
 # Portable mode's stored digests on other CPUs, under emulation. Both need Debian's qemu-user.
