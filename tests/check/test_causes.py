@@ -169,7 +169,7 @@ OTHERS = {
 
 
 SLOW = ("SciPy", "scikit-learn", "jobs in turn", "RandomState", "numpy reseeded", "beside a log", "hash", "date seed")
-SLOW += ("process pool", "urandom seed", "time budget", "pid seed", "default_rng")
+SLOW += ("process pool", "urandom seed", "time budget", "pid seed", "default_rng", "thread pool", "uuid", "set")
 
 
 def write(project, body):
@@ -186,13 +186,10 @@ def test_cause_and_origin(project, name):
         project.check("--fix", "train.py").assert_identical()
 
 
-SCANS = ["glob.glob('data/*')", "pathlib.Path('data').iterdir()", "next(os.walk('data'))[2]"]
+SCANS = ["os.listdir('data')", "glob.glob('data/*')", "pathlib.Path('data').iterdir()", "next(os.walk('data'))[2]"]
 
 
-@pytest.mark.parametrize(
-    "listing",
-    ["os.listdir('data')", *quick_but(SCANS, *SCANS[1:])],
-)
+@pytest.mark.parametrize("listing", quick_but(SCANS, *SCANS[1:]))
 def test_file_order_shows_only_when_varied(project, listing):
     line = write(project, FILES + f"w = np.array([int(os.path.basename(p)) for p in {listing}])  # here")
     finished = project.check("--vary", "threads,file-order", "train.py")

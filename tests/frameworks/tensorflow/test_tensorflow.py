@@ -83,6 +83,7 @@ def test_sums_are_exact_in_every_form(mode):
         assert_same_bytes(found, cases[name][1], name)
 
 
+@pytest.mark.slow
 def test_a_graph_that_was_traced_earlier_is_exact_under_xla_and_without_samebits(project):
     samebits.enable_determinism()
     module = tf.Module()
@@ -288,6 +289,7 @@ def test_a_missing_hook_is_named(monkeypatch):
         assert "segment_mean" in samebits.enable_determinism().unavailable[0]
 
 
+@pytest.mark.slow
 def test_a_private_module_that_has_moved_costs_only_the_feature_that_needs_it(project):
     project.write("""
         import sys, tensorflow as tf, samebits

@@ -62,6 +62,7 @@ def test_the_example_has_one_fingerprint_on_one_to_four_ranks_and_stock_ddp_has_
     assert len({weights(project, *torchrun(ranks, EXAMPLE, "--stock")) for ranks in (1, 2, 3)}) == 3
 
 
+@pytest.mark.slow
 def test_on_two_machines_the_rank_where_a_difference_began_is_named(project):
     line = project.write(FAULTY)
     for run, noise in (("a", "2"), ("b", "3")):

@@ -103,6 +103,7 @@ MODELS = """
 """
 
 
+@pytest.mark.slow
 def test_many_kinds_of_model_raise_no_alarm_and_keep_their_bits(project):
     project.write(MODELS)
     plain = project.call("python", "train.py")
@@ -201,7 +202,7 @@ def test_a_fault_is_found_at_its_step_even_if_the_weights_agree_and_the_script_f
 @pytest.mark.parametrize(
     "start",
     [
-        "worker = threading.Thread(target=work); worker.start(); worker.join()",
+        pytest.param("worker = threading.Thread(target=work); worker.start(); worker.join()", marks=pytest.mark.slow),
         pytest.param(
             "worker = multiprocessing.get_context('spawn').Process(target=work); worker.start(); worker.join()",
             marks=pytest.mark.slow,
