@@ -158,6 +158,9 @@ def test_invalid_calls_get_pytorchs_errors():
     )
 
 
-def test_a_polynomial_of_a_vast_degree_is_refused():
-    with portable(), pytest.raises(samebits.NondeterministicError, match="chebyshev"):
-        special.chebyshev_polynomial_t(torch.ones(2), 10**6)
+@pytest.mark.parametrize("degree", [10**6, 2**50, 2.0**50, torch.full((2,), 2.0**50)], ids=str)
+def test_a_polynomial_of_a_vast_degree_is_refused(degree):
+    x = torch.full((2,), 0.3)
+    for name, options in itertools.product(POLYNOMIALS, [{}, {"out": torch.empty(2)}]):
+        with portable(), pytest.raises(samebits.NondeterministicError, match=name):
+            getattr(special, name)(x, degree, **options)

@@ -95,6 +95,10 @@ class Stock:
         if "grid_sampler" in self.name or self.name in _JUDGED_BY_LAPACK:
             # The sampler's gradient writes out of bounds for a grid that holds a NaN.
             args = tuple(map(_harmless, args))
+        if "_polynomial_" in self.name:
+            # The kernel loops up to the degree, however vast, and cannot be interrupted.
+            x, degree = args
+            args = x, _harmless(degree) if isinstance(degree, Tensor) else type(degree)(0)
         if torch.Tag.nondeterministic_seeded not in self.operator.tags:
             return self._run_unguarded(args, kwargs)
         generator = next((x for x in (*args, *kwargs.values()) if isinstance(x, torch.Generator)), None)
